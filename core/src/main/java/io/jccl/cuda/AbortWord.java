@@ -9,7 +9,7 @@ record AbortWord(long address) {
   static final int HOLD_SECONDS = 30;
 
   /** The word holds the ordinal of a state, and never decreases. */
-  enum State {
+  enum AbortState {
     RUNNING,
     /** Kernels stop waiting. A kernel that fails on a user's stream then holds that stream. */
     FAILED,
@@ -21,11 +21,11 @@ record AbortWord(long address) {
     CLOSED
   }
 
-  State get() {
-    return State.values()[(int) RawMemory.getAcquire(address)];
+  AbortState get() {
+    return AbortState.values()[(int) RawMemory.getAcquire(address)];
   }
 
-  void raiseTo(State state) {
+  void raiseTo(AbortState state) {
     if (state.compareTo(get()) > 0) {
       RawMemory.setRelease(address, state.ordinal());
       VarHandle.fullFence();

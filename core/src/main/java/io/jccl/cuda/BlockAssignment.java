@@ -12,53 +12,54 @@ final class BlockAssignment {
   private final GridSizer gridSizer;
 
   /** The first item of each chain. The kernel's array has these first, and then all other items. */
-  private final List<KernelWork> heads = new ArrayList<>();
+  private final List<KernelWork> chainHeads = new ArrayList<>();
 
-  private final List<KernelWork> rest = new ArrayList<>();
-  private final List<KernelWork> tails = new ArrayList<>();
+  private final List<KernelWork> successors = new ArrayList<>();
+  private final List<KernelWork> chainTails = new ArrayList<>();
 
   /** For each chain, its index in {@code chainHeads} plus one, or 0 if the chain is empty. */
-  private final int[] places;
+  private final int[] headPositions;
 
-  private final long[] longestLaps;
+  private final long[] maxChunkBytes;
 
   BlockAssignment(GridSizer gridSizer) {
     this.gridSizer = gridSizer;
-    places = new int[4 * gridSizer.ranks()];
-    longestLaps = new long[places.length];
+    headPositions = new int[4 * gridSizer.ranks()];
+    maxChunkBytes = new long[headPositions.length];
   }
 
   void add(KernelWork work) {
     work.next = 0;
-    if (places[work.strand] == 0) {
-      heads.add(work);
-      tails.add(work);
-      places[work.strand] = heads.size();
-      longestLaps[work.strand] = 0;
+    if (headPositions[work.chain] == 0) {
+      chainHeads.add(work);
+      chainTails.add(work);
+      headPositions[work.chain] = chainHeads.size();
+      maxChunkBytes[work.chain] = 0;
     } else {
-      rest.add(work);
-      tails.set(places[work.strand] - 1, work).next = rest.size();
+      successors.add(work);
+      chainTails.set(headPositions[work.chain] - 1, work).next = successors.size();
     }
-    if (!work.onlyLends()) {
-      longestLaps[work.strand] = Math.max(longestLaps[work.strand], work.chunkLayout.lapBytes());
+    if (!work.onlyExposes()) {
+      maxChunkBytes[work.chain] =
+          Math.max(maxChunkBytes[work.chain], work.chunkLayout.chunkBytes());
     }
   }
 
-  int count() {
-    return heads.size();
+  int chainCount() {
+    return chainHeads.size();
   }
 
-  int jobCount() {
-    return heads.size() + rest.size();
+  int workCount() {
+    return chainHeads.size() + successors.size();
   }
 
-  KernelWork lastOf(int strand) {
-    return tails.get(strand);
+  KernelWork lastOf(int chain) {
+    return chainTails.get(chain);
   }
 
-  boolean uses(int lane) {
-    for (int i = 0; i < count(); i++) {
-      if (heads.get(i).lane == lane) {
+  boolean usesQueue(int queueIndex) {
+    for (int i = 0; i < chainCount(); i++) {
+      if (chainHeads.get(i).queueIndex == queueIndex) {
         return true;
       }
     }
@@ -69,45 +70,46 @@ final class BlockAssignment {
    * Gives each work item its thread blocks, out of the number that is available. Returns the most
    * blocks that any item got.
    */
-  int share(int room) {
-    int busy = 0;
-    for (int i = 0; i < count(); i++) {
-      busy += longestLaps[heads.get(i).strand] > 0 ? 1 : 0;
+  int assignBlocks(int maxBlocks) {
+    int busyChains = 0;
+    for (int i = 0; i < chainCount(); i++) {
+      busyChains += maxChunkBytes[chainHeads.get(i).chain] > 0 ? 1 : 0;
     }
-    int width = 1;
-    int all = 0;
-    for (int i = 0; i < jobCount(); i++) {
+    int chainBlocks = 1;
+    int totalBlocks = 0;
+    for (int i = 0; i < workCount(); i++) {
       KernelWork work = work(i);
-      work.workers = gridSizer.workers(longestLaps[work.strand], Math.max(busy, 1), room);
-      width = Math.max(width, work.workers);
-      all += work.workers;
+      work.threadBlocks =
+          gridSizer.chainBlocks(maxChunkBytes[work.chain], Math.max(busyChains, 1), maxBlocks);
+      chainBlocks = Math.max(chainBlocks, work.threadBlocks);
+      totalBlocks += work.threadBlocks;
     }
-    for (int i = 0; i < jobCount(); i++) {
+    for (int i = 0; i < workCount(); i++) {
       KernelWork work = work(i);
-      work.crowd = work.lane == 0 && work.peer >= 0 ? all : work.workers;
+      work.callBlocks = work.queueIndex == 0 && work.peer >= 0 ? totalBlocks : work.threadBlocks;
     }
-    return width;
+    return chainBlocks;
   }
 
   void writeTo(MemorySegment to, long at) {
-    for (int i = 0; i < jobCount(); i++) {
+    for (int i = 0; i < workCount(); i++) {
       KernelWork work = work(i);
       // Until now, next has counted from the first successor.
-      work.next += work.next == 0 ? 0 : count() - 1;
+      work.next += work.next == 0 ? 0 : chainCount() - 1;
       work.writeTo(to, at + (long) i * KernelWork.BYTES);
     }
   }
 
   private KernelWork work(int index) {
-    return index < count() ? heads.get(index) : rest.get(index - count());
+    return index < chainCount() ? chainHeads.get(index) : successors.get(index - chainCount());
   }
 
   void clear() {
-    for (int i = 0; i < count(); i++) {
-      places[heads.get(i).strand] = 0;
+    for (int i = 0; i < chainCount(); i++) {
+      headPositions[chainHeads.get(i).chain] = 0;
     }
-    heads.clear();
-    rest.clear();
-    tails.clear();
+    chainHeads.clear();
+    successors.clear();
+    chainTails.clear();
   }
 }

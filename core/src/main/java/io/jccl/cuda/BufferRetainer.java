@@ -12,26 +12,26 @@ import java.util.function.BiPredicate;
  * call only ends once its peers are done with its buffers, so this protects the peers' kernels too.
  */
 final class BufferRetainer {
-  private final LastSequenceMap<Allocation> held = new LastSequenceMap<>(); // guarded by this
+  private final LastSequenceMap<Allocation> retained = new LastSequenceMap<>(); // guarded by this
 
-  synchronized void hold(Call call, long ticket) {
+  synchronized void retain(Call call, long sequence) {
     for (int i = 0; i < call.bufferCount(); i++) {
       AbstractBuffer buffer = call.buffer(i);
       Allocation allocation = buffer == null ? null : buffer.allocation();
       if (buffer != null && allocation != null) {
-        if (!held.contains(allocation)) {
+        if (!retained.contains(allocation)) {
           buffer.retain();
         }
-        held.put(allocation, ticket);
+        retained.put(allocation, sequence);
       }
     }
   }
 
   /** Takes ownership of memory that serves only one call. */
-  synchronized void adopt(Allocation allocation, long ticket) {
+  synchronized void adopt(Allocation allocation, long sequence) {
     allocation.tryRetain();
     allocation.close();
-    held.put(allocation, ticket);
+    retained.put(allocation, sequence);
   }
 
   /**
@@ -39,7 +39,7 @@ final class BufferRetainer {
    * likely to be used again.
    */
   void releaseClosed(long finished) {
-    releaseIf((allocation, ticket) -> allocation.isClosed() && ticket <= finished);
+    releaseIf((allocation, sequence) -> allocation.isClosed() && sequence <= finished);
   }
 
   void releaseAll() {
@@ -49,7 +49,7 @@ final class BufferRetainer {
   private void releaseIf(BiPredicate<Allocation, Long> unused) {
     List<Allocation> released = new ArrayList<>();
     synchronized (this) {
-      held.removeIf(
+      retained.removeIf(
           (allocation, last) -> unused.test(allocation, last) && released.add(allocation));
     }
     released.forEach(Allocation::release); // Freeing is slow, so it runs outside the lock.

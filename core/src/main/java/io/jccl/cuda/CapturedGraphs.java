@@ -35,8 +35,8 @@ final class CapturedGraphs implements AutoCloseable {
    * Java callback would be unsafe, because CUDA runs it on its own thread, possibly during process
    * exit.
    */
-  private record Graph(long capture, MemorySegment semaphore, BufferRetainer retainer) {
-    boolean isGone() {
+  private record TrackedGraph(long captureId, MemorySegment semaphore, BufferRetainer retainer) {
+    boolean isDestroyed() {
       return CudaDriver.output(out -> libc("sem_getvalue", semaphore.address(), out)) > 0;
     }
   }
@@ -45,16 +45,16 @@ final class CapturedGraphs implements AutoCloseable {
    * The live graphs of all ranks. The set keeps a semaphore from being garbage-collected before
    * CUDA posts it.
    */
-  private static final Set<Graph> EXPECTED = ConcurrentHashMap.newKeySet();
+  private static final Set<TrackedGraph> LIVE_GRAPHS = ConcurrentHashMap.newKeySet();
 
   private final GpuDevice device;
-  private final List<Graph> alive = new CopyOnWriteArrayList<>();
+  private final List<TrackedGraph> alive = new CopyOnWriteArrayList<>();
 
   /** For each call queue, an event that follows its last call in the graph being captured. */
-  private final Map<OrderedCallQueue, CudaEvent> ends = new HashMap<>();
+  private final Map<OrderedCallQueue, CudaEvent> lastCallEvents = new HashMap<>();
 
-  private final Set<OrderedCallQueue> used = new HashSet<>();
-  private @Nullable Graph current;
+  private final Set<OrderedCallQueue> capturedQueues = new HashSet<>();
+  private @Nullable TrackedGraph current;
 
   CapturedGraphs(GpuDevice device) {
     this.device = device;
@@ -65,46 +65,48 @@ final class CapturedGraphs implements AutoCloseable {
    * their queues in the same graph.
    */
   void begin(long stream, Map<OrderedCallQueue, List<Call>> calls) {
-    Graph graph = graphOn(stream);
+    TrackedGraph graph = graphOn(stream);
     if (!graph.equals(current)) {
-      used.clear();
+      capturedQueues.clear();
       current = graph;
     }
     calls.forEach(
-        (queue, own) -> {
-          own.forEach(call -> graph.retainer.hold(call, 0));
-          if (used.contains(queue)) {
-            requireNonNull(ends.get(queue)).holdUp(device, stream);
+        (queue, queueCalls) -> {
+          queueCalls.forEach(call -> graph.retainer.retain(call, 0));
+          if (capturedQueues.contains(queue)) {
+            requireNonNull(lastCallEvents.get(queue)).makeStreamWait(device, stream);
           }
         });
   }
 
   void end(long stream, Set<OrderedCallQueue> queues) {
-    queues.forEach(queue -> ends.computeIfAbsent(queue, _ -> new CudaEvent(device)).record(stream));
-    used.addAll(queues);
+    queues.forEach(
+        queue -> lastCallEvents.computeIfAbsent(queue, _ -> new CudaEvent(device)).record(stream));
+    capturedQueues.addAll(queues);
   }
 
   /** Takes ownership of memory that the graph being captured reads. */
-  void keep(Allocation memory) {
+  void adopt(Allocation memory) {
     requireNonNull(current).retainer.adopt(memory, 0);
   }
 
-  private Graph graphOn(long stream) {
+  private TrackedGraph graphOn(long stream) {
     try (Arena arena = Arena.ofConfined()) {
-      MemorySegment answers = arena.allocate(JAVA_LONG, 3); // status, id and graph
-      long at = answers.address();
+      MemorySegment captureInfo = arena.allocate(JAVA_LONG, 3); // status, id and graph
+      long at = captureInfo.address();
       device.call(cuStreamGetCaptureInfo_v2, stream, at, at + 8, at + 16);
-      long capture = answers.getAtIndex(JAVA_LONG, 1);
+      long captureId = captureInfo.getAtIndex(JAVA_LONG, 1);
       return alive.stream()
-          .filter(graph -> graph.capture == capture)
+          .filter(graph -> graph.captureId == captureId)
           .findAny()
-          .orElseGet(() -> watch(capture, answers.getAtIndex(JAVA_LONG, 2)));
+          .orElseGet(() -> track(captureId, captureInfo.getAtIndex(JAVA_LONG, 2)));
     }
   }
 
-  private Graph watch(long capture, long handle) {
-    Graph graph =
-        new Graph(capture, Arena.ofAuto().allocate(SEMAPHORE_BYTES, 8), new BufferRetainer());
+  private TrackedGraph track(long captureId, long handle) {
+    TrackedGraph graph =
+        new TrackedGraph(
+            captureId, Arena.ofAuto().allocate(SEMAPHORE_BYTES, 8), new BufferRetainer());
     long semaphore = graph.semaphore.address();
     libc("sem_init", semaphore, 0);
     long post = Linker.nativeLinker().defaultLookup().findOrThrow("sem_post").address();
@@ -112,7 +114,7 @@ final class CapturedGraphs implements AutoCloseable {
         CudaDriver.output(
             out -> device.call(cuUserObjectCreate, out, semaphore, post, 1, NO_DESTRUCTOR_SYNC));
     device.call(cuGraphRetainUserObject, handle, object, 1, MOVE_REFERENCE);
-    EXPECTED.add(graph);
+    LIVE_GRAPHS.add(graph);
     alive.add(graph);
     return graph;
   }
@@ -122,10 +124,10 @@ final class CapturedGraphs implements AutoCloseable {
   }
 
   /** Releases the memory that destroyed graphs have retained. */
-  void sweep() {
-    for (Graph graph : List.copyOf(alive)) {
-      if (graph.isGone() && alive.remove(graph)) {
-        EXPECTED.remove(graph);
+  void releaseDestroyed() {
+    for (TrackedGraph graph : List.copyOf(alive)) {
+      if (graph.isDestroyed() && alive.remove(graph)) {
+        LIVE_GRAPHS.remove(graph);
         graph.retainer.releaseAll();
       }
     }
@@ -138,6 +140,6 @@ final class CapturedGraphs implements AutoCloseable {
 
   @Override
   public void close() {
-    ends.values().forEach(CudaEvent::close);
+    lastCallEvents.values().forEach(CudaEvent::close);
   }
 }

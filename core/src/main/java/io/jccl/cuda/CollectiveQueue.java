@@ -15,37 +15,37 @@ import org.jspecify.annotations.Nullable;
  */
 final class CollectiveQueue {
   /** CUDA's queue takes about 1,000 launches, and a direct call makes up to three. */
-  private static final int MOST_AHEAD = 256;
+  private static final int MAX_CALLS_IN_FLIGHT = 256;
 
   /** Takes the place of a stream's id for fused launches. */
-  private static final long FUSED = -1;
+  private static final long FUSED_STREAM_ID = -1;
 
   /** This rank's index in its {@link InProcessGpuGroup}. */
-  final int place;
+  final int groupIndex;
 
-  final OrderedCallQueue lane;
+  final OrderedCallQueue callQueue;
   final FailureDetector health;
 
   private final GpuScheduler scheduler;
   private final FusedLauncher fusedLauncher;
-  private final DirectLauncher direct;
-  private final ProgramLauncher relay;
+  private final DirectLauncher directLauncher;
+  private final ProgramLauncher programLauncher;
   private final long ownStream;
   private final int ranks;
-  private final KernelCallArgs request = new KernelCallArgs();
+  private final KernelCallArgs args = new KernelCallArgs();
 
   CollectiveQueue(
       GpuScheduler scheduler,
-      int place,
-      DirectLauncher direct,
-      ProgramLauncher relay,
+      int groupIndex,
+      DirectLauncher directLauncher,
+      ProgramLauncher programLauncher,
       long ownStream) {
     this.scheduler = scheduler;
-    this.place = place;
-    this.direct = direct;
-    this.relay = relay;
+    this.groupIndex = groupIndex;
+    this.directLauncher = directLauncher;
+    this.programLauncher = programLauncher;
     this.ownStream = ownStream;
-    lane = scheduler.queues.getFirst();
+    callQueue = scheduler.queues.getFirst();
     health = scheduler.health;
     fusedLauncher = scheduler.gpuGroup.fusedLauncher;
     ranks = scheduler.connections.gridSizer().ranks();
@@ -56,23 +56,23 @@ final class CollectiveQueue {
    */
   void enqueue(List<Call> calls, @Nullable GpuStream exposed) {
     int first = 0;
-    while (exposed == null && first < calls.size() && offer(calls.get(first))) {
+    while (exposed == null && first < calls.size() && offerToFusedLauncher(calls.get(first))) {
       first++;
     }
     if (first == calls.size()) {
       return;
     }
-    long last = goApart(calls);
+    long last = prepareSeparateLaunch(calls);
     long stream = exposed == null ? ownStream : exposed.peekHandle();
     if (exposed != null) {
-      lane.noteUse(exposed, last);
+      callQueue.recordUse(exposed, last);
     }
-    lane.moveTo(exposed == null ? -ownStream : exposed.id(), stream);
+    callQueue.switchStream(exposed == null ? -ownStream : exposed.id(), stream);
     for (int i = first; i < calls.size(); i++) {
-      add(calls.get(i), lane.admit(calls.get(i)), stream);
+      add(calls.get(i), callQueue.enqueue(calls.get(i)), stream);
     }
     flush(stream, true);
-    lane.noteLaunch(last);
+    callQueue.recordLaunch(last);
   }
 
   /**
@@ -81,19 +81,19 @@ final class CollectiveQueue {
    */
   void capture(List<Call> calls, long stream) {
     if (!calls.isEmpty()) {
-      goApart(calls);
+      prepareSeparateLaunch(calls);
       calls.forEach(call -> add(call, 0, stream));
       flush(stream, false);
     }
   }
 
-  private boolean offer(Call call) {
+  private boolean offerToFusedLauncher(Call call) {
     if (!isDirect(call)
         || NcclInterop.isInMemory(call.scalar)
-        || !fusedLauncher.wants(this, lane.ticketOf(call))) {
+        || !fusedLauncher.accepts(this, callQueue.sequenceOf(call))) {
       return false;
     }
-    fusedLauncher.take(this, call, lane.admit(call));
+    fusedLauncher.enqueue(this, call, callQueue.enqueue(call));
     return true;
   }
 
@@ -101,10 +101,10 @@ final class CollectiveQueue {
    * Makes all ranks launch these calls separately, and waits until this rank's earlier calls are
    * launched. Returns the sequence number of the last call.
    */
-  private long goApart(List<Call> calls) {
-    long last = lane.ticketOf(calls.getLast());
+  private long prepareSeparateLaunch(List<Call> calls) {
+    long last = callQueue.sequenceOf(calls.getLast());
     fusedLauncher.separateThrough(last);
-    if (!lane.awaitLaunch(lane.enqueued())) {
+    if (!callQueue.awaitLaunch(callQueue.enqueued())) {
       health.check();
     }
     return last;
@@ -117,57 +117,57 @@ final class CollectiveQueue {
   }
 
   /** Adds a call to the next launch. Consecutive calls for the same launcher share a launch. */
-  private void add(Call call, long ticket, long stream) {
+  private void add(Call call, long sequence, long stream) {
     if (isDirect(call)) {
-      relay.launch(stream);
-      request.set(call, ticket, ranks);
-      direct.add(request, stream);
+      programLauncher.launch(stream);
+      args.set(call, sequence, ranks);
+      directLauncher.add(args, stream);
     } else if (call.kind == CallKind.ALL_TO_ALL_UNEVEN) {
-      flush(stream, ticket != 0);
-      relay.workList.addUneven(call, ticket);
-      relay.launch(stream);
+      flush(stream, sequence != 0);
+      programLauncher.workList.addUneven(call, sequence);
+      programLauncher.launch(stream);
     } else {
-      direct.flush(stream, ticket != 0);
-      relay.workList.addCollective(call, ticket);
+      directLauncher.flush(stream, sequence != 0);
+      programLauncher.workList.addCollective(call, sequence);
     }
   }
 
-  private void flush(long stream, boolean early) {
-    direct.flush(stream, early);
-    relay.launch(stream);
+  private void flush(long stream, boolean startsEarly) {
+    directLauncher.flush(stream, startsEarly);
+    programLauncher.launch(stream);
   }
 
   /** Whether CUDA's queue has room, so that a launch on this rank's own stream would not block. */
   boolean hasRoom() {
-    return lane.launched() - lane.status.finished() < MOST_AHEAD;
+    return callQueue.launched() - callQueue.status.finished() < MAX_CALLS_IN_FLIGHT;
   }
 
   /** Launches this rank's part of a call on its own stream. The fused launcher calls this. */
-  void launchNow(KernelCallArgs waiting) {
-    lane.moveTo(-ownStream, ownStream);
-    direct.add(waiting, ownStream);
-    direct.flush(ownStream, true);
-    lane.noteLaunch(waiting.ticket);
+  void launchNow(KernelCallArgs args) {
+    callQueue.switchStream(-ownStream, ownStream);
+    directLauncher.add(args, ownStream);
+    directLauncher.flush(ownStream, true);
+    callQueue.recordLaunch(args.sequence);
   }
 
   /** Launches one kernel for all ranks on this rank's own stream. The fused launcher calls this. */
-  void launchFused(KernelCallArgs[] requests, CollectiveQueue[] all) {
+  void launchFused(KernelCallArgs[] argsByRank, CollectiveQueue[] all) {
     for (CollectiveQueue queue : all) {
-      queue.lane.moveTo(FUSED, ownStream);
+      queue.callQueue.switchStream(FUSED_STREAM_ID, ownStream);
     }
-    direct.launchFused(requests, ownStream);
+    directLauncher.launchFused(argsByRank, ownStream);
     for (CollectiveQueue queue : all) {
-      queue.lane.noteLaunch(requests[0].ticket);
+      queue.callQueue.recordLaunch(argsByRank[0].sequence);
     }
   }
 
   /** Makes later work on a stream wait for a call that was not launched on that stream. */
-  void precede(long ticket, GpuStream stream) {
-    fusedLauncher.separateThrough(ticket);
-    lane.noteUse(stream, ticket);
-    lane.awaitLaunch(ticket);
-    if (!lane.hasSucceeded(ticket)) {
-      scheduler.guards.launch(lane, ticket, stream.peekHandle());
+  void makeStreamWait(long sequence, GpuStream stream) {
+    fusedLauncher.separateThrough(sequence);
+    callQueue.recordUse(stream, sequence);
+    callQueue.awaitLaunch(sequence);
+    if (!callQueue.hasSucceeded(sequence)) {
+      scheduler.guards.launch(callQueue, sequence, stream.peekHandle());
     }
   }
 }

@@ -25,9 +25,9 @@ final class ConnectionSetup {
    * is cheap on separate GPUs, but costs a time slice when processes share one, hence the second,
    * larger limit.
    */
-  private static final long SHORTEST_LOAN = 256 << 10;
+  private static final long MIN_ZERO_COPY_BYTES = 256 << 10;
 
-  private static final long SHORTEST_LOAN_IN_TURNS = 32 << 20;
+  private static final long MIN_ZERO_COPY_BYTES_TIME_SLICED = 32 << 20;
 
   private final GpuInitContext context;
   private final BootstrapExchange exchange;
@@ -36,7 +36,7 @@ final class ConnectionSetup {
   private final int rank;
   private final int size;
   private final RankLayout layout;
-  private final List<Integer> near;
+  private final List<Integer> localPeers;
   private final GpuTopologyExchange topology;
   private final FifoLayout fifoLayout;
 
@@ -52,13 +52,14 @@ final class ConnectionSetup {
     rank = context.peers().rank();
     size = context.peers().size();
     layout = context.peers().layout();
-    near = layout.ranksOnMachineOf(rank);
+    localPeers = layout.ranksOnMachineOf(rank);
     topology = new GpuTopologyExchange(context, exchange);
-    FifoLayout roomy = FifoLayout.of(layout);
-    GpuPlanner gpuPlanner = gpuPlanner(roomy);
+    FifoLayout fullLayout = FifoLayout.of(layout);
+    GpuPlanner gpuPlanner = gpuPlanner(fullLayout);
     checkSamePrograms(gpuPlanner);
-    boolean isPlain = areThreads && allPairs(topology::mayMeet) && !gpuPlanner.hasSchedules();
-    fifoLayout = isPlain ? roomy.shrunk() : roomy;
+    boolean isAllDirect =
+        areThreads && allPairs(topology::mayUsePeerAccess) && !gpuPlanner.hasSchedules();
+    fifoLayout = isAllDirect ? fullLayout.shrunk() : fullLayout;
   }
 
   /**
@@ -78,12 +79,13 @@ final class ConnectionSetup {
     }
   }
 
-  private GpuPlanner gpuPlanner(FifoLayout on) {
-    return new GpuPlanner(rank, topology.topology(on.collectiveSlot()), context.settings());
+  private GpuPlanner gpuPlanner(FifoLayout candidate) {
+    return new GpuPlanner(rank, topology.topology(candidate.collectiveSlot()), context.settings());
   }
 
   private boolean allPairs(BiPredicate<Integer, Integer> test) {
-    return near.stream().allMatch(one -> near.stream().allMatch(other -> test.test(one, other)));
+    return localPeers.stream()
+        .allMatch(one -> localPeers.stream().allMatch(other -> test.test(one, other)));
   }
 
   @SuppressWarnings("try") // the CPU binding puts host memory near the GPU
@@ -92,27 +94,29 @@ final class ConnectionSetup {
     try (IpcHandleExchange handleExchange =
             new IpcHandleExchange(context, topology, exchange, cleanup);
         var _ = placement == null ? null : placement.bind(layout.localRankOf(rank))) {
-      boolean takesOnGpu =
-          near.stream().anyMatch(peer -> peer != rank && topology.mayMeet(rank, peer));
-      handleExchange.show(IpcMessageRouter.Topic.GPU_WINDOW, fifoLayout.bytes(takesOnGpu));
-      PeerAccessProbe check =
+      boolean hasSlotsOnGpu =
+          localPeers.stream()
+              .anyMatch(peer -> peer != rank && topology.mayUsePeerAccess(rank, peer));
+      handleExchange.publish(IpcMessageRouter.IpcTopic.GPU_REGION, fifoLayout.bytes(hasSlotsOnGpu));
+      PeerAccessProbe probe =
           new PeerAccessProbe(context, topology, handleExchange, fifoLayout, exchange);
-      boolean allMeet = allPairs(check::meet);
-      IpcRegistry ipcRegistry = allMeet ? ipcRegistry(handleExchange) : null;
-      long[] onHost = showOnHost(handleExchange, check);
-      ProxyThread proxy = near.size() < size ? new ProxyThread(context, fifoLayout, cleanup) : null;
+      boolean allHavePeerAccess = allPairs(probe::hasPeerAccess);
+      IpcRegistry ipcRegistry = allHavePeerAccess ? ipcRegistry(handleExchange) : null;
+      long[] hostRegions = exchangeHostRegions(handleExchange, probe);
+      ProxyThread proxy =
+          localPeers.size() < size ? new ProxyThread(context, fifoLayout, cleanup) : null;
       List<FifoEndpoint> endpoints = new ArrayList<>();
       for (int channel = FifoEndpoint.COLLECTIVES; channel <= FifoEndpoint.TRANSFERS; channel++) {
         for (int peer = 0; peer < size; peer++) {
           endpoints.addAll(
-              near.contains(peer)
-                  ? nearEnds(channel, peer, check, onHost, ipcRegistry)
+              localPeers.contains(peer)
+                  ? localEndpoints(channel, peer, probe, hostRegions, ipcRegistry)
                   : requireNonNull(proxy).endpoints(channel, peer));
         }
       }
-      near.stream().filter(peer -> peer != rank).forEach(peer -> logWay(peer, check));
+      localPeers.stream().filter(peer -> peer != rank).forEach(peer -> logTransport(peer, probe));
       exchange.allGather(0); // Barrier: all peers have mapped this rank's regions.
-      boolean isDirect = areThreads && allMeet;
+      boolean isDirect = areThreads && allHavePeerAccess;
       List<GpuDevice> gpus =
           isDirect
               ? topology.peerInfos.stream()
@@ -128,7 +132,7 @@ final class ConnectionSetup {
           endpoints,
           isDirect,
           gpus,
-          topology.sleeps(rank),
+          topology.isStreamWaitMode(rank),
           ipcRegistry,
           proxy);
     }
@@ -140,12 +144,13 @@ final class ConnectionSetup {
    */
   private @Nullable IpcRegistry ipcRegistry(IpcHandleExchange handleExchange) {
     long processes =
-        near.stream().map(peer -> topology.peerInfos.get(peer).process()).distinct().count();
-    if (near.size() == 1 || processes < near.size()) {
+        localPeers.stream().map(peer -> topology.peerInfos.get(peer).process()).distinct().count();
+    if (localPeers.size() == 1 || processes < localPeers.size()) {
       return null;
     }
-    long shortest = topology.sleeps(rank) ? SHORTEST_LOAN_IN_TURNS : SHORTEST_LOAN;
-    IpcRegistry ipcRegistry = new IpcRegistry(context, shortest, cleanup);
+    long minBytes =
+        topology.isStreamWaitMode(rank) ? MIN_ZERO_COPY_BYTES_TIME_SLICED : MIN_ZERO_COPY_BYTES;
+    IpcRegistry ipcRegistry = new IpcRegistry(context, minBytes, cleanup);
     handleExchange.router.forwardTo(ipcRegistry);
     return ipcRegistry;
   }
@@ -154,66 +159,75 @@ final class ConnectionSetup {
    * Publishes this rank's FIFO region in host memory. Returns the address of each local rank's
    * region, or 0 where this rank does not need it.
    */
-  private long[] showOnHost(IpcHandleExchange handleExchange, PeerAccessProbe check) {
-    boolean stages = near.stream().anyMatch(peer -> !check.meet(rank, peer));
-    handleExchange.show(
-        IpcMessageRouter.Topic.HOST_WINDOW,
-        stages || topology.sleeps(rank) ? fifoLayout.bytes(stages) : 0);
-    long[] windows = new long[near.size()];
-    for (int peer : near) {
-      if (!check.meet(rank, peer) || topology.sleeps(peer) || (peer == rank && stages)) {
-        handleExchange.await(IpcMessageRouter.Topic.HOST_WINDOW, peer);
-        windows[layout.localRankOf(peer)] =
-            handleExchange.open(IpcMessageRouter.Topic.HOST_WINDOW, peer);
+  private long[] exchangeHostRegions(IpcHandleExchange handleExchange, PeerAccessProbe probe) {
+    boolean stagesOnHost = localPeers.stream().anyMatch(peer -> !probe.hasPeerAccess(rank, peer));
+    handleExchange.publish(
+        IpcMessageRouter.IpcTopic.HOST_REGION,
+        stagesOnHost || topology.isStreamWaitMode(rank) ? fifoLayout.bytes(stagesOnHost) : 0);
+    long[] regions = new long[localPeers.size()];
+    for (int peer : localPeers) {
+      if (!probe.hasPeerAccess(rank, peer)
+          || topology.isStreamWaitMode(peer)
+          || (peer == rank && stagesOnHost)) {
+        handleExchange.await(IpcMessageRouter.IpcTopic.HOST_REGION, peer);
+        regions[layout.localRankOf(peer)] =
+            handleExchange.open(IpcMessageRouter.IpcTopic.HOST_REGION, peer);
       }
     }
-    return windows;
+    return regions;
   }
 
-  private List<FifoEndpoint> nearEnds(
+  private List<FifoEndpoint> localEndpoints(
       int channel,
       int peer,
-      PeerAccessProbe check,
-      long[] onHost,
+      PeerAccessProbe probe,
+      long[] hostRegions,
       @Nullable IpcRegistry ipcRegistry) {
-    int here = layout.localRankOf(rank);
-    int there = layout.localRankOf(peer);
-    boolean meet = check.meet(rank, peer);
-    long[] slots = meet ? check.windows : onHost;
-    long nearBox = fifoLayout.box(channel, there);
-    long farBox = fifoLayout.box(channel, here);
-    boolean isFar =
-        !meet || !topology.peerInfos.get(peer).gpu().equals(topology.peerInfos.get(rank).gpu());
-    long table = ipcRegistry == null ? 0 : ipcRegistry.tableOf(there);
+    int ownLocalRank = layout.localRankOf(rank);
+    int peerLocalRank = layout.localRankOf(peer);
+    boolean hasPeerAccess = probe.hasPeerAccess(rank, peer);
+    long[] slots = hasPeerAccess ? probe.gpuRegions : hostRegions;
+    long localControlOffset = fifoLayout.controlBlock(channel, peerLocalRank);
+    long remoteControlOffset = fifoLayout.controlBlock(channel, ownLocalRank);
+    boolean systemScope =
+        !hasPeerAccess
+            || !topology.peerInfos.get(peer).gpu().equals(topology.peerInfos.get(rank).gpu());
+    long table = ipcRegistry == null ? 0 : ipcRegistry.tableOf(peerLocalRank);
     return LongStream.of(
-            slots[here] + fifoLayout.slots(channel, here, there),
-            slots[there] + fifoLayout.slots(channel, there, here))
+            slots[ownLocalRank] + fifoLayout.slots(channel, ownLocalRank, peerLocalRank),
+            slots[peerLocalRank] + fifoLayout.slots(channel, peerLocalRank, ownLocalRank))
         .mapToObj(
             start ->
                 new FifoEndpoint(
-                    slots[here] + nearBox,
-                    slots[there] + farBox,
+                    slots[ownLocalRank] + localControlOffset,
+                    slots[peerLocalRank] + remoteControlOffset,
                     start,
                     fifoLayout.slotBytes(channel),
                     table,
-                    topology.sleeps(rank) ? onHost[here] + nearBox : 0,
-                    topology.sleeps(peer) ? onHost[there] + farBox : 0,
+                    topology.isStreamWaitMode(rank)
+                        ? hostRegions[ownLocalRank] + localControlOffset
+                        : 0,
+                    topology.isStreamWaitMode(peer)
+                        ? hostRegions[peerLocalRank] + remoteControlOffset
+                        : 0,
                     peer,
-                    isFar,
-                    !meet))
+                    systemScope,
+                    !hasPeerAccess))
         .toList();
   }
 
-  private void logWay(int peer, PeerAccessProbe check) {
+  private void logTransport(int peer, PeerAccessProbe probe) {
     GpuPeerInfo other = topology.peerInfos.get(peer);
-    boolean meet = check.meet(rank, peer);
-    String way =
-        !meet ? "SHM/direct/direct" : other.isInThisProcess() ? "P2P/direct pointer" : "P2P/CUMEM";
+    boolean hasPeerAccess = probe.hasPeerAccess(rank, peer);
+    String transport =
+        !hasPeerAccess
+            ? "SHM/direct/direct"
+            : other.isInThisProcess() ? "P2P/direct pointer" : "P2P/CUMEM";
     context
         .log()
         .initInfo(
-            meet ? LogSubsystem.P2P : LogSubsystem.SHM,
+            hasPeerAccess ? LogSubsystem.P2P : LogSubsystem.SHM,
             "Channel 00/0 : %d[%d] -> %d[%d] via %s"
-                .formatted(rank, context.gpu().ordinal(), peer, other.ordinal(), way));
+                .formatted(rank, context.gpu().ordinal(), peer, other.ordinal(), transport));
   }
 }

@@ -87,7 +87,7 @@ enum CudaDriver {
   static final int PEER_ACCESS_ALREADY_ENABLED = 704;
   static final int STREAM_CAPTURE_IMPLICIT = 906;
 
-  private static final String INSTALL = "install NVIDIA's driver for CUDA 12 or later";
+  private static final String INSTALL_HINT = "install NVIDIA's driver for CUDA 12 or later";
   private static boolean started; // guarded by the class
 
   @SuppressWarnings("ImmutableEnumChecker") // set by start, before any use
@@ -101,19 +101,20 @@ enum CudaDriver {
     SymbolLookup library =
         NativeCalls.library("libcuda.so.1")
             .orElseThrow(
-                () -> Errors.cuda("no GPU driver: libcuda.so.1 was not found; " + INSTALL));
+                () -> Errors.cuda("no GPU driver: libcuda.so.1 was not found; " + INSTALL_HINT));
     for (CudaDriver function : values()) {
       function.address =
           library
               .find(function.name())
-              .orElseThrow(() -> Errors.cuda("the GPU driver lacks " + function + "; " + INSTALL));
+              .orElseThrow(
+                  () -> Errors.cuda("the GPU driver lacks " + function + "; " + INSTALL_HINT));
     }
-    askForAllQueues();
+    requestMaxHardwareQueues();
     int status = cuInit.invoke(0, 0, 0, 0);
     if (status != SUCCESS) {
       throw Errors.cuda(
           "no usable GPU: cuInit gave %s; check nvidia-smi and CUDA_VISIBLE_DEVICES, or %s"
-              .formatted(nameOf(status), INSTALL));
+              .formatted(nameOf(status), INSTALL_HINT));
     }
     started = true;
   }
@@ -123,7 +124,7 @@ enum CudaDriver {
    * stream with work behind a waiting kernel occupies a queue. If no queue is left, the kernel that
    * it waits for cannot start.
    */
-  private static void askForAllQueues() {
+  private static void requestMaxHardwareQueues() {
     MemorySegment setenv = Linker.nativeLinker().defaultLookup().findOrThrow("setenv");
     try (Arena arena = Arena.ofConfined()) {
       long name = arena.allocateFrom("CUDA_DEVICE_MAX_CONNECTIONS").address();

@@ -18,12 +18,12 @@ final class CudaEvent implements AutoCloseable {
   }
 
   void record(long stream) {
-    device.callInTurn(cuEventRecord, handle, stream, 0, 0);
+    device.callSerialized(cuEventRecord, handle, stream, 0, 0);
   }
 
   /** Makes later work on a stream wait for the event's latest record. */
-  void holdUp(GpuDevice owner, long stream) {
-    owner.callInTurn(cuStreamWaitEvent, stream, handle, 0, 0);
+  void makeStreamWait(GpuDevice owner, long stream) {
+    owner.callSerialized(cuStreamWaitEvent, stream, handle, 0, 0);
   }
 
   @Override

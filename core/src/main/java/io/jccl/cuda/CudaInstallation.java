@@ -20,9 +20,10 @@ import java.util.stream.IntStream;
  *     for the driver
  * @param gpus the GPUs, by ordinal
  */
-public record CudaInstallation(Release driver, Optional<Compiler> nvrtc, List<Gpu> gpus) {
+public record CudaInstallation(
+    CudaVersion driver, Optional<NvrtcLibrary> nvrtc, List<InstalledGpu> gpus) {
   /** A version of CUDA. */
-  public record Release(int major, int minor) {
+  public record CudaVersion(int major, int minor) {
     @Override
     public String toString() {
       return major + "." + minor;
@@ -30,22 +31,23 @@ public record CudaInstallation(Release driver, Optional<Compiler> nvrtc, List<Gp
   }
 
   /** An NVRTC library's version, and the file that it was loaded from. */
-  public record Compiler(Release release, String file) {}
+  public record NvrtcLibrary(CudaVersion release, String file) {}
 
   /** A GPU, and the ordinals of the other GPUs whose memory it can access. */
-  public record Gpu(int ordinal, String name, String busId, List<Integer> peers) {}
+  public record InstalledGpu(int ordinal, String name, String busId, List<Integer> peers) {}
 
   /**
    * Detects the installation. Returns empty if there is no driver, and throws if the driver does
    * not start.
    */
   public static Optional<CudaInstallation> find() {
-    return NativeCalls.library("libcuda.so.1").map(_ -> survey());
+    return NativeCalls.library("libcuda.so.1").map(_ -> detect());
   }
 
-  private static CudaInstallation survey() {
+  private static CudaInstallation detect() {
     int count = GpuDevice.count();
-    Release driver = new Release(CudaDriver.majorVersion(), CudaDriver.version() % 1000 / 10);
+    CudaVersion driver =
+        new CudaVersion(CudaDriver.majorVersion(), CudaDriver.version() % 1000 / 10);
     return new CudaInstallation(
         driver,
         Nvrtc.find(driver.major())
@@ -54,18 +56,18 @@ public record CudaInstallation(Release driver, Optional<Compiler> nvrtc, List<Gp
         IntStream.range(0, count).mapToObj(ordinal -> gpu(ordinal, count)).toList());
   }
 
-  private static Gpu gpu(int ordinal, int count) {
-    return new Gpu(
+  private static InstalledGpu gpu(int ordinal, int count) {
+    return new InstalledGpu(
         ordinal,
-        GpuDevice.text(cuDeviceGetName, ordinal),
-        GpuDevice.text(cuDeviceGetPCIBusId, ordinal),
+        GpuDevice.queryString(cuDeviceGetName, ordinal),
+        GpuDevice.queryString(cuDeviceGetPCIBusId, ordinal),
         IntStream.range(0, count)
-            .filter(peer -> peer != ordinal && GpuDevice.reaches(ordinal, peer))
+            .filter(peer -> peer != ordinal && GpuDevice.canAccessPeer(ordinal, peer))
             .boxed()
             .toList());
   }
 
-  private static Compiler describe(MemorySegment nvrtcVersion) {
+  private static NvrtcLibrary describe(MemorySegment nvrtcVersion) {
     MemorySegment dladdr = Linker.nativeLinker().defaultLookup().findOrThrow("dladdr");
     try (Arena arena = Arena.ofConfined()) {
       MemorySegment major = arena.allocate(JAVA_INT);
@@ -73,11 +75,13 @@ public record CudaInstallation(Release driver, Optional<Compiler> nvrtc, List<Gp
       // A Dl_info; its first field is the file name.
       MemorySegment info = arena.allocate(ADDRESS, 4);
       NativeCalls.call(nvrtcVersion, major.address(), minor.address(), 0, 0, 0, 0);
-      boolean placed =
+      boolean isResolved =
           NativeCalls.call(dladdr, nvrtcVersion.address(), info.address(), 0, 0, 0, 0) != 0;
-      return new Compiler(
-          new Release(major.get(JAVA_INT, 0), minor.get(JAVA_INT, 0)),
-          placed ? info.get(ADDRESS, 0).reinterpret(Integer.MAX_VALUE).getString(0) : "libnvrtc");
+      return new NvrtcLibrary(
+          new CudaVersion(major.get(JAVA_INT, 0), minor.get(JAVA_INT, 0)),
+          isResolved
+              ? info.get(ADDRESS, 0).reinterpret(Integer.MAX_VALUE).getString(0)
+              : "libnvrtc");
     }
   }
 }

@@ -13,38 +13,38 @@ import java.util.function.BooleanSupplier;
  */
 final class DeferredCleanup {
   /** The longest delay, so that closed memory does not pile up on a GPU that is never idle. */
-  private static final long PATIENCE_NANOS = 2_000_000_000;
+  private static final long MAX_DELAY_NANOS = 2_000_000_000;
 
-  private record Chore(BooleanSupplier isDue, Runnable work) {}
+  private record CleanupTask(BooleanSupplier isDue, Runnable work) {}
 
   private final BooleanSupplier isIdle;
-  private final Queue<Chore> waiting = new ConcurrentLinkedQueue<>();
+  private final Queue<CleanupTask> waiting = new ConcurrentLinkedQueue<>();
 
   DeferredCleanup(BooleanSupplier isIdle) {
     this.isIdle = isIdle;
   }
 
   /**
-   * Runs work now or in a later {@link #catchUp}, once no jccl kernel is on the GPU or the longest
-   * delay has passed.
+   * Runs work now or in a later {@link #runDueTasks}, once no jccl kernel is on the GPU or the
+   * longest delay has passed.
    */
   void whenIdle(Runnable work) {
     long since = System.nanoTime();
-    when(() -> isIdle.getAsBoolean() || System.nanoTime() - since > PATIENCE_NANOS, work);
+    when(() -> isIdle.getAsBoolean() || System.nanoTime() - since > MAX_DELAY_NANOS, work);
   }
 
   void when(BooleanSupplier isDue, Runnable work) {
-    waiting.add(new Chore(isDue, work));
-    catchUp();
+    waiting.add(new CleanupTask(isDue, work));
+    runDueTasks();
   }
 
-  void catchUp() {
+  void runDueTasks() {
     if (PeriodicThread.isCurrentThread()) {
       return; // A kernel that we do not know of may be waiting for this periodic thread.
     }
-    for (Chore chore : List.copyOf(waiting)) {
-      if (chore.isDue.getAsBoolean() && waiting.remove(chore)) {
-        chore.work.run();
+    for (CleanupTask task : List.copyOf(waiting)) {
+      if (task.isDue.getAsBoolean() && waiting.remove(task)) {
+        task.work.run();
       }
     }
   }

@@ -1,6 +1,6 @@
 package io.jccl.cuda;
 
-import static io.jccl.cuda.KernelSource.BOARD_BYTES;
+import static io.jccl.cuda.KernelSource.DEVICE_COMM_BYTES;
 
 import io.jccl.memory.CleanupStack;
 import io.jccl.program.GpuPlanner;
@@ -14,14 +14,14 @@ import java.util.stream.LongStream;
  * and the status of each call queue.
  */
 final class DeviceCommMemory implements AutoCloseable {
-  private static final int MUSTER_BYTES = 8;
+  private static final int GRID_BARRIER_BYTES = 8;
 
   final ProgramStore programStore;
   final AbortWord abortWord;
 
   private final GpuDevice device;
-  private final int lanes;
-  private final long endsBytes;
+  private final int queueCount;
+  private final long endpointsBytes;
 
   /** Holds the device comm, the endpoints, the grid barriers and the scratch memory. */
   private final DeviceRegion onGpu;
@@ -31,28 +31,29 @@ final class DeviceCommMemory implements AutoCloseable {
 
   DeviceCommMemory(GpuDevice device, GpuConnections connections, CleanupStack cleanup) {
     this.device = device;
-    lanes = 1 + 2 * connections.gridSizer().ranks();
-    endsBytes = (long) connections.endpoints().size() * FifoEndpoint.BYTES;
+    queueCount = 1 + 2 * connections.gridSizer().ranks();
+    endpointsBytes = (long) connections.endpoints().size() * FifoEndpoint.BYTES;
     long scratch = connections.gpuPlanner().hasSchedules() ? GpuPlanner.SCRATCH_BYTES : 0;
     onGpu = DeviceRegion.pooled(device, scratchOffset() + scratch);
     cleanup.add(onGpu::close);
     programStore = new ProgramStore(device, cleanup);
-    onHost = PinnedMemoryPool.take(device, (lanes + 1L) * KernelStatus.BYTES);
-    abortWord = new AbortWord(onHost.address + (long) lanes * KernelStatus.BYTES);
+    onHost = PinnedMemoryPool.allocate(device, (queueCount + 1L) * KernelStatus.BYTES);
+    abortWord = new AbortWord(onHost.address + (long) queueCount * KernelStatus.BYTES);
   }
 
   private long scratchOffset() {
-    return (BOARD_BYTES + endsBytes + (long) lanes * MUSTER_BYTES + 255) & -256;
+    return (DEVICE_COMM_BYTES + endpointsBytes + (long) queueCount * GRID_BARRIER_BYTES + 255)
+        & -256;
   }
 
-  long board() {
+  long deviceComm() {
     return onGpu.address;
   }
 
   /**
    * Writes the first fields of {@code DeviceComm} in {@code device_comm.cuh}, and the endpoints.
    */
-  void furnish(GpuConnections connections, List<Long> boardsOfThreads) {
+  void initialize(GpuConnections connections, List<Long> peerDeviceComms) {
     LongStream.Builder fields =
         LongStream.builder()
             .add(connections.rank())
@@ -60,23 +61,26 @@ final class DeviceCommMemory implements AutoCloseable {
             .add(connections.gpus().size() > 1 ? 1 : 0)
             .add(onHost.address)
             .add(abortWord.address())
-            .add(board() + BOARD_BYTES)
-            .add(board() + BOARD_BYTES + endsBytes)
-            .add(board() + scratchOffset());
-    boardsOfThreads.forEach(fields::add);
+            .add(deviceComm() + DEVICE_COMM_BYTES)
+            .add(deviceComm() + DEVICE_COMM_BYTES + endpointsBytes)
+            .add(deviceComm() + scratchOffset());
+    peerDeviceComms.forEach(fields::add);
     try (Arena arena = Arena.ofConfined()) {
-      MemorySegment image = arena.allocate(BOARD_BYTES + endsBytes, 8);
+      MemorySegment image = arena.allocate(DEVICE_COMM_BYTES + endpointsBytes, 8);
       image.copyFrom(MemorySegment.ofArray(fields.build().toArray()));
       for (int i = 0; i < connections.endpoints().size(); i++) {
-        connections.endpoints().get(i).writeTo(image, BOARD_BYTES + (long) i * FifoEndpoint.BYTES);
+        connections
+            .endpoints()
+            .get(i)
+            .writeTo(image, DEVICE_COMM_BYTES + (long) i * FifoEndpoint.BYTES);
       }
-      device.memory().upload(image, board());
+      device.memory().upload(image, deviceComm());
     }
   }
 
-  KernelStatus status(int lane) {
+  KernelStatus status(int queueIndex) {
     return new KernelStatus(
-        onHost.segment().asSlice((long) lane * KernelStatus.BYTES, KernelStatus.BYTES));
+        onHost.segment().asSlice((long) queueIndex * KernelStatus.BYTES, KernelStatus.BYTES));
   }
 
   @Override

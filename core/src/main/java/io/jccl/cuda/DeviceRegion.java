@@ -10,12 +10,12 @@ import java.lang.foreign.MemorySegment;
 final class DeviceRegion extends Allocation {
   final long address;
   final long bytes;
-  private final Runnable undo;
+  private final Runnable deallocator;
 
-  DeviceRegion(long address, long bytes, Runnable undo) {
+  DeviceRegion(long address, long bytes, Runnable deallocator) {
     this.address = address;
     this.bytes = bytes;
-    this.undo = undo;
+    this.deallocator = deallocator;
   }
 
   /** Allocates zeroed GPU memory that only this process can use. */
@@ -39,6 +39,6 @@ final class DeviceRegion extends Allocation {
 
   @Override
   protected void free() {
-    undo.run();
+    deallocator.run();
   }
 }

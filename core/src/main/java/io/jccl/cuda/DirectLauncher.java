@@ -13,61 +13,65 @@ final class DirectLauncher {
 
   private final Kernels kernels;
   private final GridSizer gridSizer;
-  private final KernelLauncher pad;
+  private final KernelLauncher launcher;
 
   /** The number of small calls that are in the kernel's argument and wait for {@link #flush}. */
-  private int gathered;
+  private int batchedCalls;
 
-  DirectLauncher(GpuDevice device, Kernels kernels, GridSizer gridSizer, long board) {
+  DirectLauncher(GpuDevice device, Kernels kernels, GridSizer gridSizer, long deviceComm) {
     this.kernels = kernels;
     this.gridSizer = gridSizer;
-    pad = new KernelLauncher(device, CALLS + ONE_SHOT_CALLS * KernelCallArgs.CALL_BYTES);
-    pad.argument.set(JAVA_LONG, 0, board);
+    launcher = new KernelLauncher(device, CALLS + ONE_SHOT_CALLS * KernelCallArgs.CALL_BYTES);
+    launcher.argument.set(JAVA_LONG, 0, deviceComm);
   }
 
   /**
    * Launches this rank's part of a call. A small call is kept for a launch together with others.
    */
-  void add(KernelCallArgs request, long stream) {
-    boolean isSmall = request.inputBytes <= ONE_SHOT_BYTES;
-    boolean early = request.ticket != 0;
-    if (!isSmall || gathered == ONE_SHOT_CALLS) {
-      flush(stream, early);
+  void add(KernelCallArgs args, long stream) {
+    boolean isSmall = args.inputBytes <= ONE_SHOT_BYTES;
+    boolean startsEarly = args.sequence != 0;
+    if (!isSmall || batchedCalls == ONE_SHOT_CALLS) {
+      flush(stream, startsEarly);
     }
-    request.writeCall(pad.argument, CALLS + (long) gathered * KernelCallArgs.CALL_BYTES);
+    args.writeCall(launcher.argument, CALLS + (long) batchedCalls * KernelCallArgs.CALL_BYTES);
     if (isSmall) {
-      gathered++;
+      batchedCalls++;
       return;
     }
-    if (gridSizer.isGated(request.workBytes)) {
-      pad.launch(kernels.gate(), 1, GridSizer.WARP, stream, early);
+    if (gridSizer.usesWaitKernel(args.workBytes)) {
+      launcher.launch(kernels.waitForPeers(), 1, GridSizer.WARP, stream, startsEarly);
     }
-    pad.launch(
+    launcher.launch(
         kernels.twoShot(),
-        gridSizer.twoShot(request.workBytes),
+        gridSizer.twoShot(args.workBytes),
         gridSizer.threads(),
         stream,
-        early);
+        startsEarly);
   }
 
-  void flush(long stream, boolean early) {
-    if (gathered > 0) {
-      pad.argument.set(JAVA_LONG, COUNT, gathered);
-      gathered = 0;
-      pad.launch(kernels.oneShot(), 1, gridSizer.threads(), stream, early);
+  void flush(long stream, boolean startsEarly) {
+    if (batchedCalls > 0) {
+      launcher.argument.set(JAVA_LONG, COUNT, batchedCalls);
+      batchedCalls = 0;
+      launcher.launch(kernels.oneShot(), 1, gridSizer.threads(), stream, startsEarly);
     }
   }
 
   /** Launches the matching calls of all ranks as one kernel. */
-  void launchFused(KernelCallArgs[] requests, long stream) {
-    pad.argument.set(JAVA_LONG, COUNT, requests.length);
-    requests[0].writeCall(pad.argument, CALLS);
-    for (int rank = 0; rank < requests.length; rank++) {
-      requests[rank].writeBuffers(
-          pad.argument,
+  void launchFused(KernelCallArgs[] argsByRank, long stream) {
+    launcher.argument.set(JAVA_LONG, COUNT, argsByRank.length);
+    argsByRank[0].writeCall(launcher.argument, CALLS);
+    for (int rank = 0; rank < argsByRank.length; rank++) {
+      argsByRank[rank].writeBuffers(
+          launcher.argument,
           CALLS + KernelCallArgs.CALL_BYTES + (long) rank * KernelCallArgs.BUFFERS_BYTES);
     }
-    pad.launch(
-        kernels.fused(), gridSizer.fused(requests[0].workBytes), gridSizer.threads(), stream, true);
+    launcher.launch(
+        kernels.fused(),
+        gridSizer.fused(argsByRank[0].workBytes),
+        gridSizer.threads(),
+        stream,
+        true);
   }
 }

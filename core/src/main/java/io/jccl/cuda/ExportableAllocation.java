@@ -15,7 +15,8 @@ import org.jspecify.annotations.Nullable;
  * refer to one through a raw pointer, and on a communicator that was created after it.
  */
 record ExportableAllocation(IpcMemory memory) {
-  private static final NavigableMap<Long, ExportableAllocation> ALL = new ConcurrentSkipListMap<>();
+  private static final NavigableMap<Long, ExportableAllocation> BY_ADDRESS =
+      new ConcurrentSkipListMap<>();
 
   /**
    * Allocates zeroed memory, and grants access to each GPU of this process that has peer access.
@@ -23,13 +24,13 @@ record ExportableAllocation(IpcMemory memory) {
   static DeviceRegion allocate(GpuDevice device, long bytes) {
     IpcMemory memory = IpcMemory.onGpu(device, bytes);
     DeviceRegion mapped = memory.region();
-    ALL.put(mapped.address, new ExportableAllocation(memory));
+    BY_ADDRESS.put(mapped.address, new ExportableAllocation(memory));
     DeviceRegion region =
         new DeviceRegion(
             mapped.address,
             mapped.bytes,
             () -> {
-              ALL.remove(mapped.address);
+              BY_ADDRESS.remove(mapped.address);
               synchronized (memory) {
                 mapped.close();
                 memory.close();
@@ -37,8 +38,8 @@ record ExportableAllocation(IpcMemory memory) {
             });
     try {
       IntStream.range(0, GpuDevice.count())
-          .filter(peer -> peer != device.ordinal() && device.isReachedBy(peer))
-          .forEach(peer -> IpcMemory.admit(device, peer, mapped));
+          .filter(peer -> peer != device.ordinal() && device.isAccessibleBy(peer))
+          .forEach(peer -> IpcMemory.grantAccess(device, peer, mapped));
     } catch (RuntimeException e) {
       region.close();
       throw e;
@@ -47,12 +48,12 @@ record ExportableAllocation(IpcMemory memory) {
   }
 
   /** Returns the exportable allocation that contains a buffer, or null. */
-  static @Nullable ExportableAllocation around(AbstractBuffer buffer) {
-    Map.Entry<Long, ExportableAllocation> below = ALL.floorEntry(buffer.start());
-    boolean holds =
+  static @Nullable ExportableAllocation containing(AbstractBuffer buffer) {
+    Map.Entry<Long, ExportableAllocation> below = BY_ADDRESS.floorEntry(buffer.start());
+    boolean contains =
         below != null
             && buffer.start() + buffer.bytes() <= below.getKey() + below.getValue().region().bytes;
-    return below != null && holds ? below.getValue() : null;
+    return below != null && contains ? below.getValue() : null;
   }
 
   DeviceRegion region() {

@@ -16,12 +16,12 @@ final class FifoControlBlock {
   static final int LENGTH = 32;
 
   /** The offset of a word that the FIFO does not use, which {@link PeerAccessProbe} writes. */
-  static final int SPARE = 384;
+  static final int PROBE_WORD = 384;
 
   private static final int RELEASED = 256;
   private static final int ARRIVAL = 272;
-  private static final int ROOM = 288;
-  private static final int RUNG = 8;
+  private static final int SLOT_FREE = 288;
+  private static final int SIGNALED = 8;
 
   private final long address;
 
@@ -43,7 +43,7 @@ final class FifoControlBlock {
       RawMemory.set(header(number) + at, RawMemory.get(header + at));
     }
     RawMemory.setRelease(header(number), number);
-    ringAt(ARRIVAL, number);
+    signal(ARRIVAL, number);
   }
 
   long released() {
@@ -53,13 +53,13 @@ final class FifoControlBlock {
   /** Tells the control block's owner that the slot of one of its messages is free again. */
   void release(long number) {
     RawMemory.setRelease(address + RELEASED, number);
-    ringAt(ROOM, number);
+    signal(SLOT_FREE, number);
   }
 
-  private void ringAt(int bell, long number) {
+  private void signal(int flagOffset, long number) {
     VarHandle.fullFence();
-    if (RawMemory.get(address + bell) <= number) {
-      RawMemory.setRelease(address + bell + RUNG, 1);
+    if (RawMemory.get(address + flagOffset) <= number) {
+      RawMemory.setRelease(address + flagOffset + SIGNALED, 1);
     }
   }
 
@@ -67,7 +67,7 @@ final class FifoControlBlock {
    * Returns the address of the flag that is set when a message arrives or, for a sender, when a
    * slot becomes free.
    */
-  long bell(boolean receives) {
-    return address + (receives ? ARRIVAL : ROOM) + RUNG;
+  long waitFlag(boolean receives) {
+    return address + (receives ? ARRIVAL : SLOT_FREE) + SIGNALED;
   }
 }

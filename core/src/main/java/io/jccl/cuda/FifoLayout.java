@@ -10,36 +10,40 @@ import java.util.IntSummaryStatistics;
  * The region has a control block for each local rank and channel, followed by the slots for the
  * messages from each other local rank.
  *
- * @param seats the largest number of ranks on one machine
+ * @param localSize the largest number of ranks on one machine
  */
-record FifoLayout(int seats, long collectiveSlot, long transferSlot) {
-  private static final long FOR_COLLECTIVES = 32 << 20;
-  private static final long FOR_TRANSFERS = 16 << 20;
+record FifoLayout(int localSize, long collectiveSlot, long transferSlot) {
+  private static final long COLLECTIVE_BUDGET_BYTES = 32 << 20;
+  private static final long TRANSFER_BUDGET_BYTES = 16 << 20;
 
   /** The pinned memory for both directions and both channels, to all ranks of other machines. */
-  private static final long FOR_NETWORK = 128 << 20;
+  private static final long NETWORK_BUDGET_BYTES = 128 << 20;
 
-  private static final long SMALLEST_SLOT = 16 << 10;
-  private static final long LARGEST_NETWORK_SLOT = 2 << 20;
+  private static final long MIN_SLOT_BYTES = 16 << 10;
+  private static final long MAX_NETWORK_SLOT_BYTES = 2 << 20;
 
   static FifoLayout of(RankLayout layout) {
-    IntSummaryStatistics seats = Arrays.stream(layout.ranksPerMachine()).summaryStatistics();
-    long near = Program.SLOTS * Math.max(1L, seats.getMax() - 1);
-    long far = 4L * Program.SLOTS * (layout.size() - seats.getMin());
-    long most = far == 0 ? Long.MAX_VALUE : Math.min(FOR_NETWORK / far, LARGEST_NETWORK_SLOT);
+    IntSummaryStatistics localSize = Arrays.stream(layout.ranksPerMachine()).summaryStatistics();
+    long localSlots = Program.SLOTS * Math.max(1L, localSize.getMax() - 1);
+    long networkSlots = 4L * Program.SLOTS * (layout.size() - localSize.getMin());
+    long maxSlotBytes =
+        networkSlots == 0
+            ? Long.MAX_VALUE
+            : Math.min(NETWORK_BUDGET_BYTES / networkSlots, MAX_NETWORK_SLOT_BYTES);
     return new FifoLayout(
-        seats.getMax(),
-        slot(Math.min(FOR_COLLECTIVES / near, most)),
-        slot(Math.min(FOR_TRANSFERS / near, most)));
+        localSize.getMax(),
+        slot(Math.min(COLLECTIVE_BUDGET_BYTES / localSlots, maxSlotBytes)),
+        slot(Math.min(TRANSFER_BUDGET_BYTES / localSlots, maxSlotBytes)));
   }
 
   /** Returns a layout with small slots, for threads that read all but short messages in place. */
   FifoLayout shrunk() {
-    return new FifoLayout(seats, KernelWorkList.LONGEST_COPIED, KernelWorkList.LONGEST_COPIED);
+    return new FifoLayout(
+        localSize, KernelWorkList.MAX_COPIED_BYTES, KernelWorkList.MAX_COPIED_BYTES);
   }
 
   private static long slot(long bytes) {
-    return Math.max(SMALLEST_SLOT, bytes & -SMALLEST_SLOT);
+    return Math.max(MIN_SLOT_BYTES, bytes & -MIN_SLOT_BYTES);
   }
 
   long slotBytes(int channel) {
@@ -47,7 +51,7 @@ record FifoLayout(int seats, long collectiveSlot, long transferSlot) {
   }
 
   /** Returns the size of the slots of both channels, for one direction. */
-  long bytesForAPeer() {
+  long bytesPerPeer() {
     return Program.SLOTS * (collectiveSlot + transferSlot);
   }
 
@@ -56,17 +60,18 @@ record FifoLayout(int seats, long collectiveSlot, long transferSlot) {
     return channel == FifoEndpoint.COLLECTIVES ? 0 : Program.SLOTS * collectiveSlot;
   }
 
-  long box(int channel, int seat) {
-    return (2L * seat + channel) * FifoControlBlock.BYTES;
+  long controlBlock(int channel, int localRank) {
+    return (2L * localRank + channel) * FifoControlBlock.BYTES;
   }
 
   long slots(int channel, int owner, int sender) {
     return bytes(false)
-        + (sender > owner ? sender - 1 : sender) * bytesForAPeer()
+        + (sender > owner ? sender - 1 : sender) * bytesPerPeer()
         + startOf(channel);
   }
 
   long bytes(boolean withSlots) {
-    return ((box(0, seats) + 4095) & -4096) + (withSlots ? (seats - 1) * bytesForAPeer() : 0);
+    return ((controlBlock(0, localSize) + 4095) & -4096)
+        + (withSlots ? (localSize - 1) * bytesPerPeer() : 0);
   }
 }

@@ -27,34 +27,36 @@ import org.jspecify.annotations.Nullable;
  */
 final class FusedLauncher {
   private final CollectiveQueue[] queues;
-  private final PendingCallQueue[] pendings;
-  private final KernelCallArgs[] firsts; // guarded by this
-  private final AtomicLong apartThrough;
-  private volatile boolean holdsBack;
+  private final PendingCallQueue[] pendingQueues;
+  private final KernelCallArgs[] firstCalls; // guarded by this
+  private final AtomicLong lastSeparateSequence;
+  private volatile boolean hasDeferredCalls;
 
   /** Creates a launcher for an array of queues, which the caller fills in before the first call. */
   FusedLauncher(CollectiveQueue[] queues, boolean fuses) {
     this.queues = queues;
-    pendings = new PendingCallQueue[queues.length];
-    Arrays.setAll(pendings, _ -> new PendingCallQueue());
-    firsts = new KernelCallArgs[queues.length];
-    apartThrough = new AtomicLong(fuses ? 0 : Long.MAX_VALUE);
+    pendingQueues = new PendingCallQueue[queues.length];
+    Arrays.setAll(pendingQueues, _ -> new PendingCallQueue());
+    firstCalls = new KernelCallArgs[queues.length];
+    lastSeparateSequence = new AtomicLong(fuses ? 0 : Long.MAX_VALUE);
   }
 
   /**
    * Whether this launcher takes a call over. If not, the rank must launch the call separately, and
    * can do so now.
    */
-  boolean wants(CollectiveQueue queue, long ticket) {
-    return ticket > apartThrough.get() || pendings[queue.place].first() != null || !queue.hasRoom();
+  boolean accepts(CollectiveQueue queue, long sequence) {
+    return sequence > lastSeparateSequence.get()
+        || pendingQueues[queue.groupIndex].first() != null
+        || !queue.hasRoom();
   }
 
-  void take(CollectiveQueue queue, Call call, long ticket) {
-    PendingCallQueue pending = pendings[queue.place];
-    pending.blank().set(call, ticket, queues.length);
+  void enqueue(CollectiveQueue queue, Call call, long sequence) {
+    PendingCallQueue pending = pendingQueues[queue.groupIndex];
+    pending.nextArgs().set(call, sequence, queues.length);
     boolean isFirst = pending.add();
-    if (ticket <= apartThrough.get()) {
-      launchApart();
+    if (sequence <= lastSeparateSequence.get()) {
+      launchSeparately();
     } else if (isFirst && waitingRanks() == queues.length) {
       launchFused();
     }
@@ -64,22 +66,22 @@ final class FusedLauncher {
    * Makes all ranks launch their calls up to this sequence number separately. Calls that are
    * already pending are launched now.
    */
-  void separateThrough(long ticket) {
-    if (ticket > apartThrough.get()) {
-      apartThrough.accumulateAndGet(ticket, Math::max);
+  void separateThrough(long sequence) {
+    if (sequence > lastSeparateSequence.get()) {
+      lastSeparateSequence.accumulateAndGet(sequence, Math::max);
     }
     if (waitingRanks() > 0) {
-      launchApart();
+      launchSeparately();
     }
   }
 
   /**
    * Launches deferred calls that now have room. A thread that waits for a call keeps calling this.
    */
-  void catchUp() {
-    if (holdsBack) {
+  void launchDeferred() {
+    if (hasDeferredCalls) {
       try {
-        launchApart();
+        launchSeparately();
       } catch (JcclException e) {
         failAll(e);
       }
@@ -88,16 +90,16 @@ final class FusedLauncher {
 
   private int waitingRanks() {
     int waiting = 0;
-    for (PendingCallQueue pending : pendings) {
+    for (PendingCallQueue pending : pendingQueues) {
       waiting += pending.first() == null ? 0 : 1;
     }
     return waiting;
   }
 
   private synchronized void launchFused() {
-    while (allAreHere() && allAgree()) {
-      queues[0].launchFused(firsts, queues);
-      for (PendingCallQueue pending : pendings) {
+    while (allHaveArrived() && allCallsMatch()) {
+      queues[0].launchFused(firstCalls, queues);
+      for (PendingCallQueue pending : pendingQueues) {
         pending.removeFirst();
       }
     }
@@ -107,27 +109,27 @@ final class FusedLauncher {
    * Launches one call of each rank in turn, so that a rank's later kernels cannot fill a hardware
    * queue ahead of its peers' earlier ones.
    */
-  private synchronized void launchApart() {
+  private synchronized void launchSeparately() {
     boolean launched;
-    boolean held;
+    boolean isDeferred;
     do {
       launched = false;
-      held = false;
+      isDeferred = false;
       for (CollectiveQueue queue : queues) {
         KernelCallArgs first = firstOf(queue);
-        if (first == null || first.ticket > apartThrough.get()) {
+        if (first == null || first.sequence > lastSeparateSequence.get()) {
           continue;
         }
         if (queue.hasRoom()) {
           queue.launchNow(first);
-          pendings[queue.place].removeFirst();
+          pendingQueues[queue.groupIndex].removeFirst();
           launched = true;
         } else {
-          held = true;
+          isDeferred = true;
         }
       }
     } while (launched);
-    holdsBack = held;
+    hasDeferredCalls = isDeferred;
     launchFused(); // All ranks may have made the calls that come next.
   }
 
@@ -136,31 +138,31 @@ final class FusedLauncher {
    * already be reusing the buffers.
    */
   private @Nullable KernelCallArgs firstOf(CollectiveQueue queue) {
-    return queue.health.failure() == null ? pendings[queue.place].first() : null;
+    return queue.health.failure() == null ? pendingQueues[queue.groupIndex].first() : null;
   }
 
-  private boolean allAreHere() {
+  private boolean allHaveArrived() {
     for (CollectiveQueue queue : queues) {
       KernelCallArgs first = firstOf(queue);
       if (first == null) {
         return false;
       }
-      firsts[queue.place] = first;
+      firstCalls[queue.groupIndex] = first;
     }
     // Read this last: a rank that launched a call separately raised it before adding its next call.
-    long apart = apartThrough.get();
-    for (KernelCallArgs first : firsts) {
-      if (first.ticket <= apart) {
+    long lastSeparate = lastSeparateSequence.get();
+    for (KernelCallArgs first : firstCalls) {
+      if (first.sequence <= lastSeparate) {
         return false;
       }
     }
     return true;
   }
 
-  private boolean allAgree() {
-    KernelCallArgs first = firsts[0];
+  private boolean allCallsMatch() {
+    KernelCallArgs first = firstCalls[0];
     for (int rank = 1; rank < queues.length; rank++) {
-      KernelCallArgs other = firsts[rank];
+      KernelCallArgs other = firstCalls[rank];
       if (other.signature != first.signature || other.count != first.count) {
         failAll(
             CallSignature.mismatch(
@@ -182,19 +184,19 @@ final class FusedLauncher {
    * fields of two calls, but not for a rank that keeps waiting.
    */
   @Nullable GpuStall stall(CollectiveQueue queue) {
-    KernelCallArgs first = pendings[queue.place].first();
+    KernelCallArgs first = pendingQueues[queue.groupIndex].first();
     return first == null
         ? null
         : new GpuStall(
             new CallRecord(first.signature, first.count, false),
             Timeout.ofNanos(first.timeoutNanos),
-            first.ticket);
+            first.sequence);
   }
 
   /** Drops the pending calls of a failed rank, after any launch that is in progress. */
   synchronized void drop(CollectiveQueue queue) {
-    while (pendings[queue.place].first() != null) {
-      pendings[queue.place].removeFirst();
+    while (pendingQueues[queue.groupIndex].first() != null) {
+      pendingQueues[queue.groupIndex].removeFirst();
     }
   }
 }

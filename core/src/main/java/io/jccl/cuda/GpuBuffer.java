@@ -12,7 +12,7 @@ final class GpuBuffer extends AbstractBuffer {
   private final GpuDevice device;
 
   /** The GPUs that last proved to have access, cached so that a warm call need not ask CUDA. */
-  private volatile List<GpuDevice> admitted = List.of();
+  private volatile List<GpuDevice> gpusWithAccess = List.of();
 
   private GpuBuffer(
       GpuDevice device,
@@ -29,17 +29,17 @@ final class GpuBuffer extends AbstractBuffer {
    * Allocates zeroed memory. Other processes can map it if it {@code isExportable} and large
    * enough.
    */
-  static GpuBuffer allocating(GpuDevice device, DataType type, long count, boolean isForLoans) {
+  static GpuBuffer allocating(GpuDevice device, DataType type, long count, boolean isExportable) {
     long bytes = bytesOf(type, count);
     DeviceRegion memory =
-        isForLoans && bytes >= IpcRegistry.SHORTEST_ALLOCATION
+        isExportable && bytes >= IpcRegistry.MIN_ALLOCATION_BYTES
             ? ExportableAllocation.allocate(device, bytes)
             : DeviceRegion.pooled(device, bytes);
     return new GpuBuffer(device, type, count, memory.address, memory, true);
   }
 
   /** Wraps an address without asking CUDA whether the memory exists. */
-  static GpuBuffer trusting(GpuDevice device, long address, DataType type, long count) {
+  static GpuBuffer wrappingUnchecked(GpuDevice device, long address, DataType type, long count) {
     if (bytesOf(type, count) > 0 && address % type.byteSize() != 0) {
       throw new IllegalArgumentException(
           "address is 0x%x; expected a multiple of %d for %s"
@@ -49,9 +49,9 @@ final class GpuBuffer extends AbstractBuffer {
   }
 
   static GpuBuffer wrapping(GpuDevice device, long address, DataType type, long count) {
-    GpuBuffer buffer = trusting(device, address, type, count);
+    GpuBuffer buffer = wrappingUnchecked(device, address, type, count);
     long bytes = buffer.bytes();
-    if (bytes > 0 && !device.memory().holds(address, bytes)) {
+    if (bytes > 0 && !device.memory().contains(address, bytes)) {
       throw new IllegalArgumentException(
           "address is 0x%x; expected the start of %d bytes of memory on %s"
               .formatted(address, bytes, device));
@@ -70,16 +70,16 @@ final class GpuBuffer extends AbstractBuffer {
   @Nullable GpuDevice firstWithoutAccess(List<GpuDevice> gpus) {
     if (allocation() != null
         || bytes() == 0
-        || admitted.equals(gpus)
-        || ExportableAllocation.around(this) != null) {
+        || gpusWithAccess.equals(gpus)
+        || ExportableAllocation.containing(this) != null) {
       return null;
     }
     for (GpuDevice gpu : gpus) {
-      if (!gpu.memory().canUse(start()) || !gpu.memory().canUse(start() + bytes() - 1)) {
+      if (!gpu.memory().canAccess(start()) || !gpu.memory().canAccess(start() + bytes() - 1)) {
         return gpu;
       }
     }
-    admitted = gpus;
+    gpusWithAccess = gpus;
     return null;
   }
 

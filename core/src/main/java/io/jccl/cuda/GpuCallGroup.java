@@ -22,7 +22,7 @@ public final class GpuCallGroup {
    * Marks the calls as running on a stream on which other code may enqueue work, so that their
    * kernels hold the stream if they fail.
    */
-  void holdStream() {
+  void markHoldsStream() {
     for (int i = 0; i < collectives.size(); i++) {
       collectives.get(i).holdsStream = true;
     }

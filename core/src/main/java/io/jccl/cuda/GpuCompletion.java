@@ -6,7 +6,7 @@ import io.jccl.call.Operation;
 /** Polls for the completion of a call that is already enqueued. */
 final class GpuCompletion implements Operation {
   private final OrderedCallQueue queue;
-  private long ticket;
+  private long sequence;
 
   GpuCompletion(OrderedCallQueue queue) {
     this.queue = queue;
@@ -14,16 +14,16 @@ final class GpuCompletion implements Operation {
 
   @Override
   public void start(Call call) {
-    ticket = KernelCallArgs.ticketUpTo(queue.enqueued(), call.signature);
+    sequence = KernelCallArgs.sequenceUpTo(queue.enqueued(), call.signature);
   }
 
   @Override
   public PollResult poll() {
-    if (queue.hasSucceeded(ticket)) {
+    if (queue.hasSucceeded(sequence)) {
       return PollResult.DONE;
     }
     queue.scheduler.health.check();
-    queue.scheduler.gpuGroup.fusedLauncher.catchUp();
+    queue.scheduler.gpuGroup.fusedLauncher.launchDeferred();
     return PollResult.IDLE;
   }
 

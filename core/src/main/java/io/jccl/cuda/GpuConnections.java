@@ -16,8 +16,8 @@ import org.jspecify.annotations.Nullable;
  * @param endpoints the FIFO endpoints, by {@link FifoEndpoint#index}
  * @param isDirect whether all ranks are threads that can access each other's buffers
  * @param gpus the GPUs whose kernels use this rank's buffers through plain pointers
- * @param sleeps whether the rank waits with stream operations instead of spinning kernels, which
- *     leaves the GPU to another process
+ * @param isStreamWaitMode whether the rank waits with stream operations instead of spinning
+ *     kernels, which leaves the GPU to another process
  * @param proxy the proxy thread, or null if all ranks are on this machine
  */
 record GpuConnections(
@@ -28,7 +28,7 @@ record GpuConnections(
     List<FifoEndpoint> endpoints,
     boolean isDirect,
     List<GpuDevice> gpus,
-    boolean sleeps,
+    boolean isStreamWaitMode,
     @Nullable IpcRegistry ipcRegistry,
     @Nullable ProxyThread proxy) {
 
@@ -61,53 +61,53 @@ record GpuConnections(
     return proxy != null && proxy.serves(peer);
   }
 
-  boolean lendsTo(int peer) {
+  boolean exposesTo(int peer) {
     return ipcRegistry != null && !isRemote(peer);
   }
 
-  boolean lendsToAll() {
+  boolean exposesToAll() {
     return ipcRegistry != null && proxy == null;
   }
 
   /** Has the proxy connect an endpoint, if needed. Call this before a kernel uses the endpoint. */
-  void prepare(int end) {
+  void prepare(int endpoint) {
     if (proxy != null) {
-      proxy.open(end);
+      proxy.open(endpoint);
     }
   }
 
   void prepareFor(Program collective) {
-    collective.steps().forEach(step -> step.ports().forEach(port -> prepare(port.end())));
+    collective.steps().forEach(step -> step.fifos().forEach(fifo -> prepare(fifo.endpoint())));
   }
 
   /** Wakes the proxy thread. Call this after a launch. */
-  void rouseProxy() {
+  void wakeProxy() {
     if (proxy != null) {
-      proxy.rouse();
+      proxy.wake();
     }
   }
 
   /** Returns the error that broke the network link from a peer, or null. */
-  @Nullable JcclException breakage(int peer) {
-    return proxy == null ? null : proxy.breakage(peer);
+  @Nullable JcclException linkFailure(int peer) {
+    return proxy == null ? null : proxy.linkFailure(peer);
   }
 
   /**
    * Returns the address of the flag on which a stream waits for an endpoint in stream-wait mode.
    */
-  long bell(int end) {
-    return new FifoControlBlock(endpoints.get(end).ownBells()).bell(end % 2 == 0);
+  long waitFlag(int endpoint) {
+    return new FifoControlBlock(endpoints.get(endpoint).ownWaitFlags()).waitFlag(endpoint % 2 == 0);
   }
 
   /** Returns the addresses of all flags on which this rank's streams may wait. */
-  LongStream bells() {
-    return IntStream.range(0, sleeps ? endpoints.size() : 0).mapToLong(this::bell);
+  LongStream waitFlags() {
+    return IntStream.range(0, isStreamWaitMode ? endpoints.size() : 0).mapToLong(this::waitFlag);
   }
 
   /**
    * Ends all stream waits of this rank early. The next kernel on each stream then waits instead.
    */
-  void ringBells() {
-    bells().forEach(bell -> RawMemory.setRelease(bell, 1));
+  void signalWaitFlags() {
+    waitFlags().forEach(waitFlag -> RawMemory.setRelease(waitFlag, 1));
   }
 }

@@ -43,10 +43,10 @@ public final class GpuDevice implements CudaDevice {
   private static final int CAPTURE_MODE_RELAXED = 2;
   private static final int WAIT_UNTIL_AT_LEAST = 0;
   private static final int RESERVED_STREAMS = 256;
-  private static final int LONGEST_TEXT = 256;
+  private static final int MAX_TEXT_BYTES = 256;
 
   /** The output word for {@code cuCtxPopCurrent}, which is never read. */
-  private static final long POPPED = Arena.global().allocate(8, 8).address();
+  private static final long POPPED_CONTEXT = Arena.global().allocate(8, 8).address();
 
   private static final Map<Integer, GpuDevice> OPENED = new HashMap<>(); // guarded by the class
 
@@ -91,16 +91,16 @@ public final class GpuDevice implements CudaDevice {
   }
 
   /** Whether one GPU can access the memory of another. This opens neither GPU. */
-  static boolean reaches(int ordinal, int peer) {
+  static boolean canAccessPeer(int ordinal, int peer) {
     return CudaDriver.output(out -> cuDeviceCanAccessPeer.call(out, handle(ordinal), handle(peer)))
         != 0;
   }
 
   /** Returns the string that a driver function gives for a GPU, without opening the GPU. */
-  static String text(CudaDriver function, int ordinal) {
+  static String queryString(CudaDriver function, int ordinal) {
     try (Arena arena = Arena.ofConfined()) {
-      MemorySegment text = arena.allocate(LONGEST_TEXT + 1);
-      function.call(text.address(), LONGEST_TEXT, handle(ordinal));
+      MemorySegment text = arena.allocate(MAX_TEXT_BYTES + 1);
+      function.call(text.address(), MAX_TEXT_BYTES, handle(ordinal));
       return text.getString(0);
     }
   }
@@ -160,7 +160,7 @@ public final class GpuDevice implements CudaDevice {
         cuThreadExchangeStreamCaptureMode.invoke(mode, 0, 0, 0);
         status = function.invoke(arguments);
         cuThreadExchangeStreamCaptureMode.invoke(mode, 0, 0, 0);
-        cuCtxPopCurrent_v2.invoke(POPPED, 0, 0, 0);
+        cuCtxPopCurrent_v2.invoke(POPPED_CONTEXT, 0, 0, 0);
       }
       return status;
     }
@@ -174,7 +174,7 @@ public final class GpuDevice implements CudaDevice {
     int status = cuCtxPushCurrent_v2.invoke(context, 0, 0, 0);
     if (status == CudaDriver.SUCCESS) {
       status = function.invoke(a, b, c, d);
-      cuCtxPopCurrent_v2.invoke(POPPED, 0, 0, 0);
+      cuCtxPopCurrent_v2.invoke(POPPED_CONTEXT, 0, 0, 0);
     }
     return status;
   }
@@ -199,20 +199,20 @@ public final class GpuDevice implements CudaDevice {
    * Like {@link #call}, but under the {@link LaunchLock}, for putting work on a stream that may
    * have been idle.
    */
-  void callInTurn(CudaDriver function, long a, long b, long c, long d) {
-    boolean hasTurn = launchLock.begin();
+  void callSerialized(CudaDriver function, long a, long b, long c, long d) {
+    boolean isLocked = launchLock.tryLock();
     try {
       function.check(invokeInContext(function, a, b, c, d));
     } finally {
-      if (hasTurn) {
-        launchLock.end();
+      if (isLocked) {
+        launchLock.unlock();
       }
     }
   }
 
   /** Makes later work on a stream wait until a 64-bit word is at least this value. */
-  void holdUp(long stream, long address, long value) {
-    callInTurn(cuStreamWaitValue64_v2, stream, address, value, WAIT_UNTIL_AT_LEAST);
+  void streamWaitValue(long stream, long address, long value) {
+    callSerialized(cuStreamWaitValue64_v2, stream, address, value, WAIT_UNTIL_AT_LEAST);
   }
 
   GpuMemory memory() {
@@ -238,12 +238,12 @@ public final class GpuDevice implements CudaDevice {
     invoke(cuStreamDestroy_v2, stream, 0, 0, 0);
   }
 
-  boolean isReachedBy(int peerOrdinal) {
-    return reaches(peerOrdinal, ordinal);
+  boolean isAccessibleBy(int peerOrdinal) {
+    return canAccessPeer(peerOrdinal, ordinal);
   }
 
   /** Lets this GPU's kernels read and write the memory of a GPU to which it has peer access. */
-  void reach(GpuDevice peer) {
+  void enablePeerAccess(GpuDevice peer) {
     if (equals(peer)) {
       return;
     }
@@ -251,7 +251,7 @@ public final class GpuDevice implements CudaDevice {
     if (status != CudaDriver.PEER_ACCESS_ALREADY_ENABLED) {
       cuCtxEnablePeerAccess.check(status);
     }
-    peer.memory.shareWith(this);
+    peer.memory.grantPoolAccess(this);
   }
 
   /**
@@ -268,7 +268,7 @@ public final class GpuDevice implements CudaDevice {
 
   /** Returns the PCI bus id, such as {@code 0000:3b:00.0}. */
   String busId() {
-    return text(cuDeviceGetPCIBusId, ordinal).toLowerCase(Locale.ROOT);
+    return queryString(cuDeviceGetPCIBusId, ordinal).toLowerCase(Locale.ROOT);
   }
 
   int multiprocessors() {

@@ -59,11 +59,11 @@ final class GpuMemory {
    * Puts a small operation on a stream, so that it gets its hardware queue before the user's own
    * launches race for one.
    */
-  void touchOn(long otherStream) {
-    device.callInTurn(cuMemsetD8Async, scratch, 0, 1, otherStream);
+  void bindHardwareQueue(long otherStream) {
+    device.callSerialized(cuMemsetD8Async, scratch, 0, 1, otherStream);
   }
 
-  void shareWith(GpuDevice peer) {
+  void grantPoolAccess(GpuDevice peer) {
     try (Arena arena = Arena.ofConfined()) {
       MemorySegment access =
           arena.allocateFrom(JAVA_INT, LOCATION_DEVICE, peer.ordinal(), ACCESS_READ_WRITE);
@@ -74,7 +74,7 @@ final class GpuMemory {
   /** Allocates zeroed memory, and returns its address. */
   long allocate(long bytes) {
     long size = Math.max(bytes, 1);
-    long address = CudaDriver.output(out -> take(out, size));
+    long address = CudaDriver.output(out -> allocateFromPool(out, size));
     try {
       clear(address, size);
       return address;
@@ -84,12 +84,12 @@ final class GpuMemory {
     }
   }
 
-  private void take(long out, long bytes) {
-    claim(bytes, cuMemAllocFromPoolAsync, out, bytes, pool, stream);
+  private void allocateFromPool(long out, long bytes) {
+    callAllocator(bytes, cuMemAllocFromPoolAsync, out, bytes, pool, stream);
   }
 
   /** Calls a driver function that allocates {@code bytes} of GPU memory, and throws if it fails. */
-  void claim(long bytes, CudaDriver function, long... arguments) {
+  void callAllocator(long bytes, CudaDriver function, long... arguments) {
     int status = device.invoke(function, arguments);
     if (status == CudaDriver.OUT_OF_MEMORY) {
       throw Errors.cuda(device + " is out of memory: " + bytes + " bytes were asked for");
@@ -98,8 +98,8 @@ final class GpuMemory {
   }
 
   void clear(long address, long bytes) {
-    device.callInTurn(cuMemsetD8Async, address, 0, bytes, stream);
-    finish();
+    device.callSerialized(cuMemsetD8Async, address, 0, bytes, stream);
+    synchronize();
   }
 
   /**
@@ -116,7 +116,7 @@ final class GpuMemory {
   }
 
   /** Whether the range is within one allocation on this GPU. */
-  boolean holds(long address, long bytes) {
+  boolean contains(long address, long bytes) {
     return attribute(POINTER_MEMORY_TYPE, address) == MEMORY_TYPE_DEVICE
         && attribute(POINTER_DEVICE_ORDINAL, address) == device.ordinal()
         && attribute(POINTER_RANGE_START, address)
@@ -136,7 +136,7 @@ final class GpuMemory {
   }
 
   /** Whether this GPU's kernels may read and write an address, whichever GPU holds it. */
-  boolean canUse(long address) {
+  boolean canAccess(long address) {
     return attribute(POINTER_ACCESS_FLAGS, address) == ACCESS_READ_WRITE;
   }
 
@@ -172,24 +172,24 @@ final class GpuMemory {
     if (Math.abs(source - target) >= bytes) {
       copy(source, target, bytes);
     } else if (source != target) {
-      long between = allocate(bytes);
+      long temporary = allocate(bytes);
       try {
-        copy(source, between, bytes);
-        copy(between, target, bytes);
+        copy(source, temporary, bytes);
+        copy(temporary, target, bytes);
       } finally {
-        free(between);
+        free(temporary);
       }
     }
   }
 
   private void copy(long source, long target, long bytes) {
     if (bytes > 0) {
-      device.callInTurn(cuMemcpyAsync, target, source, bytes, stream);
-      finish();
+      device.callSerialized(cuMemcpyAsync, target, source, bytes, stream);
+      synchronize();
     }
   }
 
-  private void finish() {
+  private void synchronize() {
     device.call(cuStreamSynchronize, stream, 0, 0, 0);
   }
 }

@@ -24,8 +24,8 @@ record GpuPeerInfo(
     int ordinal,
     int multiprocessors,
     int threads,
-    int fewestBlocks,
-    int mostBlocks) {
+    int minBlocks,
+    int maxBlocks) {
   private static final long THIS_PROCESS = UUID.randomUUID().getLeastSignificantBits();
   private static final int BUS_ID_BYTES = 16;
 
@@ -37,10 +37,10 @@ record GpuPeerInfo(
         device.ordinal(),
         device.multiprocessors(),
         settings.find(Settings.NTHREADS).orElse(THREADS),
-        given(settings, Settings.MIN_CTAS, Settings.MIN_NCHANNELS, Settings.MIN_NRINGS)
+        configuredValues(settings, Settings.MIN_CTAS, Settings.MIN_NCHANNELS, Settings.MIN_NRINGS)
             .max()
             .orElse(1),
-        given(settings, Settings.MAX_CTAS, Settings.MAX_NCHANNELS, Settings.MAX_NRINGS)
+        configuredValues(settings, Settings.MAX_CTAS, Settings.MAX_NCHANNELS, Settings.MAX_NRINGS)
             .min()
             .orElse(Integer.MAX_VALUE));
   }
@@ -49,7 +49,7 @@ record GpuPeerInfo(
    * Returns the values of those settings that are set. NCCL runs one thread block for each channel,
    * so its channel limits count as block limits.
    */
-  private static IntStream given(
+  private static IntStream configuredValues(
       Settings settings, Setting<Integer> a, Setting<Integer> b, Setting<Integer> c) {
     return Stream.of(a, b, c)
         .flatMap(each -> settings.find(each).stream())
@@ -71,8 +71,8 @@ record GpuPeerInfo(
       ordinal,
       multiprocessors,
       threads,
-      fewestBlocks,
-      mostBlocks
+      minBlocks,
+      maxBlocks
     };
   }
 

@@ -20,10 +20,10 @@ import org.jspecify.annotations.Nullable;
  */
 public final class GpuRank implements AutoCloseable {
   /** The number of ranks is limited because each rank keeps FIFO slots for every other. */
-  private static final int MOST_RANKS = 1024;
+  private static final int MAX_GPU_RANKS = 1024;
 
   /** The value of the abort word that ends all waits of kernels and releases their streams. */
-  public static final long ABORT = AbortWord.State.RELEASED.ordinal();
+  public static final long ABORT = AbortWord.AbortState.RELEASED.ordinal();
 
   private @Nullable GpuScheduler scheduler;
 
@@ -44,7 +44,7 @@ public final class GpuRank implements AutoCloseable {
 
   /** Sets up one rank, while its peers do the same elsewhere. Frees everything if it throws. */
   public void connect(GpuInitContext rank, BootstrapExchange exchange) {
-    checkSize(rank.peers().size(), "ranks", MOST_RANKS);
+    checkSize(rank.peers().size(), "ranks", MAX_GPU_RANKS);
     checkSize(
         Arrays.stream(rank.peers().layout().ranksPerMachine()).max().orElseThrow(),
         "ranks of one machine",
@@ -52,10 +52,10 @@ public final class GpuRank implements AutoCloseable {
     scheduler = InProcessGpuGroup.ofOne(rank, exchange).schedulers.getFirst();
   }
 
-  private static void checkSize(int size, String what, int most) {
-    if (size > most) {
+  private static void checkSize(int size, String what, int max) {
+    if (size > max) {
       throw new IllegalArgumentException(
-          size + " " + what + " have a GPU; expected at most " + most);
+          size + " " + what + " have a GPU; expected at most " + max);
     }
   }
 
@@ -66,7 +66,7 @@ public final class GpuRank implements AutoCloseable {
   /** Allocates zeroed GPU memory, which the returned buffer owns. */
   public AbstractBuffer allocate(DataType type, long count) {
     scheduler().releaseClosed();
-    scheduler().device.deferredCleanup.catchUp();
+    scheduler().device.deferredCleanup.runDueTasks();
     return GpuBuffer.allocating(
         scheduler().device, type, count, scheduler().connections.ipcRegistry() != null);
   }
@@ -92,7 +92,10 @@ public final class GpuRank implements AutoCloseable {
     if (hasCollectives && !isCapturing) {
       CollectiveQueue queue = scheduler().collectives;
       String reason =
-          scheduler().gpuGroup.streamConflicts.clash(queue.place, ours, queue.lane.enqueued() + 1);
+          scheduler()
+              .gpuGroup
+              .streamConflicts
+              .findConflict(queue.groupIndex, ours, queue.callQueue.enqueued() + 1);
       if (reason != null) {
         throw new IllegalArgumentException(reason);
       }
@@ -111,12 +114,12 @@ public final class GpuRank implements AutoCloseable {
           "%s (%s) is on %s; expected memory of %s".formatted(name, buffer, place, device));
     }
     List<GpuDevice> readers = scheduler().connections.gpus();
-    GpuDevice barred = readers.size() > 1 ? ours.firstWithoutAccess(readers) : null;
-    if (barred != null) {
+    GpuDevice withoutAccess = readers.size() > 1 ? ours.firstWithoutAccess(readers) : null;
+    if (withoutAccess != null) {
       throw new IllegalArgumentException(
           ("%s (%s) is memory that %s cannot read and write; expected memory from allocate or"
                   + " cudaMalloc, or access granted by cudaMemPoolSetAccess or cuMemSetAccess")
-              .formatted(name, buffer, barred));
+              .formatted(name, buffer, withoutAccess));
     }
   }
 
@@ -128,14 +131,14 @@ public final class GpuRank implements AutoCloseable {
   public void enqueue(GpuCallGroup group, @Nullable CudaStream stream) {
     try {
       if (!(stream instanceof GpuStream ours)) {
-        noteOffStream(group.collectives);
-        noteOffStream(group.transfers);
+        recordOffStream(group.collectives);
+        recordOffStream(group.transfers);
         scheduler().enqueue(group, null);
       } else if (isCapturing) {
         scheduler().capture(group, ours.peekHandle());
-        ours.noteCapture(scheduler());
+        ours.recordCapture(scheduler());
       } else {
-        claim(ours, group.collectives);
+        claimStream(ours, group.collectives);
         scheduler().enqueueOn(ours, group);
       }
     } catch (JcclException e) {
@@ -147,22 +150,24 @@ public final class GpuRank implements AutoCloseable {
     }
   }
 
-  private void noteOffStream(List<Call> calls) {
+  private void recordOffStream(List<Call> calls) {
     for (int i = 0; i < calls.size(); i++) {
-      OrderedCallQueue lane = scheduler().laneOf(calls.get(i));
-      lane.lastOffStream = lane.ticketOf(calls.get(i));
+      OrderedCallQueue callQueue = scheduler().queueOf(calls.get(i));
+      callQueue.lastOffStream = callQueue.sequenceOf(calls.get(i));
     }
   }
 
-  private void claim(GpuStream stream, List<Call> collectives) {
+  private void claimStream(GpuStream stream, List<Call> collectives) {
     if (collectives.isEmpty()) {
       return;
     }
     CollectiveQueue queue = scheduler().collectives;
     StreamConflictDetector streamConflicts = scheduler().gpuGroup.streamConflicts;
-    streamConflicts.claim(queue.place, stream, queue.lane.ticketOf(collectives.getLast()));
+    streamConflicts.claim(
+        queue.groupIndex, stream, queue.callQueue.sequenceOf(collectives.getLast()));
     String reason =
-        streamConflicts.clash(queue.place, stream, queue.lane.ticketOf(collectives.getFirst()));
+        streamConflicts.findConflict(
+            queue.groupIndex, stream, queue.callQueue.sequenceOf(collectives.getFirst()));
     if (reason != null) {
       throw Errors.usage(reason);
     }
@@ -170,10 +175,10 @@ public final class GpuRank implements AutoCloseable {
 
   /** Returns the highest call number up to which all collectives on the GPU have succeeded. */
   public long succeeded() {
-    OrderedCallQueue lane = scheduler().collectives.lane;
-    long finished = lane.status.finished();
-    long ticket = lane.hasSucceeded(finished) ? finished : lane.status.failed() - 1;
-    return ticket - 1; // A GPU sequence number is the call's number plus one.
+    OrderedCallQueue callQueue = scheduler().collectives.callQueue;
+    long finished = callQueue.status.finished();
+    long sequence = callQueue.hasSucceeded(finished) ? finished : callQueue.status.failed() - 1;
+    return sequence - 1; // A GPU sequence number is the call's number plus one.
   }
 
   /** Whether a call is queued, is running or has failed. Any thread may call this. */
@@ -210,15 +215,15 @@ public final class GpuRank implements AutoCloseable {
    * operation, which serves one call at a time.
    */
   public Operation completion(Call call) {
-    return scheduler().laneOf(call).completion;
+    return scheduler().queueOf(call).completion;
   }
 
   /**
    * After a failure, waits until no kernel uses the buffers of a blocking or submitted call. For a
    * call on a user's stream, the user synchronises that stream instead.
    */
-  public void halt() {
-    scheduler().queues.forEach(lane -> lane.await(lane.lastOffStream));
+  public void awaitKernelsAfterFailure() {
+    scheduler().queues.forEach(callQueue -> callQueue.await(callQueue.lastOffStream));
   }
 
   /** Waits for this rank's calls to finish or fail, and then frees its resources. */

@@ -1,8 +1,8 @@
 package io.jccl.cuda;
 
-import static io.jccl.cuda.AbortWord.State.CLOSED;
-import static io.jccl.cuda.AbortWord.State.FAILED;
-import static io.jccl.cuda.AbortWord.State.RELEASED;
+import static io.jccl.cuda.AbortWord.AbortState.CLOSED;
+import static io.jccl.cuda.AbortWord.AbortState.FAILED;
+import static io.jccl.cuda.AbortWord.AbortState.RELEASED;
 import static io.jccl.cuda.CudaDriver.cuStreamQuery;
 
 import io.jccl.JcclException;
@@ -45,20 +45,20 @@ final class GpuScheduler {
   /** The call queues that have been used. The first is the queue of collectives. */
   final List<OrderedCallQueue> queues = new CopyOnWriteArrayList<>();
 
-  private final @Nullable OrderedCallQueue[] lanesByIndex;
+  private final @Nullable OrderedCallQueue[] queuesByIndex;
   private final DeviceCommMemory commMemory;
   private final TransferQueue transfers;
   private final SideStreams sideStreams;
   private final long ownStream;
-  private volatile boolean lost;
+  private volatile boolean isContextLost;
   private volatile boolean closed;
   private final AtomicBoolean isEnqueuing = new AtomicBoolean();
-  private boolean warnedOfHold; // guarded by this
+  private boolean warnedOfHeldStream; // guarded by this
 
   GpuScheduler(
       GpuInitContext rank,
       InProcessGpuGroup gpuGroup,
-      int place,
+      int groupIndex,
       GpuConnections connections,
       DeviceCommMemory commMemory) {
     this.gpuGroup = gpuGroup;
@@ -66,30 +66,30 @@ final class GpuScheduler {
     this.commMemory = commMemory;
     device = rank.gpu();
     health = rank.health();
-    lanesByIndex = new OrderedCallQueue[1 + 2 * connections.gridSizer().ranks()];
+    queuesByIndex = new OrderedCallQueue[1 + 2 * connections.gridSizer().ranks()];
     queue(0);
     graphs = new CapturedGraphs(device);
     sideStreams = new SideStreams(device);
     Kernels kernels = device.kernels(rank.settings());
     guards = new StreamGuards(device, kernels, commMemory.abortWord);
-    ProgramLauncher relay = new ProgramLauncher(this, kernels, connections, commMemory);
-    DirectLauncher direct =
-        new DirectLauncher(device, kernels, connections.gridSizer(), commMemory.board());
-    transfers = new TransferQueue(this, relay);
+    ProgramLauncher programLauncher = new ProgramLauncher(this, kernels, connections, commMemory);
+    DirectLauncher directLauncher =
+        new DirectLauncher(device, kernels, connections.gridSizer(), commMemory.deviceComm());
+    transfers = new TransferQueue(this, programLauncher);
     ownStream = device.createStream();
-    collectives = new CollectiveQueue(this, place, direct, relay, ownStream);
+    collectives = new CollectiveQueue(this, groupIndex, directLauncher, programLauncher, ownStream);
   }
 
-  OrderedCallQueue laneOf(Call call) {
+  OrderedCallQueue queueOf(Call call) {
     return queue(
         call.kind.isTransfer() ? 1 + 2 * call.peer + (call.kind == CallKind.SEND ? 1 : 0) : 0);
   }
 
   OrderedCallQueue queue(int index) {
-    OrderedCallQueue queue = lanesByIndex[index];
+    OrderedCallQueue queue = queuesByIndex[index];
     if (queue == null) {
       queue = new OrderedCallQueue(this, index, commMemory.status(index));
-      lanesByIndex[index] = queue;
+      queuesByIndex[index] = queue;
       queues.add(queue);
     }
     return queue;
@@ -106,13 +106,13 @@ final class GpuScheduler {
     } finally {
       isEnqueuing.set(false);
     }
-    throwIfReleasedUntold();
+    throwIfReleasedUnreported();
   }
 
   /** Puts calls on an exposed stream or, if that is null, on the rank's own streams. */
   void enqueue(GpuCallGroup group, @Nullable GpuStream exposed) {
     if (exposed != null) {
-      group.holdStream();
+      group.markHoldsStream();
     }
     if (group.transfers.isEmpty()) {
       collectives.enqueue(group.collectives, exposed);
@@ -126,53 +126,54 @@ final class GpuScheduler {
       collectives.enqueue(group.collectives, exposed);
       sideStreams.join(exposed.peekHandle());
     }
-    connections.rouseProxy();
+    connections.wakeProxy();
   }
 
   /** Records calls in the graph that a stream is capturing. */
   void capture(GpuCallGroup group, long stream) {
-    group.holdStream();
-    Map<OrderedCallQueue, List<Call>> byLane =
+    group.markHoldsStream();
+    Map<OrderedCallQueue, List<Call>> byQueue =
         Stream.concat(group.collectives.stream(), group.transfers.stream())
-            .collect(Collectors.groupingBy(this::laneOf));
-    graphs.begin(stream, byLane);
+            .collect(Collectors.groupingBy(this::queueOf));
+    graphs.begin(stream, byQueue);
     boolean isMixed = !group.transfers.isEmpty() && !group.collectives.isEmpty();
     transfers.capture(group.transfers, isMixed ? sideStreams.fork(stream) : stream);
     collectives.capture(group.collectives, stream);
     if (isMixed) {
       sideStreams.join(stream);
     }
-    graphs.end(stream, byLane.keySet());
-    connections.rouseProxy();
+    graphs.end(stream, byQueue.keySet());
+    connections.wakeProxy();
   }
 
   /**
    * Takes ownership of memory that a call reads. Sequence number 0 means that the call is being
    * captured in a graph.
    */
-  void keep(Allocation memory, int lane, long ticket) {
-    if (ticket == 0) {
-      graphs.keep(memory);
+  void adopt(Allocation memory, int queueIndex, long sequence) {
+    if (sequence == 0) {
+      graphs.adopt(memory);
     } else {
-      queue(lane).retainer.adopt(memory, ticket);
+      queue(queueIndex).retainer.adopt(memory, sequence);
     }
   }
 
   /** Frees closed memory that no call uses any more. */
   void releaseClosed() {
     queues.forEach(queue -> queue.retainer.releaseClosed(queue.status.finished()));
-    graphs.sweep();
+    graphs.releaseDestroyed();
   }
 
   /** Whether a kernel of this rank is known to be queued or running. */
   boolean isBusy() {
     for (int i = 0; i < queues.size(); i++) {
       OrderedCallQueue queue = queues.get(i);
-      if (queue.isBusy() || (queue.status.looked() != 0 && queue.status.failed() == 0 && !lost)) {
+      if (queue.isBusy()
+          || (queue.status.stalledAt() != 0 && queue.status.failed() == 0 && !isContextLost)) {
         return true;
       }
     }
-    return !lost && guards.isBusy();
+    return !isContextLost && guards.isBusy();
   }
 
   /** Whether a call has been enqueued or replayed, and has not yet succeeded. */
@@ -182,7 +183,7 @@ final class GpuScheduler {
             queue ->
                 !queue.hasSucceeded(queue.enqueued())
                     || queue.status.failed() != 0
-                    || queue.status.looked() != 0);
+                    || queue.status.stalledAt() != 0);
   }
 
   /**
@@ -192,16 +193,17 @@ final class GpuScheduler {
    */
   synchronized void abortKernels() {
     if (!closed) {
-      boolean isTold = health.isSeen() || health.isAwaited() || (isEnqueuing.get() && hasHeld());
-      commMemory.abortWord.raiseTo(isTold ? RELEASED : FAILED);
-      connections.ringBells();
+      boolean isReported =
+          health.isSeen() || health.isAwaited() || (isEnqueuing.get() && hasHeldStream());
+      commMemory.abortWord.raiseTo(isReported ? RELEASED : FAILED);
+      connections.signalWaitFlags();
     }
   }
 
   /** Logs a failure once if it holds a stream, because the program may never check for errors. */
-  synchronized void warnOfHold(JcclException failure) {
-    if (!warnedOfHold && !isReleased() && hasHeld()) {
-      warnedOfHold = true;
+  synchronized void warnOfHeldStream(JcclException failure) {
+    if (!warnedOfHeldStream && !isReleased() && hasHeldStream()) {
+      warnedOfHeldStream = true;
       Log.warnUser(
           ("a call of rank %d on a GPU stream has failed. The work behind it waits until the"
                + " program gets the error or aborts, and after %d s CUDA fails. The error is: %s")
@@ -209,8 +211,8 @@ final class GpuScheduler {
     }
   }
 
-  private boolean hasHeld() {
-    return queues.stream().anyMatch(queue -> queue.status.hasHeld());
+  private boolean hasHeldStream() {
+    return queues.stream().anyMatch(queue -> queue.status.hasHeldStream());
   }
 
   /** Throws the rank's failure, if there is one, and marks it as seen by the program. */
@@ -223,7 +225,7 @@ final class GpuScheduler {
    * Throws the failure if streams were released before the program saw it. Call this after any wait
    * that lets {@link #abortKernels} release them.
    */
-  void throwIfReleasedUntold() {
+  void throwIfReleasedUnreported() {
     if (health.failure() != null && isReleased() && !health.isSeen()) {
       throwFailure();
     }
@@ -245,7 +247,7 @@ final class GpuScheduler {
     if (health.failure() != null) {
       abortKernels();
     }
-    return LongStream.concat(LongStream.of(commMemory.abortWord.address()), connections.bells())
+    return LongStream.concat(LongStream.of(commMemory.abortWord.address()), connections.waitFlags())
         .toArray();
   }
 
@@ -257,12 +259,12 @@ final class GpuScheduler {
     int result = device.invoke(cuStreamQuery, ownStream);
     if (result != CudaDriver.SUCCESS && result != CudaDriver.NOT_READY) {
       health.fail(cuStreamQuery.error(result));
-      lost = true;
+      isContextLost = true;
     }
   }
 
-  boolean isLost() {
-    return lost;
+  boolean isContextLost() {
+    return isContextLost;
   }
 
   boolean isClosed() {
@@ -295,10 +297,10 @@ final class GpuScheduler {
       boolean _ = Polling.until(haveEnded, CLOSING_NANOS);
     }
     synchronized (this) {
-      boolean isTold = health.isSeen() || (health.failure() != null && hasUnfinishedCalls());
-      if (!isTold && graphs.mayRun()) {
+      boolean isReported = health.isSeen() || (health.failure() != null && hasUnfinishedCalls());
+      if (!isReported && graphs.mayRun()) {
         commMemory.abortWord.raiseTo(CLOSED); // No watchdog is left to end a replay's waits.
-        connections.ringBells();
+        connections.signalWaitFlags();
       }
       closed = true;
     }

@@ -6,6 +6,6 @@ import io.jccl.call.Timeout;
 /**
  * One wait of a rank for its peers, on the host or in a kernel.
  *
- * @param moment distinguishes this wait from others in the same call, or in other replays of it
+ * @param waitId distinguishes this wait from others in the same call, or in other replays of it
  */
-record GpuStall(CallRecord call, Timeout timeout, long moment) {}
+record GpuStall(CallRecord call, Timeout timeout, long waitId) {}

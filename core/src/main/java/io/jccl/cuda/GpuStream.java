@@ -32,7 +32,7 @@ final class GpuStream implements CudaStream {
   static final long PER_THREAD = 2;
 
   /** The latest call of one queue on this stream. */
-  private record Use(OrderedCallQueue queue, long ticket) {}
+  private record StreamUse(OrderedCallQueue queue, long sequence) {}
 
   private final GpuDevice device;
   private final long handle;
@@ -46,7 +46,7 @@ final class GpuStream implements CudaStream {
   private volatile @Nullable Long id;
 
   private final boolean owns;
-  private final MemorySegment answers = Arena.ofAuto().allocate(JAVA_LONG, 2);
+  private final MemorySegment queryResults = Arena.ofAuto().allocate(JAVA_LONG, 2);
 
   // Guarded by this.
   private final LastSequenceMap<OrderedCallQueue> users = new LastSequenceMap<>();
@@ -109,12 +109,13 @@ final class GpuStream implements CudaStream {
     if (!exposed) {
       return false;
     }
-    int result = device.invokeOn(handle, cuStreamIsCapturing, handle, answers.address(), 0);
+    int result = device.invokeOn(handle, cuStreamIsCapturing, handle, queryResults.address(), 0);
     if (result == CudaDriver.STREAM_CAPTURE_IMPLICIT) {
       throw new IllegalArgumentException(
           this + " waits for a stream that is capturing a CUDA graph; expected that stream");
     }
-    boolean captures = result == CudaDriver.SUCCESS && answers.get(JAVA_INT, 0) != NOT_CAPTURING;
+    boolean captures =
+        result == CudaDriver.SUCCESS && queryResults.get(JAVA_INT, 0) != NOT_CAPTURING;
     if (!captures && !owns && handle > PER_THREAD) {
       renewId();
     }
@@ -128,18 +129,18 @@ final class GpuStream implements CudaStream {
   private void renewId() {
     Long known = id;
     if (known != null
-        && device.invokeOn(handle, cuStreamGetId, handle, answers.address() + 8, 0)
+        && device.invokeOn(handle, cuStreamGetId, handle, queryResults.address() + 8, 0)
             == CudaDriver.SUCCESS
-        && known != answers.get(JAVA_LONG, 8)) {
+        && known != queryResults.get(JAVA_LONG, 8)) {
       id = null;
     }
   }
 
   /** Makes later work on this stream wait for the work that is on another stream now. */
-  void follow(GpuStream earlier) {
+  void waitFor(GpuStream earlier) {
     try (CudaEvent event = new CudaEvent(earlier.device)) {
       event.record(earlier.handle());
-      event.holdUp(device, handle());
+      event.makeStreamWait(device, handle());
     }
   }
 
@@ -150,24 +151,24 @@ final class GpuStream implements CudaStream {
 
   synchronized void enqueue(GpuScheduler scheduler, GpuCallGroup group) {
     checkOpen();
-    OrderedCallQueue queue = scheduler.collectives.lane;
-    passTo(scheduler);
+    OrderedCallQueue queue = scheduler.collectives.callQueue;
+    switchUser(scheduler);
     if (!exposed && !users.contains(queue)) {
-      users.removeIf((user, ticket) -> user.scheduler.isClosed() || user.hasSucceeded(ticket));
+      users.removeIf((user, sequence) -> user.scheduler.isClosed() || user.hasSucceeded(sequence));
     }
     if (!group.transfers.isEmpty() || !(users.isEmpty() || users.contains(queue))) {
       expose();
     }
     scheduler.enqueue(group, exposed ? this : null);
     if (!group.collectives.isEmpty()) {
-      noteUse(queue);
+      recordUse(queue);
     }
     for (int i = 0; i < group.transfers.size(); i++) {
-      noteUse(scheduler.laneOf(group.transfers.get(i)));
+      recordUse(scheduler.queueOf(group.transfers.get(i)));
     }
   }
 
-  private void passTo(GpuScheduler user) {
+  private void switchUser(GpuScheduler user) {
     if (!user.equals(lastUser)) {
       lastUser = user;
       forgetSeenFailures();
@@ -183,12 +184,12 @@ final class GpuStream implements CudaStream {
     captured.removeIf(user -> user.health.isSeen());
     for (GpuScheduler scheduler : device.schedulers) {
       if (exposed && scheduler.health.isSeen()) {
-        scheduler.queues.forEach(queue -> queue.noteUse(this, 0));
+        scheduler.queues.forEach(queue -> queue.recordUse(this, 0));
       }
     }
   }
 
-  private void noteUse(OrderedCallQueue queue) {
+  private void recordUse(OrderedCallQueue queue) {
     if (!users.contains(queue)) {
       users.removeIf((user, _) -> user.scheduler.isClosed());
     }
@@ -204,26 +205,27 @@ final class GpuStream implements CudaStream {
 
   private void expose() {
     if (!exposed) {
-      device.memory().touchOn(handle);
-      users.forEach((queue, ticket) -> queue.scheduler.collectives.precede(ticket, this));
+      device.memory().bindHardwareQueue(handle);
+      users.forEach(
+          (queue, sequence) -> queue.scheduler.collectives.makeStreamWait(sequence, this));
       exposed = true;
     }
   }
 
   /** Records that a graph with a rank's calls is likely to be replayed on this stream. */
-  synchronized void noteCapture(GpuScheduler scheduler) {
-    passTo(scheduler);
+  synchronized void recordCapture(GpuScheduler scheduler) {
+    switchUser(scheduler);
     captured.removeIf(GpuScheduler::isClosed);
     captured.add(scheduler);
   }
 
   @Override
   public void synchronize() {
-    List<Use> uses = new ArrayList<>();
+    List<StreamUse> uses = new ArrayList<>();
     List<GpuScheduler> replaying;
     synchronized (this) {
       checkOpen();
-      users.forEach((queue, ticket) -> uses.add(new Use(queue, ticket)));
+      users.forEach((queue, sequence) -> uses.add(new StreamUse(queue, sequence)));
       replaying = List.copyOf(captured);
       // A closed rank's failure is thrown by this call, but not by later ones.
       users.removeIf((queue, _) -> queue.scheduler.isClosed());
@@ -232,9 +234,9 @@ final class GpuStream implements CudaStream {
     }
     try {
       for (GpuScheduler scheduler : device.schedulers) { // Include other wrappers of this stream.
-        scheduler.queues.forEach(queue -> uses.add(new Use(queue, queue.latestOn(this))));
+        scheduler.queues.forEach(queue -> uses.add(new StreamUse(queue, queue.latestOn(this))));
       }
-      uses.removeIf(use -> use.queue.hasSucceeded(use.ticket));
+      uses.removeIf(use -> use.queue.hasSucceeded(use.sequence));
       await(uses, replaying);
     } finally {
       lifetime.release();
@@ -245,20 +247,20 @@ final class GpuStream implements CudaStream {
    * Waits for the stream. A rank that fails meanwhile releases its streams, so this method must
    * then throw the failure.
    */
-  private void await(List<Use> uses, List<GpuScheduler> replaying) {
+  private void await(List<StreamUse> uses, List<GpuScheduler> replaying) {
     List<GpuScheduler> awaited = new ArrayList<>(replaying);
     uses.forEach(use -> awaited.add(use.queue.scheduler));
     awaited.forEach(scheduler -> scheduler.health.addAwaiters(1));
     try {
       // Wait here first, because the driver would spin on a core for as long as a peer is late.
-      uses.forEach(use -> use.queue.await(use.ticket));
+      uses.forEach(use -> use.queue.await(use.sequence));
       device.call(cuStreamSynchronize, handle, 0, 0, 0);
     } finally {
       awaited.forEach(scheduler -> scheduler.health.addAwaiters(-1));
     }
-    awaited.forEach(GpuScheduler::throwIfReleasedUntold);
-    for (Use use : uses) {
-      if (!use.queue.hasSucceeded(use.ticket)) {
+    awaited.forEach(GpuScheduler::throwIfReleasedUnreported);
+    for (StreamUse use : uses) {
+      if (!use.queue.hasSucceeded(use.sequence)) {
         use.queue.scheduler.throwFailure();
       }
     }

@@ -20,10 +20,10 @@ import org.jspecify.annotations.Nullable;
  * other, and the rings.
  */
 final class GpuTopologyExchange {
-  private static final int MOST_RINGS = 12;
+  private static final int MAX_RINGS = 12;
 
   // Indexes into the words that each rank sends to the others.
-  private static final int REACHES = 0; // a bit for each local rank
+  private static final int ACCESS_MASK = 0; // a bit for each local rank
   private static final int IS_MESH = 1;
   private static final int RING_COUNT = 2;
   private static final int POSITIONS = 3; // the rank's position in each ring of its machine
@@ -34,7 +34,7 @@ final class GpuTopologyExchange {
   final @Nullable RankPlacement placement;
 
   private final RankLayout layout;
-  private final List<long[]> findings;
+  private final List<long[]> wordsByRank;
 
   GpuTopologyExchange(GpuInitContext context, BootstrapExchange exchange) {
     Settings settings = context.settings();
@@ -47,28 +47,30 @@ final class GpuTopologyExchange {
         exchange.allGather(GpuPeerInfo.of(context.gpu(), settings).words()).stream()
             .map(GpuPeerInfo::from)
             .toList();
-    List<GpuPeerInfo> near = layout.ranksOnMachineOf(rank).stream().map(peerInfos::get).toList();
-    List<String> busIds = near.stream().map(GpuPeerInfo::busId).toList();
+    List<GpuPeerInfo> localPeers =
+        layout.ranksOnMachineOf(rank).stream().map(peerInfos::get).toList();
+    List<String> busIds = localPeers.stream().map(GpuPeerInfo::busId).toList();
     if (busIds.stream().distinct().count() > 1) {
       placement = RankPlacement.of(settings, busIds, rank == 0, context.log());
     } else {
       placement = null;
       TopologyFiles.honour(settings, rank == 0);
     }
-    long[] words = new long[POSITIONS + MOST_RINGS];
-    for (int seat = 0; seat < near.size(); seat++) {
-      words[REACHES] |= mayReach(context, peerInfos.get(rank), near.get(seat)) ? 1L << seat : 0;
+    long[] words = new long[POSITIONS + MAX_RINGS];
+    for (int localRank = 0; localRank < localPeers.size(); localRank++) {
+      words[ACCESS_MASK] |=
+          mayAccess(context, peerInfos.get(rank), localPeers.get(localRank)) ? 1L << localRank : 0;
     }
     words[IS_MESH] = placement == null || placement.isDirect() ? 1 : 0;
     List<List<Integer>> rings = placement == null ? List.of() : placement.rings();
-    words[RING_COUNT] = Math.clamp(rings.size(), 1, MOST_RINGS);
-    for (int ring = 0; ring < Math.min(rings.size(), MOST_RINGS); ring++) {
+    words[RING_COUNT] = Math.clamp(rings.size(), 1, MAX_RINGS);
+    for (int ring = 0; ring < Math.min(rings.size(), MAX_RINGS); ring++) {
       words[POSITIONS + ring] = rings.get(ring).indexOf(layout.localRankOf(rank));
     }
-    findings = exchange.allGather(words);
+    wordsByRank = exchange.allGather(words);
   }
 
-  private static boolean mayReach(GpuInitContext context, GpuPeerInfo own, GpuPeerInfo peer) {
+  private static boolean mayAccess(GpuInitContext context, GpuPeerInfo own, GpuPeerInfo peer) {
     Settings settings = context.settings();
     Optional<PathType> level = settings.find(Settings.P2P_LEVEL);
     if (settings.get(Settings.P2P_DISABLE) || level.equals(Optional.of(PathType.LOC))) {
@@ -83,35 +85,36 @@ final class GpuTopologyExchange {
                 .pathType(own.busId(), peer.busId())
                 .orElse(PathType.SYS)
                 .isWithin(level.get());
-    return isNearEnough && (!peer.isInThisProcess() || context.gpu().isReachedBy(peer.ordinal()));
+    return isNearEnough
+        && (!peer.isInThisProcess() || context.gpu().isAccessibleBy(peer.ordinal()));
   }
 
   /** Whether two ranks of one machine should try to access each other's GPU memory. */
-  boolean mayMeet(int one, int other) {
-    return one == other || (reaches(one, other) && reaches(other, one));
+  boolean mayUsePeerAccess(int one, int other) {
+    return one == other || (hasAccessBit(one, other) && hasAccessBit(other, one));
   }
 
-  private boolean reaches(int rank, int peer) {
-    return (findings.get(rank)[REACHES] >> layout.localRankOf(peer) & 1) != 0;
+  private boolean hasAccessBit(int rank, int peer) {
+    return (wordsByRank.get(rank)[ACCESS_MASK] >> layout.localRankOf(peer) & 1) != 0;
   }
 
   /**
    * Whether a rank shares its GPU with a rank of another process. It then waits with stream
    * operations, because a spinning kernel would use up the time slice.
    */
-  boolean sleeps(int rank) {
+  boolean isStreamWaitMode(int rank) {
     GpuPeerInfo own = peerInfos.get(rank);
     return peerInfos.stream()
         .anyMatch(peer -> peer.gpu().equals(own.gpu()) && peer.process() != own.process());
   }
 
   GpuTopology topology(long slotBytes) {
-    long count = findings.stream().mapToLong(words -> words[RING_COUNT]).min().orElseThrow();
+    long count = wordsByRank.stream().mapToLong(words -> words[RING_COUNT]).min().orElseThrow();
     List<List<Integer>> rings = IntStream.range(0, (int) count).mapToObj(this::ring).toList();
     return new GpuTopology(
         rings.stream().distinct().count() == 1 ? rings.subList(0, 1) : rings,
         layout.machines() > 1,
-        findings.stream().allMatch(words -> words[IS_MESH] != 0),
+        wordsByRank.stream().allMatch(words -> words[IS_MESH] != 0),
         slotBytes);
   }
 
@@ -121,7 +124,7 @@ final class GpuTopologyExchange {
         .boxed()
         .sorted(
             Comparator.comparingInt(layout::machineOf)
-                .thenComparingLong(rank -> findings.get(rank)[POSITIONS + index]))
+                .thenComparingLong(rank -> wordsByRank.get(rank)[POSITIONS + index]))
         .toList();
   }
 }

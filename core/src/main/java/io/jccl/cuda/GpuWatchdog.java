@@ -27,11 +27,11 @@ final class GpuWatchdog {
   }
 
   /** Checks all ranks once. Returns the nanoseconds to wait before the next scan. */
-  long patrol() {
+  long scan() {
     boolean busy = false;
     for (GpuScheduler scheduler : gpuGroup.schedulers) {
-      scheduler.unlessClosed(() -> tend(scheduler));
-      OrderedCallQueue queue = scheduler.collectives.lane;
+      scheduler.unlessClosed(() -> checkRank(scheduler));
+      OrderedCallQueue queue = scheduler.collectives.callQueue;
       busy |=
           scheduler.isBusy()
               || (scheduler.health.failure() == null && queue.launched() < queue.enqueued());
@@ -39,11 +39,11 @@ final class GpuWatchdog {
     return busy ? BUSY_PERIOD_NANOS : IDLE_PERIOD_NANOS;
   }
 
-  private void tend(GpuScheduler scheduler) {
+  private void checkRank(GpuScheduler scheduler) {
     try {
       for (OrderedCallQueue queue : scheduler.queues) {
         if (scheduler.health.failure() == null) {
-          judge(scheduler, queue);
+          checkQueue(scheduler, queue);
         }
       }
     } catch (JcclException e) {
@@ -52,12 +52,12 @@ final class GpuWatchdog {
     JcclException failure = scheduler.health.failure();
     if (failure != null) {
       scheduler.abortKernels();
-      scheduler.warnOfHold(failure);
+      scheduler.warnOfHeldStream(failure);
       scheduler.queues.forEach(queue -> queue.stallTracker.probe.end());
     }
   }
 
-  private void judge(GpuScheduler scheduler, OrderedCallQueue queue) {
+  private void checkQueue(GpuScheduler scheduler, OrderedCallQueue queue) {
     KernelStatus status = queue.status;
     JcclException mismatch = status.mismatch(scheduler.connections.rank());
     if (mismatch != null) {
@@ -65,35 +65,35 @@ final class GpuWatchdog {
       return;
     }
     boolean gaveUp = status.failed() != 0;
-    long looked = status.looked();
-    boolean onGpu = gaveUp || looked != 0;
+    long stalledAt = status.stalledAt();
+    boolean onGpu = gaveUp || stalledAt != 0;
     GpuStall stall =
         onGpu
-            ? new GpuStall(status.stalledCall(), status.timeout(), status.resumed())
+            ? new GpuStall(status.stalledCall(), status.timeout(), status.resumedAt())
             : stallOnHost(queue);
     List<Integer> awaited =
-        stall == null ? List.of() : onGpu ? status.awaited().boxed().toList() : missing(stall);
+        stall == null ? List.of() : onGpu ? status.awaited().boxed().toList() : missingRanks(stall);
     long waited = queue.stallTracker.observe(stall, awaited);
     if (stall == null) {
       return;
     }
-    JcclException trouble = trouble(scheduler, stall, awaited, gaveUp ? Long.MAX_VALUE : waited);
-    if (trouble == null) {
-      trouble = gaveUp ? departure(scheduler) : probe(queue, stall, awaited, waited);
+    JcclException cause = diagnose(scheduler, stall, awaited, gaveUp ? Long.MAX_VALUE : waited);
+    if (cause == null) {
+      cause = gaveUp ? findDepartedPeer(scheduler) : probe(queue, stall, awaited, waited);
     }
-    if (trouble != null) {
-      if (onGpu && !gaveUp && !queue.stallTracker.convicts(looked)) {
+    if (cause != null) {
+      if (onGpu && !gaveUp && !queue.stallTracker.confirmsStall(stalledAt)) {
         // Wake a waiting stream, so that its kernel reports again.
-        scheduler.connections.ringBells();
+        scheduler.connections.signalWaitFlags();
       } else if (onGpu
           // If the missing ranks have changed, one of them made its call and only then closed.
-          || awaited.equals(missing(stall))) {
-        throw trouble;
+          || awaited.equals(missingRanks(stall))) {
+        throw cause;
       }
-    } else if (gaveUp && hasFailingLane(scheduler, queue)) {
+    } else if (gaveUp && hasOtherFailingQueue(scheduler, queue)) {
       return;
     }
-    if (gaveUp && looked == 0) { // The kernel did not time out, but was told to stop.
+    if (gaveUp && stalledAt == 0) { // The kernel did not time out, but was told to stop.
       throw Errors.remote(
           "the kernel of a peer of rank " + scheduler.connections.rank() + " has failed");
     }
@@ -112,7 +112,7 @@ final class GpuWatchdog {
    * Returns the failure for a rank of this group that has left, or null. A graph replay on such a
    * rank ends its peers' kernels too, whichever rank they wait for.
    */
-  private @Nullable JcclException departure(GpuScheduler scheduler) {
+  private @Nullable JcclException findDepartedPeer(GpuScheduler scheduler) {
     return gpuGroup.schedulers.stream()
         .filter(peer -> !peer.equals(scheduler))
         .map(peer -> scheduler.health.failureIfLeft(peer.connections.rank()))
@@ -139,9 +139,9 @@ final class GpuWatchdog {
   /**
    * Whether another queue will report the cause, since one failure ends the kernels of all queues.
    */
-  private static boolean hasFailingLane(GpuScheduler scheduler, OrderedCallQueue queue) {
-    return queue.status.looked() == 0
-        && scheduler.queues.stream().anyMatch(other -> other.status.looked() != 0);
+  private static boolean hasOtherFailingQueue(GpuScheduler scheduler, OrderedCallQueue queue) {
+    return queue.status.stalledAt() == 0
+        && scheduler.queues.stream().anyMatch(other -> other.status.stalledAt() != 0);
   }
 
   /**
@@ -155,24 +155,24 @@ final class GpuWatchdog {
   }
 
   /** Returns the ranks that have not yet made a call that waits on the host. */
-  private List<Integer> missing(GpuStall stall) {
+  private List<Integer> missingRanks(GpuStall stall) {
     return gpuGroup.schedulers.stream()
         .map(peer -> peer.collectives)
-        .filter(peer -> peer.lane.enqueued() < stall.moment())
-        .map(peer -> peer.place)
+        .filter(peer -> peer.callQueue.enqueued() < stall.waitId())
+        .map(peer -> peer.groupIndex)
         .toList();
   }
 
-  private static @Nullable JcclException trouble(
+  private static @Nullable JcclException diagnose(
       GpuScheduler scheduler, GpuStall stall, List<Integer> awaited, long waited) {
-    JcclException trouble = scheduler.health.peerFailure(waited);
-    for (int i = 0; trouble == null && i < awaited.size(); i++) {
+    JcclException cause = scheduler.health.peerFailure(waited);
+    for (int i = 0; cause == null && i < awaited.size(); i++) {
       int peer = awaited.get(i);
       if (!scheduler.connections.isRemote(peer) || waited > IN_FLIGHT_NANOS) {
-        trouble = scheduler.health.diagnoseOnGpu(stall.call(), peer, waited);
-        trouble = trouble != null ? trouble : scheduler.connections.breakage(peer);
+        cause = scheduler.health.diagnoseOnGpu(stall.call(), peer, waited);
+        cause = cause != null ? cause : scheduler.connections.linkFailure(peer);
       }
     }
-    return trouble;
+    return cause;
   }
 }

@@ -14,7 +14,7 @@ import io.jccl.CudaStream;
  * on the same stream.
  */
 public final class GraphExec implements AutoCloseable {
-  private static final int CAPTURE_BY_THIS_THREAD = 1;
+  private static final int CAPTURE_MODE_THREAD_LOCAL = 1;
 
   private final GpuDevice device;
   private final long stream;
@@ -24,7 +24,7 @@ public final class GraphExec implements AutoCloseable {
   public GraphExec(CudaStream on, Runnable calls) {
     device = ((GpuStream) on).device();
     stream = on.handle();
-    device.call(cuStreamBeginCapture_v2, stream, CAPTURE_BY_THIS_THREAD);
+    device.call(cuStreamBeginCapture_v2, stream, CAPTURE_MODE_THREAD_LOCAL);
     calls.run();
     long graph = CudaDriver.output(out -> device.call(cuStreamEndCapture, stream, out));
     executable = CudaDriver.output(out -> device.call(cuGraphInstantiateWithFlags, out, graph));

@@ -1,7 +1,7 @@
 package io.jccl.cuda;
 
 import static io.jccl.cuda.KernelSource.BLOCKS_PER_SM;
-import static io.jccl.cuda.KernelSource.MAX_WORKERS;
+import static io.jccl.cuda.KernelSource.MAX_THREAD_BLOCKS;
 import static io.jccl.cuda.KernelSource.THREADS;
 
 import java.util.Collections;
@@ -16,64 +16,69 @@ import java.util.stream.Collectors;
  * them.
  *
  * @param ranks the number of ranks in the communicator
- * @param sharers the largest number of ranks of one process on one GPU
+ * @param ranksPerGpu the largest number of ranks of one process on one GPU
  * @param multiprocessors the smallest number of SMs on any of the GPUs
- * @param fewest the user's lower limit on the blocks of a call that is large enough
- * @param most the user's upper limit on the blocks of a call
+ * @param minBlocks the user's lower limit on the blocks of a call that is large enough
+ * @param maxBlocks the user's upper limit on the blocks of a call
  */
-record GridSizer(int ranks, int sharers, int multiprocessors, int threads, int fewest, int most) {
+record GridSizer(
+    int ranks, int ranksPerGpu, int multiprocessors, int threads, int minBlocks, int maxBlocks) {
   static final int WARP = 32;
 
   /** The FIFO accesses of a step take up to two warps, with one thread each. */
-  static final int FEWEST_THREADS = 2 * WARP;
+  static final int MIN_THREADS = 2 * WARP;
 
   /**
    * Above this many steps for each thread, more blocks save more time than a second launch costs.
    */
-  private static final int STEPS_WORTH_A_GATE = 8;
+  private static final int STEPS_WORTH_A_WAIT_KERNEL = 8;
 
   /** Thread blocks synchronise at every message, so each should have a few steps of work. */
-  private static final int STEPS_FOR_A_WORKER = 2;
+  private static final int STEPS_PER_BLOCK = 2;
 
   static GridSizer of(List<GpuPeerInfo> peerInfos) {
-    Map<List<Object>, Long> sharers =
+    Map<List<Object>, Long> ranksPerGpu =
         peerInfos.stream()
             .collect(
                 Collectors.groupingBy(p -> List.of(p.process(), p.gpu()), Collectors.counting()));
-    int threads = least(peerInfos, GpuPeerInfo::threads) / WARP * WARP;
+    int threads = minOf(peerInfos, GpuPeerInfo::threads) / WARP * WARP;
     return new GridSizer(
         peerInfos.size(),
-        Collections.max(sharers.values()).intValue(),
-        least(peerInfos, GpuPeerInfo::multiprocessors),
-        Math.clamp(threads, FEWEST_THREADS, THREADS),
-        least(peerInfos, GpuPeerInfo::fewestBlocks),
-        least(peerInfos, GpuPeerInfo::mostBlocks));
+        Collections.max(ranksPerGpu.values()).intValue(),
+        minOf(peerInfos, GpuPeerInfo::multiprocessors),
+        Math.clamp(threads, MIN_THREADS, THREADS),
+        minOf(peerInfos, GpuPeerInfo::minBlocks),
+        minOf(peerInfos, GpuPeerInfo::maxBlocks));
   }
 
-  private static int least(List<GpuPeerInfo> peerInfos, ToIntFunction<GpuPeerInfo> number) {
+  private static int minOf(List<GpuPeerInfo> peerInfos, ToIntFunction<GpuPeerInfo> number) {
     return peerInfos.stream().mapToInt(number).min().orElseThrow();
   }
 
   /** Whether a two-shot call waits for its peers in a separate kernel, and so may fill the GPU. */
-  boolean isGated(long bytes) {
-    return most > waitingBlocks() && bytes > step() * STEPS_WORTH_A_GATE * ranks * waitingBlocks();
+  boolean usesWaitKernel(long bytes) {
+    return maxBlocks > waitingBlocks()
+        && bytes > stepBytes() * STEPS_WORTH_A_WAIT_KERNEL * ranks * waitingBlocks();
   }
 
   int twoShot(long bytes) {
-    return blocks(bytes, step() * ranks, isGated(bytes) ? fullGpu() / sharers : waitingBlocks());
+    return blocks(
+        bytes,
+        stepBytes() * ranks,
+        usesWaitKernel(bytes) ? fullGpuBlocks() / ranksPerGpu : waitingBlocks());
   }
 
   int fused(long bytes) {
-    return blocks(bytes, step(), fullGpu());
+    return blocks(bytes, stepBytes(), fullGpuBlocks());
   }
 
   /**
    * Returns the thread blocks of one chain with chunks of this size, if {@code chains} share the
    * launch.
    */
-  int workers(long lapBytes, int strands, int room) {
-    int share = Math.min(relayBlocks(), room) / strands;
-    return blocks(lapBytes, step() * STEPS_FOR_A_WORKER, Math.min(share, MAX_WORKERS));
+  int chainBlocks(long chunkBytes, int chains, int available) {
+    int share = Math.min(programBlocks(), available) / chains;
+    return blocks(chunkBytes, stepBytes() * STEPS_PER_BLOCK, Math.min(share, MAX_THREAD_BLOCKS));
   }
 
   /**
@@ -81,31 +86,34 @@ record GridSizer(int ranks, int sharers, int multiprocessors, int threads, int f
    * never fill the GPU, so each launch takes half of what the others have left of three quarters of
    * it.
    */
-  int roomBeside(int blocks) {
-    return (fullGpu() * 3 / 4 - blocks) / 2;
+  int availableBlocks(int blocks) {
+    return (fullGpuBlocks() * 3 / 4 - blocks) / 2;
   }
 
   /** Returns the thread blocks for a single-step launch, in which no block waits for long. */
-  int turnWorkers(long lapBytes) {
+  int singleStepBlocks(long chunkBytes) {
     return blocks(
-        lapBytes, step() * STEPS_FOR_A_WORKER, Math.min(fullGpu() / sharers, MAX_WORKERS));
+        chunkBytes,
+        stepBytes() * STEPS_PER_BLOCK,
+        Math.min(fullGpuBlocks() / ranksPerGpu, MAX_THREAD_BLOCKS));
   }
 
   /**
    * Returns the threads of a block. All chains of a launch must be resident at once, so blocks
    * shrink when there are many chains.
    */
-  int relayThreads(int strands) {
-    long share = (long) THREADS * relayBlocks() / strands / WARP * WARP;
-    return Math.clamp(share, FEWEST_THREADS, threads);
+  int programThreads(int chains) {
+    long share = (long) THREADS * programBlocks() / chains / WARP * WARP;
+    return Math.clamp(share, MIN_THREADS, threads);
   }
 
-  private int blocks(long bytes, long bytesForEach, int room) {
-    long wanted = Math.max(Math.ceilDiv(bytes, bytesForEach), Math.min(fewest, bytes / step()));
-    return Math.clamp(wanted, 1, Math.clamp(room, 1, most));
+  private int blocks(long bytes, long bytesPerBlock, int available) {
+    long wanted =
+        Math.max(Math.ceilDiv(bytes, bytesPerBlock), Math.min(minBlocks, bytes / stepBytes()));
+    return Math.clamp(wanted, 1, Math.clamp(available, 1, maxBlocks));
   }
 
-  private long step() {
+  private long stepBytes() {
     return 16L * threads;
   }
 
@@ -114,18 +122,18 @@ record GridSizer(int ranks, int sharers, int multiprocessors, int threads, int f
    * kernels.
    */
   private int waitingBlocks() {
-    return Math.max(1, multiprocessors / 2 / sharers);
+    return Math.max(1, multiprocessors / 2 / ranksPerGpu);
   }
 
   /**
    * Gives each rank at most its share of the SMs, and never over half, so that spinning kernels
    * cannot keep a late rank's kernel from starting.
    */
-  private int relayBlocks() {
-    return Math.clamp(multiprocessors / Math.max(2, sharers), 1, most);
+  private int programBlocks() {
+    return Math.clamp(multiprocessors / Math.max(2, ranksPerGpu), 1, maxBlocks);
   }
 
-  private int fullGpu() {
+  private int fullGpuBlocks() {
     return multiprocessors * BLOCKS_PER_SM;
   }
 }

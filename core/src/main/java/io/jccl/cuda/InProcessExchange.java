@@ -15,12 +15,12 @@ import org.jspecify.annotations.Nullable;
  * its own thread.
  */
 final class InProcessExchange {
-  private final Phaser rounds;
+  private final Phaser barrier;
   private final long[][] gathered;
   private volatile @Nullable RuntimeException failure;
 
   InProcessExchange(int size) {
-    rounds = new Phaser(size);
+    barrier = new Phaser(size);
     gathered = new long[size][];
   }
 
@@ -42,26 +42,26 @@ final class InProcessExchange {
 
   private <T> T run(int rank, BiFunction<Integer, BootstrapExchange, T> task) {
     try {
-      return task.apply(rank, courierOf(rank));
+      return task.apply(rank, exchangeOf(rank));
     } catch (RuntimeException | Error e) {
       synchronized (this) {
-        if (!rounds.isTerminated() && e instanceof RuntimeException first) {
+        if (!barrier.isTerminated() && e instanceof RuntimeException first) {
           failure = first;
         }
-        rounds.forceTermination();
+        barrier.forceTermination();
       }
       throw e;
     }
   }
 
-  private BootstrapExchange courierOf(int rank) {
+  private BootstrapExchange exchangeOf(int rank) {
     return new BootstrapExchange() {
       @Override
       public List<long[]> allGather(long... words) {
         gathered[rank] = words;
-        meet();
+        awaitAll();
         List<long[]> all = List.of(gathered);
-        meet();
+        awaitAll();
         return all;
       }
 
@@ -72,8 +72,8 @@ final class InProcessExchange {
     };
   }
 
-  private void meet() {
-    if (rounds.arriveAndAwaitAdvance() < 0) {
+  private void awaitAll() {
+    if (barrier.arriveAndAwaitAdvance() < 0) {
       throw Errors.usage("another rank could not be set up");
     }
   }

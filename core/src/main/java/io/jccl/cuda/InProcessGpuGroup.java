@@ -13,9 +13,9 @@ import java.util.function.Function;
  * writes to its peers' device comms even if those peers have closed.
  */
 final class InProcessGpuGroup {
-  private static final long CARE_PERIOD_NANOS = 10_000_000;
+  private static final long MAINTENANCE_PERIOD_NANOS = 10_000_000;
 
-  private record Lot(GpuConnections connections, DeviceCommMemory commMemory) {}
+  private record RankResources(GpuConnections connections, DeviceCommMemory commMemory) {}
 
   final FusedLauncher fusedLauncher;
   final StreamConflictDetector streamConflicts;
@@ -23,8 +23,8 @@ final class InProcessGpuGroup {
 
   private final CleanupStack cleanup;
   private final PeriodicThread watchdog;
-  private final PeriodicThread caretaker;
-  private final AtomicInteger open;
+  private final PeriodicThread maintenance;
+  private final AtomicInteger openRanks;
 
   /** Sets up ranks that are threads of this process. Frees everything if it throws. */
   static InProcessGpuGroup ofThreads(List<GpuInitContext> ranks) {
@@ -40,50 +40,53 @@ final class InProcessGpuGroup {
   }
 
   private static InProcessGpuGroup assemble(
-      List<GpuInitContext> ranks, Function<CleanupStack, List<Lot>> lots) {
+      List<GpuInitContext> ranks, Function<CleanupStack, List<RankResources>> allResources) {
     CleanupStack cleanup = new CleanupStack();
     try {
       for (GpuInitContext rank : ranks) {
-        rank.gpu().deferredCleanup.catchUp();
+        rank.gpu().deferredCleanup.runDueTasks();
         rank.gpu().kernels(rank.settings());
       }
-      return new InProcessGpuGroup(ranks, lots.apply(cleanup), cleanup);
+      return new InProcessGpuGroup(ranks, allResources.apply(cleanup), cleanup);
     } catch (RuntimeException | Error e) {
       cleanup.close();
       throw e;
     }
   }
 
-  private static Lot prepare(
+  private static RankResources prepare(
       GpuInitContext rank, BootstrapExchange exchange, boolean areThreads, CleanupStack cleanup) {
     GpuConnections connections = new ConnectionSetup(rank, exchange, areThreads, cleanup).connect();
     DeviceCommMemory commMemory = new DeviceCommMemory(rank.gpu(), connections, cleanup);
     cleanup.add(commMemory::close);
-    return new Lot(connections, commMemory);
+    return new RankResources(connections, commMemory);
   }
 
-  private InProcessGpuGroup(List<GpuInitContext> ranks, List<Lot> lots, CleanupStack cleanup) {
+  private InProcessGpuGroup(
+      List<GpuInitContext> ranks, List<RankResources> allResources, CleanupStack cleanup) {
     this.cleanup = cleanup;
-    GpuConnections first = lots.getFirst().connections;
+    GpuConnections first = allResources.getFirst().connections;
     CollectiveQueue[] queues = new CollectiveQueue[ranks.size()];
     fusedLauncher = new FusedLauncher(queues, first.isDirect() && first.gpus().size() == 1);
     streamConflicts = new StreamConflictDetector(ranks.size());
-    open = new AtomicInteger(ranks.size());
-    List<Long> boards = lots.stream().map(lot -> lot.commMemory.board()).toList();
-    for (int place = 0; place < queues.length; place++) {
-      Lot lot = lots.get(place);
-      lot.commMemory.furnish(lot.connections, boards);
+    openRanks = new AtomicInteger(ranks.size());
+    List<Long> deviceComms =
+        allResources.stream().map(resources -> resources.commMemory.deviceComm()).toList();
+    for (int groupIndex = 0; groupIndex < queues.length; groupIndex++) {
+      RankResources resources = allResources.get(groupIndex);
+      resources.commMemory.initialize(resources.connections, deviceComms);
       GpuScheduler scheduler =
-          new GpuScheduler(ranks.get(place), this, place, lot.connections, lot.commMemory);
+          new GpuScheduler(
+              ranks.get(groupIndex), this, groupIndex, resources.connections, resources.commMemory);
       cleanup.add(scheduler::free);
       schedulers.add(scheduler);
-      queues[place] = scheduler.collectives;
-      lot.connections.start(() -> scheduler.isBusy() || scheduler.graphs.mayRun());
+      queues[groupIndex] = scheduler.collectives;
+      resources.connections.start(() -> scheduler.isBusy() || scheduler.graphs.mayRun());
     }
-    watchdog = new PeriodicThread("jccl-gpu-watchdog", new GpuWatchdog(this)::patrol);
-    caretaker = new PeriodicThread("jccl-gpu-maintenance", this::takeCare);
+    watchdog = new PeriodicThread("jccl-gpu-watchdog", new GpuWatchdog(this)::scan);
+    maintenance = new PeriodicThread("jccl-gpu-maintenance", this::maintain);
     watchdog.start();
-    caretaker.start();
+    maintenance.start();
     schedulers.forEach(scheduler -> scheduler.device.schedulers.add(scheduler));
   }
 
@@ -92,28 +95,28 @@ final class InProcessGpuGroup {
    * detects a broken context, and launches deferred calls. Returns the nanoseconds until the next
    * run.
    */
-  private long takeCare() {
+  private long maintain() {
     for (GpuScheduler scheduler : schedulers) {
       scheduler.releaseClosed();
       if (scheduler.isBusy()) {
         scheduler.checkContext();
       }
     }
-    fusedLauncher.catchUp();
-    return CARE_PERIOD_NANOS;
+    fusedLauncher.launchDeferred();
+    return MAINTENANCE_PERIOD_NANOS;
   }
 
   /** Records that a rank has closed. Each rank calls this once, and the last frees the group. */
   void leave() {
-    if (open.decrementAndGet() == 0) {
+    if (openRanks.decrementAndGet() == 0) {
       watchdog.stop();
-      caretaker.stop();
+      maintenance.stop();
       schedulers.getFirst().device.deferredCleanup.when(this::hasNoKernels, cleanup::close);
     }
   }
 
   private boolean hasNoKernels() {
-    schedulers.forEach(scheduler -> scheduler.graphs.sweep());
+    schedulers.forEach(scheduler -> scheduler.graphs.releaseDestroyed());
     return schedulers.stream()
         .noneMatch(scheduler -> scheduler.graphs.mayRun() || scheduler.isBusy());
   }

@@ -18,7 +18,7 @@ final class IpcHandleExchange implements AutoCloseable {
   private static final AtomicLong IDS = new AtomicLong();
 
   /** The regions that ranks of this process currently publish, by id. */
-  private static final Map<Long, IpcMemory> SHOWN = new ConcurrentHashMap<>();
+  private static final Map<Long, IpcMemory> PUBLISHED = new ConcurrentHashMap<>();
 
   final IpcMessageRouter router = new IpcMessageRouter();
 
@@ -27,10 +27,11 @@ final class IpcHandleExchange implements AutoCloseable {
   private final List<GpuPeerInfo> peerInfos;
   private final BootstrapExchange exchange;
   private final CleanupStack cleanup;
-  private final boolean hasStrangers;
-  private final Map<IpcMessageRouter.Topic, Long> own = new EnumMap<>(IpcMessageRouter.Topic.class);
-  private final Map<IpcMessageRouter.Topic, List<long[]>> ids =
-      new EnumMap<>(IpcMessageRouter.Topic.class);
+  private final boolean hasOtherProcesses;
+  private final Map<IpcMessageRouter.IpcTopic, Long> ownIds =
+      new EnumMap<>(IpcMessageRouter.IpcTopic.class);
+  private final Map<IpcMessageRouter.IpcTopic, List<long[]>> ids =
+      new EnumMap<>(IpcMessageRouter.IpcTopic.class);
 
   IpcHandleExchange(
       GpuInitContext context,
@@ -42,14 +43,14 @@ final class IpcHandleExchange implements AutoCloseable {
     device = context.gpu();
     peers = context.peers();
     peerInfos = topology.peerInfos;
-    hasStrangers = !strangers().isEmpty();
-    if (hasStrangers) {
+    hasOtherProcesses = !peersInOtherProcesses().isEmpty();
+    if (hasOtherProcesses) {
       peers.localPeers().setReceiver(router::receive);
     }
   }
 
   /** Returns this machine's ranks that are in other processes. */
-  List<Integer> strangers() {
+  List<Integer> peersInOtherProcesses() {
     return peers.layout().ranksOnMachineOf(peers.rank()).stream()
         .filter(peer -> !peerInfos.get(peer).isInThisProcess())
         .toList();
@@ -58,36 +59,36 @@ final class IpcHandleExchange implements AutoCloseable {
   /**
    * Allocates and publishes this rank's region, unless its size is 0. All ranks call this together.
    */
-  void show(IpcMessageRouter.Topic topic, long bytes) {
+  void publish(IpcMessageRouter.IpcTopic topic, long bytes) {
     long id = 0;
-    IpcMemory made = bytes == 0 ? null : make(topic, bytes);
-    if (made != null) {
-      cleanup.own(made.region(), DeviceRegion::close);
+    IpcMemory memory = bytes == 0 ? null : allocate(topic, bytes);
+    if (memory != null) {
+      cleanup.own(memory.region(), DeviceRegion::close);
       id = IDS.incrementAndGet();
-      own.put(topic, id);
-      SHOWN.put(id, made);
+      ownIds.put(topic, id);
+      PUBLISHED.put(id, memory);
     }
     ids.put(topic, exchange.allGather(id)); // After this, all ranks can receive messages.
-    if (made != null && hasStrangers) {
-      LocalMessage message = topic.message(made.file(), made.region().bytes);
-      strangers()
+    if (memory != null && hasOtherProcesses) {
+      LocalMessage message = topic.message(memory.file(), memory.region().bytes);
+      peersInOtherProcesses()
           .forEach(peer -> peers.localPeers().send(peers.layout().localRankOf(peer), message));
     }
   }
 
-  private IpcMemory make(IpcMessageRouter.Topic topic, long bytes) {
-    if (topic == IpcMessageRouter.Topic.GPU_WINDOW) {
-      return hasStrangers
+  private IpcMemory allocate(IpcMessageRouter.IpcTopic topic, long bytes) {
+    if (topic == IpcMessageRouter.IpcTopic.GPU_REGION) {
+      return hasOtherProcesses
           ? IpcMemory.onGpu(device, bytes)
           : new IpcMemory(DeviceRegion.pooled(device, bytes), null);
     }
-    return hasStrangers
+    return hasOtherProcesses
         ? IpcMemory.onHost(device, bytes)
-        : new IpcMemory(PinnedMemoryPool.take(device, bytes), null);
+        : new IpcMemory(PinnedMemoryPool.allocate(device, bytes), null);
   }
 
   /** Waits until a peer's region can be opened. */
-  void await(IpcMessageRouter.Topic topic, int peer) {
+  void await(IpcMessageRouter.IpcTopic topic, int peer) {
     if (!peerInfos.get(peer).isInThisProcess()) {
       exchange.await(peer, () -> router.find(peers.layout().localRankOf(peer), topic) != null);
     }
@@ -97,18 +98,18 @@ final class IpcHandleExchange implements AutoCloseable {
    * Maps a peer's region, and returns its address for this rank's kernels. Call {@link #await}
    * first.
    */
-  long open(IpcMessageRouter.Topic topic, int peer) {
-    boolean onGpu = topic == IpcMessageRouter.Topic.GPU_WINDOW;
+  long open(IpcMessageRouter.IpcTopic topic, int peer) {
+    boolean onGpu = topic == IpcMessageRouter.IpcTopic.GPU_REGION;
     if (peerInfos.get(peer).isInThisProcess()) {
-      IpcMemory shown = SHOWN.get(requireNonNull(ids.get(topic)).get(peer)[0]);
-      if (shown == null) {
+      IpcMemory published = PUBLISHED.get(requireNonNull(ids.get(topic)).get(peer)[0]);
+      if (published == null) {
         throw Errors.usage("rank " + peer + " could not be set up");
       }
-      DeviceRegion region = cleanup.own(shown.region().share(), DeviceRegion::close);
-      if (onGpu && hasStrangers) {
-        IpcMemory.admit(device, device.ordinal(), region);
+      DeviceRegion region = cleanup.own(published.region().share(), DeviceRegion::close);
+      if (onGpu && hasOtherProcesses) {
+        IpcMemory.grantAccess(device, device.ordinal(), region);
       } else if (onGpu) {
-        device.reach(GpuDevice.open(peerInfos.get(peer).ordinal()));
+        device.enablePeerAccess(GpuDevice.open(peerInfos.get(peer).ordinal()));
       }
       return region.address;
     }
@@ -123,7 +124,7 @@ final class IpcHandleExchange implements AutoCloseable {
 
   @Override
   public void close() {
-    own.values().forEach(id -> SHOWN.remove(id).close());
+    ownIds.values().forEach(id -> PUBLISHED.remove(id).close());
     router.close();
   }
 }

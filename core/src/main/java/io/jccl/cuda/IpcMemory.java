@@ -32,15 +32,15 @@ record IpcMemory(DeviceRegion region, @Nullable MemoryFile file) implements Auto
 
   private static final int RDMA_WITH_VIRTUAL_MEMORY = 110;
 
-  static IpcMemory onGpu(GpuDevice device, long leastBytes) {
+  static IpcMemory onGpu(GpuDevice device, long minBytes) {
     try (Arena arena = Arena.ofConfined()) {
       long properties = properties(device, arena);
-      long grain =
+      long granularity =
           CudaDriver.output(out -> device.call(cuMemGetAllocationGranularity, out, properties));
-      long bytes = Math.ceilDiv(leastBytes, grain) * grain;
+      long bytes = Math.ceilDiv(minBytes, granularity) * granularity;
       long handle =
           CudaDriver.output(
-              out -> device.memory().claim(leastBytes, cuMemCreate, out, bytes, properties));
+              out -> device.memory().callAllocator(minBytes, cuMemCreate, out, bytes, properties));
       try {
         return export(device, handle, map(device, handle, bytes));
       } finally {
@@ -98,7 +98,7 @@ record IpcMemory(DeviceRegion region, @Nullable MemoryFile file) implements Auto
         new DeviceRegion(address, bytes, () -> device.deferredCleanup.whenIdle(unmap));
     try {
       device.call(cuMemMap, address, bytes, 0, handle);
-      admit(device, device.ordinal(), region);
+      grantAccess(device, device.ordinal(), region);
       return region;
     } catch (RuntimeException e) {
       region.close();
@@ -107,7 +107,7 @@ record IpcMemory(DeviceRegion region, @Nullable MemoryFile file) implements Auto
   }
 
   /** Lets the GPU with this ordinal read and write a region from {@link #onGpu}. */
-  static void admit(GpuDevice device, int ordinal, DeviceRegion region) {
+  static void grantAccess(GpuDevice device, int ordinal, DeviceRegion region) {
     try (Arena arena = Arena.ofConfined()) {
       MemorySegment access =
           arena.allocateFrom(

@@ -13,14 +13,14 @@ import org.jspecify.annotations.Nullable;
  */
 final class IpcMessageRouter implements AutoCloseable {
   /** The type of a message, which is its first word. */
-  enum Topic {
-    GPU_WINDOW,
-    HOST_WINDOW,
+  enum IpcTopic {
+    GPU_REGION,
+    HOST_REGION,
     OFFER,
     ACCEPTANCE,
     WITHDRAWAL;
 
-    static Topic of(LocalMessage message) {
+    static IpcTopic of(LocalMessage message) {
       return values()[message.words().getFirst().intValue()];
     }
 
@@ -30,19 +30,19 @@ final class IpcMessageRouter implements AutoCloseable {
     }
   }
 
-  private record Key(int seat, Topic topic) {}
+  private record RegionKey(int localRank, IpcTopic topic) {}
 
-  private final Map<Key, LocalMessage> windows = new HashMap<>(); // guarded by this
+  private final Map<RegionKey, LocalMessage> regions = new HashMap<>(); // guarded by this
   private @Nullable IpcRegistry ipcRegistry; // guarded by this
   private boolean closed; // guarded by this
 
-  synchronized void receive(int seat, LocalMessage message) {
-    Topic topic = Topic.of(message);
-    boolean isWindow = topic == Topic.GPU_WINDOW || topic == Topic.HOST_WINDOW;
-    if (isWindow && !closed) {
-      windows.put(new Key(seat, topic), message);
-    } else if (!isWindow && ipcRegistry != null) {
-      ipcRegistry.receive(seat, message);
+  synchronized void receive(int localRank, LocalMessage message) {
+    IpcTopic topic = IpcTopic.of(message);
+    boolean isRegion = topic == IpcTopic.GPU_REGION || topic == IpcTopic.HOST_REGION;
+    if (isRegion && !closed) {
+      regions.put(new RegionKey(localRank, topic), message);
+    } else if (!isRegion && ipcRegistry != null) {
+      ipcRegistry.receive(localRank, message);
     } else {
       message.close();
     }
@@ -56,15 +56,15 @@ final class IpcMessageRouter implements AutoCloseable {
    * Returns the message with a peer's region, or null if it has not arrived. The router still owns
    * the message.
    */
-  synchronized @Nullable LocalMessage find(int seat, Topic topic) {
-    return windows.get(new Key(seat, topic));
+  synchronized @Nullable LocalMessage find(int localRank, IpcTopic topic) {
+    return regions.get(new RegionKey(localRank, topic));
   }
 
   /** Closes the region messages that have arrived, and discards any later ones. */
   @Override
   public synchronized void close() {
     closed = true;
-    windows.values().forEach(LocalMessage::close);
-    windows.clear();
+    regions.values().forEach(LocalMessage::close);
+    regions.clear();
   }
 }

@@ -30,26 +30,26 @@ import org.jspecify.annotations.Nullable;
  */
 final class IpcRegistry {
   /** The top byte of a handle is the table entry, from 1 to 255. */
-  static final int SHIFT = 56;
+  static final int HANDLE_SHIFT = 56;
 
-  static final long SHORTEST_ALLOCATION = 1 << 20;
+  static final long MIN_ALLOCATION_BYTES = 1 << 20;
 
   private static final int ENTRIES = 256;
   private static final long PERIOD_MILLIS = 50;
 
-  private record Letter(int seat, LocalMessage message) {}
+  private record IncomingMessage(int localRank, LocalMessage message) {}
 
   /** An allocation of this rank that has been offered to its local peers. */
-  private static final class Offer {
+  private static final class IpcOffer {
     private static final AtomicLong IDS = new AtomicLong();
 
     final long id = IDS.incrementAndGet();
     final ExportableAllocation memory;
     volatile int entry;
-    volatile boolean isTaken;
-    int takers;
+    volatile boolean isMappedByAll;
+    int acceptances;
 
-    Offer(ExportableAllocation memory) {
+    IpcOffer(ExportableAllocation memory) {
       this.memory = memory;
     }
   }
@@ -57,7 +57,7 @@ final class IpcRegistry {
   private final GpuDevice device;
   private final LocalPeers localPeers;
   private final Log log;
-  private final long shortest;
+  private final long minBytes;
 
   /**
    * A table for each local rank, with the addresses at which this process has mapped that rank's
@@ -65,54 +65,54 @@ final class IpcRegistry {
    */
   private final DeviceRegion tables;
 
-  private final Map<ExportableAllocation, Offer> offers = new ConcurrentHashMap<>();
-  private final BlockingQueue<Letter> letters = new LinkedBlockingQueue<>();
+  private final Map<ExportableAllocation, IpcOffer> offers = new ConcurrentHashMap<>();
+  private final BlockingQueue<IncomingMessage> inbox = new LinkedBlockingQueue<>();
   private final Thread thread = Threads.daemon("jccl-gpu-ipc", this::run);
   private volatile boolean stopped;
 
   // Only the background thread uses these.
-  private final @Nullable Offer[] entries = new Offer[ENTRIES];
-  private final Map<Long, DeviceRegion> borrowed = new HashMap<>();
+  private final @Nullable IpcOffer[] entries = new IpcOffer[ENTRIES];
+  private final Map<Long, DeviceRegion> mappings = new HashMap<>();
 
   /**
    * Creates the registry. Buffers below {@code minBytes} are copied, which is cheaper than waiting
    * for their readers.
    */
-  IpcRegistry(GpuInitContext context, long shortest, CleanupStack cleanup) {
+  IpcRegistry(GpuInitContext context, long minBytes, CleanupStack cleanup) {
     device = context.gpu();
     localPeers = context.peers().localPeers();
     log = context.log();
-    this.shortest = shortest;
+    this.minBytes = minBytes;
     tables =
         cleanup.own(
             DeviceRegion.pooled(device, 8L * ENTRIES * localPeers.size()), DeviceRegion::close);
     cleanup.add(this::free);
   }
 
-  long tableOf(int seat) {
-    return tables.address + 8L * ENTRIES * seat;
+  long tableOf(int localRank) {
+    return tables.address + 8L * ENTRIES * localRank;
   }
 
   /**
    * Returns the buffer's IPC handle (table entry and offset), or 0 until every local peer has
    * mapped it. It is also 0 for a buffer that is small or not exportable.
    */
-  long of(AbstractBuffer buffer) {
+  long handleOf(AbstractBuffer buffer) {
     ExportableAllocation memory =
-        buffer.bytes() < shortest ? null : ExportableAllocation.around(buffer);
+        buffer.bytes() < minBytes ? null : ExportableAllocation.containing(buffer);
     if (memory == null) {
       return 0;
     }
-    Offer offer = offers.computeIfAbsent(memory, Offer::new);
-    return offer.isTaken
-        ? (long) offer.entry << SHIFT | (buffer.start() - memory.region().address)
+    IpcOffer offer = offers.computeIfAbsent(memory, IpcOffer::new);
+    return offer.isMappedByAll
+        ? (long) offer.entry << HANDLE_SHIFT | (buffer.start() - memory.region().address)
         : 0;
   }
 
-  void receive(int seat, LocalMessage message) {
-    letters.add(new Letter(seat, message));
+  void receive(int localRank, LocalMessage message) {
+    inbox.add(new IncomingMessage(localRank, message));
     if (stopped) {
-      discardLetters();
+      discardInbox();
     }
   }
 
@@ -123,70 +123,71 @@ final class IpcRegistry {
   private void run() {
     while (!stopped) {
       try {
-        Letter letter = letters.poll(PERIOD_MILLIS, TimeUnit.MILLISECONDS);
-        if (letter != null) {
-          read(letter);
+        IncomingMessage incoming = inbox.poll(PERIOD_MILLIS, TimeUnit.MILLISECONDS);
+        if (incoming != null) {
+          process(incoming);
         }
-        offers.values().forEach(this::tend);
-        device.deferredCleanup.catchUp();
+        offers.values().forEach(this::updateOffer);
+        device.deferredCleanup.runDueTasks();
       } catch (JcclException | InterruptedException e) {
         // Memory that a peer has not mapped is copied instead. The watchdog reports a dead peer.
       }
     }
   }
 
-  private void tend(Offer offer) {
+  private void updateOffer(IpcOffer offer) {
     if (offer.memory.region().isClosed()) {
       offers.remove(offer.memory);
       if (offer.entry != 0) {
         entries[offer.entry] = null;
-        tellAll(offer, IpcMessageRouter.Topic.WITHDRAWAL);
+        sendToAll(offer, IpcMessageRouter.IpcTopic.WITHDRAWAL);
       }
     } else if (offer.entry == 0) {
       int free = Arrays.asList(entries).subList(1, ENTRIES).indexOf(null) + 1;
       if (free != 0) {
         entries[free] = offer;
         offer.entry = free;
-        tellAll(offer, IpcMessageRouter.Topic.OFFER);
+        sendToAll(offer, IpcMessageRouter.IpcTopic.OFFER);
       }
     }
   }
 
-  private void tellAll(Offer offer, IpcMessageRouter.Topic topic) {
+  private void sendToAll(IpcOffer offer, IpcMessageRouter.IpcTopic topic) {
     DeviceRegion region = offer.memory.region();
     try (LocalMessage message =
         topic.message(offer.memory.duplicateFile(), offer.entry, region.bytes, offer.id)) {
-      for (int seat = 0; seat < localPeers.size(); seat++) {
-        if (seat != localPeers.localRank()) {
-          localPeers.send(seat, message);
+      for (int localRank = 0; localRank < localPeers.size(); localRank++) {
+        if (localRank != localPeers.localRank()) {
+          localPeers.send(localRank, message);
         }
       }
     }
   }
 
-  private void read(Letter letter) {
-    try (LocalMessage message = letter.message) {
+  private void process(IncomingMessage incoming) {
+    try (LocalMessage message = incoming.message) {
       int entry = message.words().get(1).intValue();
-      long place = tableOf(letter.seat) + 8L * entry;
+      long entryAddress = tableOf(incoming.localRank) + 8L * entry;
       long id = message.words().get(3);
-      IpcMessageRouter.Topic topic = IpcMessageRouter.Topic.of(message);
-      Offer own = entries[entry];
-      if (topic == IpcMessageRouter.Topic.ACCEPTANCE && own != null && own.id == id) {
-        noteTaker(own);
-      } else if (topic == IpcMessageRouter.Topic.WITHDRAWAL) {
-        Optional.ofNullable(borrowed.remove(place)).ifPresent(DeviceRegion::close);
-      } else if (topic == IpcMessageRouter.Topic.OFFER && message.file() != null) {
+      IpcMessageRouter.IpcTopic topic = IpcMessageRouter.IpcTopic.of(message);
+      IpcOffer own = entries[entry];
+      if (topic == IpcMessageRouter.IpcTopic.ACCEPTANCE && own != null && own.id == id) {
+        recordAcceptance(own);
+      } else if (topic == IpcMessageRouter.IpcTopic.WITHDRAWAL) {
+        Optional.ofNullable(mappings.remove(entryAddress)).ifPresent(DeviceRegion::close);
+      } else if (topic == IpcMessageRouter.IpcTopic.OFFER && message.file() != null) {
         DeviceRegion region = IpcMemory.mapOnGpu(device, message.file(), message.words().get(2));
-        borrowed.put(place, region);
-        device.memory().upload(MemorySegment.ofArray(new long[] {region.address}), place);
-        localPeers.send(letter.seat, IpcMessageRouter.Topic.ACCEPTANCE.message(null, entry, 0, id));
+        mappings.put(entryAddress, region);
+        device.memory().upload(MemorySegment.ofArray(new long[] {region.address}), entryAddress);
+        localPeers.send(
+            incoming.localRank, IpcMessageRouter.IpcTopic.ACCEPTANCE.message(null, entry, 0, id));
       }
     }
   }
 
-  private void noteTaker(Offer offer) {
-    if (++offer.takers == localPeers.size() - 1) {
-      offer.isTaken = true;
+  private void recordAcceptance(IpcOffer offer) {
+    if (++offer.acceptances == localPeers.size() - 1) {
+      offer.isMappedByAll = true;
       DeviceRegion region = offer.memory.region();
       log.initInfo(
           LogSubsystem.P2P,
@@ -197,19 +198,19 @@ final class IpcRegistry {
   /** Stops the background thread, and waits for it to end. */
   void stop() {
     stopped = true;
-    letters.add(new Letter(0, IpcMessageRouter.Topic.ACCEPTANCE.message(null, 0, 0, 0)));
+    inbox.add(new IncomingMessage(0, IpcMessageRouter.IpcTopic.ACCEPTANCE.message(null, 0, 0, 0)));
     Threads.join(thread);
   }
 
   private void free() {
     stop();
-    discardLetters();
-    borrowed.values().forEach(DeviceRegion::close);
+    discardInbox();
+    mappings.values().forEach(DeviceRegion::close);
   }
 
-  private void discardLetters() {
-    for (Letter letter = letters.poll(); letter != null; letter = letters.poll()) {
-      letter.message.close();
+  private void discardInbox() {
+    for (IncomingMessage incoming = inbox.poll(); incoming != null; incoming = inbox.poll()) {
+      incoming.message.close();
     }
   }
 }

@@ -37,14 +37,14 @@ final class KernelCache {
   }
 
   private static void store(Path folder, Path file, byte[] image) throws IOException {
-    Path draft = Files.createTempFile(Files.createDirectories(folder), null, null);
+    Path temporary = Files.createTempFile(Files.createDirectories(folder), null, null);
     try {
-      try (OutputStream out = new GZIPOutputStream(Files.newOutputStream(draft))) {
+      try (OutputStream out = new GZIPOutputStream(Files.newOutputStream(temporary))) {
         out.write(image);
       }
-      Files.move(draft, file, StandardCopyOption.ATOMIC_MOVE);
+      Files.move(temporary, file, StandardCopyOption.ATOMIC_MOVE);
     } finally {
-      Files.deleteIfExists(draft);
+      Files.deleteIfExists(temporary);
     }
   }
 }

@@ -26,7 +26,7 @@ final class KernelCallArgs {
    * The bits of {@code KernelCallArgs::flags}, which are all that a direct kernel knows about the
    * kind of call.
    */
-  enum Form {
+  enum CallFlag {
     TO_ROOT,
     FROM_ROOT,
     SCATTERS,
@@ -34,13 +34,13 @@ final class KernelCallArgs {
     FACTOR_IN_MEMORY,
     HOLDS_STREAM;
 
-    int bitIf(boolean holds) {
-      return holds ? 1 << ordinal() : 0;
+    int bitIf(boolean isSet) {
+      return isSet ? 1 << ordinal() : 0;
     }
   }
 
   /** The call's number plus one, in 64 bits. It is the same on all ranks, and never wraps. */
-  long ticket;
+  long sequence;
 
   long signature;
   long count;
@@ -58,7 +58,7 @@ final class KernelCallArgs {
   private int type;
   private int op;
   private int root;
-  private int form;
+  private int flags;
   private long factor;
   private long divisor;
   private long send;
@@ -68,7 +68,7 @@ final class KernelCallArgs {
    * Returns the sequence number of the call with this signature, which comes after {@code
    * previous}. A signature has only the low 32 bits of a call's number.
    */
-  static long ticketAfter(long previous, long signature) {
+  static long sequenceAfter(long previous, long signature) {
     return previous + 1 + ((CallSignature.number(signature) - previous) & 0xffffffffL);
   }
 
@@ -76,25 +76,25 @@ final class KernelCallArgs {
    * Returns the sequence number of the call with this signature, which is {@code latest} or an
    * earlier one.
    */
-  static long ticketUpTo(long latest, long signature) {
+  static long sequenceUpTo(long latest, long signature) {
     return latest - ((latest - 1 - CallSignature.number(signature)) & 0xffffffffL);
   }
 
-  void set(Call call, long ticket, int ranks) {
+  void set(Call call, long sequence, int ranks) {
     CallKind kind = call.kind;
-    this.ticket = ticket;
+    this.sequence = sequence;
     signature = call.signature;
     setBuffers(call.send, call.recv, call.count, call.bytes());
     inputBytes = kind.scatters() ? bytes * ranks : bytes;
     workBytes = kind.gathers() ? inputBytes * ranks : inputBytes;
     root = call.peer;
-    form =
-        Form.TO_ROOT.bitIf(kind.hasRoot() && !kind.usesRecvBuffer(false))
-            | Form.FROM_ROOT.bitIf(kind.hasRoot() && !kind.usesSendBuffer(false))
-            | Form.SCATTERS.bitIf(kind.scatters())
-            | Form.GATHERS.bitIf(kind.gathers())
-            | Form.FACTOR_IN_MEMORY.bitIf(NcclInterop.isInMemory(call.scalar))
-            | Form.HOLDS_STREAM.bitIf(call.holdsStream);
+    flags =
+        CallFlag.TO_ROOT.bitIf(kind.hasRoot() && !kind.usesRecvBuffer(false))
+            | CallFlag.FROM_ROOT.bitIf(kind.hasRoot() && !kind.usesSendBuffer(false))
+            | CallFlag.SCATTERS.bitIf(kind.scatters())
+            | CallFlag.GATHERS.bitIf(kind.gathers())
+            | CallFlag.FACTOR_IN_MEMORY.bitIf(NcclInterop.isInMemory(call.scalar))
+            | CallFlag.HOLDS_STREAM.bitIf(call.holdsStream);
     timeoutNanos = call.timeout.toNanos();
     setArithmetic(call, ranks);
   }
@@ -113,7 +113,7 @@ final class KernelCallArgs {
     factor =
         NcclInterop.isInMemory(call.scalar)
             ? NcclInterop.addressIn(call.scalar)
-            : wide(call.type, call.scalar);
+            : wideBits(call.type, call.scalar);
     divisor = 0;
     if (!call.kind.reduces() || (ranks == 1 && call.op != ReduceOpKind.PRE_MUL_SUM)) {
       type = DataType.UINT8.ordinal(); // A byte copy leaves even NaNs unchanged.
@@ -125,13 +125,13 @@ final class KernelCallArgs {
       // Scaling by a power of two first is exact, and keeps the sum from overflowing.
       double power = Integer.highestOneBit(2 * ranks - 1);
       op = ReduceOpKind.PRE_MUL_SUM.ordinal();
-      factor = wide(call.type, 1 / power);
-      divisor = ranks == power ? 0 : wide(call.type, ranks / power);
+      factor = wideBits(call.type, 1 / power);
+      divisor = ranks == power ? 0 : wideBits(call.type, ranks / power);
     }
   }
 
   /** Returns the bits of a number in the wide type in which elements are reduced. */
-  private static long wide(DataType type, double number) {
+  private static long wideBits(DataType type, double number) {
     if (!type.isFloatingPoint()) {
       return (long) number;
     }
@@ -141,7 +141,7 @@ final class KernelCallArgs {
   }
 
   void writeCall(MemorySegment to, long at) {
-    to.set(JAVA_LONG, at, ticket);
+    to.set(JAVA_LONG, at, sequence);
     to.set(JAVA_LONG, at + 8, signature);
     to.set(JAVA_LONG, at + 16, count);
     to.set(JAVA_LONG, at + 24, bytes);
@@ -149,7 +149,7 @@ final class KernelCallArgs {
     to.set(JAVA_INT, at + 36, op);
     to.set(JAVA_LONG, at + 40, divisor);
     to.set(JAVA_INT, at + 48, root);
-    to.set(JAVA_INT, at + 52, form);
+    to.set(JAVA_INT, at + 52, flags);
     to.set(JAVA_LONG, at + 56, timeoutNanos);
     writeBuffers(to, at + CALL_BYTES - BUFFERS_BYTES);
   }

@@ -27,7 +27,7 @@ final class KernelLauncher {
    * A stream that was used within this time still has its hardware queue, because the driver
    * reassigns a queue only after many launches.
    */
-  private static final long QUIET_NANOS = 100_000;
+  private static final long STREAM_IDLE_NANOS = 100_000;
 
   /** The kernel's argument, which the caller fills in. A launch copies it. */
   final MemorySegment argument;
@@ -58,16 +58,16 @@ final class KernelLauncher {
    * Launches a kernel. {@code startsEarly} asks for a programmatic dependent launch, and is only
    * for kernels that call {@code awaitKernelAhead} of {@code ptx.cuh}.
    */
-  void launch(long kernel, int blocks, int threads, long stream, boolean early) {
+  void launch(long kernel, int blocks, int threads, long stream, boolean startsEarly) {
     config.set(JAVA_INT, GRID_X, blocks);
     config.set(JAVA_INT, BLOCK_X, threads);
     config.set(JAVA_LONG, STREAM, stream);
-    config.set(JAVA_INT, ATTRIBUTE_COUNT, early && canStartEarly ? 1 : 0);
-    if (stream == lastStream && System.nanoTime() - lastNanos < QUIET_NANOS) {
+    config.set(JAVA_INT, ATTRIBUTE_COUNT, startsEarly && canStartEarly ? 1 : 0);
+    if (stream == lastStream && System.nanoTime() - lastNanos < STREAM_IDLE_NANOS) {
       cuLaunchKernelEx.check(
           device.invokeOn(stream, cuLaunchKernelEx, config.address(), kernel, arguments.address()));
     } else {
-      device.callInTurn(cuLaunchKernelEx, config.address(), kernel, arguments.address(), 0);
+      device.callSerialized(cuLaunchKernelEx, config.address(), kernel, arguments.address(), 0);
     }
     lastStream = stream;
     lastNanos = System.nanoTime();

@@ -30,15 +30,15 @@ public final class KernelSource {
   /** The largest input of a one-shot call, which is 16 bytes for each thread of a block. */
   static final int ONE_SHOT_BYTES = 16 * THREADS;
 
-  static final int BOARD_BYTES = 32 << 10;
+  static final int DEVICE_COMM_BYTES = 32 << 10;
 
   /** The number of small calls, and of work items, that fit in the argument of one launch. */
   static final int ONE_SHOT_CALLS = 16;
 
-  static final int INLINE_JOBS = 4;
+  static final int INLINE_WORK_ITEMS = 4;
 
   /** The most thread blocks that share a work item. */
-  static final int MAX_WORKERS = 128;
+  static final int MAX_THREAD_BLOCKS = 128;
 
   private static final List<String> HEADERS =
       List.of(
@@ -65,28 +65,28 @@ public final class KernelSource {
     define("THREADS", THREADS);
     define("BLOCKS_PER_SM", BLOCKS_PER_SM);
     define("ONE_SHOT_BYTES", ONE_SHOT_BYTES);
-    define("DEVICE_COMM_BYTES", BOARD_BYTES);
+    define("DEVICE_COMM_BYTES", DEVICE_COMM_BYTES);
     define("ONE_SHOT_CALLS", ONE_SHOT_CALLS);
-    define("INLINE_WORK_ITEMS", INLINE_JOBS);
-    define("MAX_THREAD_BLOCKS", MAX_WORKERS);
+    define("INLINE_WORK_ITEMS", INLINE_WORK_ITEMS);
+    define("MAX_THREAD_BLOCKS", MAX_THREAD_BLOCKS);
     define("STATUS_BYTES", KernelStatus.BYTES);
     define("CONTROL_BLOCK_BYTES", FifoControlBlock.BYTES);
     define("ENDPOINT_BYTES", FifoEndpoint.BYTES);
     define("WORK_BYTES", KernelWork.BYTES);
-    define("HANDLE_SHIFT", IpcRegistry.SHIFT);
+    define("HANDLE_SHIFT", IpcRegistry.HANDLE_SHIFT);
     define("SLOTS", Program.SLOTS);
-    define("CHUNKS_PER_BATCH", Program.LAPS_IN_A_WAVE);
+    define("CHUNKS_PER_BATCH", Program.CHUNKS_PER_BATCH);
     define("HOLD_SECONDS", AbortWord.HOLD_SECONDS);
     define("MODE_SCALES", ReduceCopy.SCALES);
     define("MODE_DIVIDES", ReduceCopy.DIVIDES);
-    for (KernelCallArgs.Form form : KernelCallArgs.Form.values()) {
-      define("FLAG_" + form, form.bitIf(true));
+    for (KernelCallArgs.CallFlag flag : KernelCallArgs.CallFlag.values()) {
+      define("FLAG_" + flag, flag.bitIf(true));
     }
-    defineAll("ABORT_", AbortWord.State.values());
+    defineAll("ABORT_", AbortWord.AbortState.values());
     defineAll("TYPE_", DataType.values());
     defineAll("OP_", ReduceOpKind.values());
-    defineAll("ROLE_", FifoAccess.Role.values());
-    defineAll("AREA_", Operand.Area.values());
+    defineAll("ROLE_", FifoAccess.FifoRole.values());
+    defineAll("AREA_", Operand.OperandArea.values());
   }
 
   byte[] compile(Nvrtc compiler) {

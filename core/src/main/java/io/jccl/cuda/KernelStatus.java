@@ -24,10 +24,10 @@ final class KernelStatus {
 
   private static final int FINISHED = 0;
   private static final int FAILED = 8;
-  private static final int LOOKED = 16;
-  private static final int RESUMED = 24;
+  private static final int STALLED_AT = 16;
+  private static final int RESUMED_AT = 24;
   private static final int STALLED_CALL = 32; // Each call is a signature and a count.
-  private static final int DISAGREES = 48; // the peer's rank plus one
+  private static final int MISMATCHED_PEER = 48; // the peer's rank plus one
   private static final int OWN_CALL = 56;
   private static final int PEER_CALL = 72;
   private static final int AWAITED = 88; // a rank or -1 for each lane of a warp
@@ -71,13 +71,13 @@ final class KernelStatus {
    * Returns the GPU time at which a kernel last reported that it is still waiting, or 0 if none
    * waits.
    */
-  long looked() {
-    return read(LOOKED);
+  long stalledAt() {
+    return read(STALLED_AT);
   }
 
   /** Returns the GPU time at which the last reported wait ended. */
-  long resumed() {
-    return read(RESUMED);
+  long resumedAt() {
+    return read(RESUMED_AT);
   }
 
   /** Returns the call that is waiting, or that waited last. */
@@ -90,7 +90,7 @@ final class KernelStatus {
   }
 
   /** Whether a kernel has begun to hold its stream after a failure. */
-  boolean hasHeld() {
+  boolean hasHeldStream() {
     return read(HOLDS) != 0;
   }
 
@@ -107,7 +107,7 @@ final class KernelStatus {
    * null.
    */
   @Nullable MismatchException mismatch(int rank) {
-    int peer = (int) read(DISAGREES) - 1;
+    int peer = (int) read(MISMATCHED_PEER) - 1;
     return peer < 0 ? null : callAt(OWN_CALL).mismatchWith(rank, callAt(PEER_CALL), peer);
   }
 

@@ -17,7 +17,7 @@ final class KernelWork {
 
   private static final int FIELDS = KernelCallArgs.CALL_BYTES + ChunkLayout.BYTES;
 
-  final KernelCallArgs request = new KernelCallArgs();
+  final KernelCallArgs args = new KernelCallArgs();
   final ChunkLayout chunkLayout = new ChunkLayout();
   Program program = SendRecvPrograms.COPY;
 
@@ -25,62 +25,63 @@ final class KernelWork {
   long programAddress;
 
   /** The signature that arriving messages must carry. */
-  long expected;
+  long expectedSignature;
 
   /** The handle by which peers find the input, if the program exposes it. */
-  long loan;
+  long handle;
 
   /** The index of the endpoint that the program calls 0. */
-  int firstEnd;
+  int firstEndpoint;
 
-  int lane;
+  int queueIndex;
 
   /** The other rank of a one-way item, or -1 for a collective's own program. */
   int peer;
 
   /** Items of the same chain run one after another, and different chains run concurrently. */
-  int strand;
+  int chain;
 
   // These are computed for each launch.
-  int workers;
-  int crowd;
+  int threadBlocks;
+  int callBlocks;
   int next;
 
   /** Whether the item only tells a peer where to read, and waits until the peer has read. */
-  boolean onlyLends() {
-    return program.equals(SendRecvPrograms.LEND);
+  boolean onlyExposes() {
+    return program.equals(SendRecvPrograms.EXPOSE);
   }
 
   boolean sends() {
-    return onlyLends() || program.equals(SendRecvPrograms.SEND);
+    return onlyExposes() || program.equals(SendRecvPrograms.SEND);
   }
 
-  long waves() {
-    return Math.ceilDiv(chunkLayout.laps(), Program.LAPS_IN_A_WAVE);
+  long chunkBatches() {
+    return Math.ceilDiv(chunkLayout.chunks(), Program.CHUNKS_PER_BATCH);
   }
 
   void writeTo(MemorySegment to, long at) {
-    request.writeCall(to, at);
+    args.writeCall(to, at);
     chunkLayout.writeTo(to, at + KernelCallArgs.CALL_BYTES);
     long fields = at + FIELDS;
-    to.set(JAVA_LONG, fields, expected);
-    to.set(JAVA_LONG, fields + 8, loan);
+    to.set(JAVA_LONG, fields, expectedSignature);
+    to.set(JAVA_LONG, fields + 8, handle);
     to.set(JAVA_LONG, fields + 16, programAddress);
     to.set(JAVA_INT, fields + 24, program.words().length);
-    to.set(JAVA_INT, fields + 28, firstEnd);
-    to.set(JAVA_INT, fields + 32, lane);
-    to.set(JAVA_INT, fields + 36, workers);
-    to.set(JAVA_INT, fields + 40, crowd);
+    to.set(JAVA_INT, fields + 28, firstEndpoint);
+    to.set(JAVA_INT, fields + 32, queueIndex);
+    to.set(JAVA_INT, fields + 36, threadBlocks);
+    to.set(JAVA_INT, fields + 40, callBlocks);
     to.set(JAVA_INT, fields + 44, next);
-    narrow(to, at, 0, 0, request.ticket);
+    restrictToStep(to, at, 0, 0, args.sequence);
   }
 
   /**
    * Restricts an encoded item to the step that starts at {@code singleStep}, in one chunk batch.
    */
-  static void narrow(MemorySegment job, long at, int turn, int wave, long ticket) {
-    job.set(JAVA_LONG, at, ticket);
-    job.set(JAVA_INT, at + FIELDS + 48, turn);
-    job.set(JAVA_INT, at + FIELDS + 52, wave);
+  static void restrictToStep(
+      MemorySegment encoded, long at, int singleStep, int chunkBatch, long sequence) {
+    encoded.set(JAVA_LONG, at, sequence);
+    encoded.set(JAVA_INT, at + FIELDS + 48, singleStep);
+    encoded.set(JAVA_INT, at + FIELDS + 52, chunkBatch);
   }
 }

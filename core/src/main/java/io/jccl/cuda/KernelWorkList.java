@@ -18,7 +18,7 @@ import org.jspecify.annotations.Nullable;
  */
 final class KernelWorkList {
   /** Between threads, a longer transfer is read in place, so its sender waits for the receiver. */
-  static final int LONGEST_COPIED = 64 << 10;
+  static final int MAX_COPIED_BYTES = 64 << 10;
 
   private final GpuConnections connections;
   private final ProgramStore programStore;
@@ -47,38 +47,38 @@ final class KernelWorkList {
   }
 
   /** Adds any collective but an uneven all-to-all. */
-  void addCollective(Call call, long ticket) {
-    KernelWork work = add(call, ticket, 0);
-    work.loan = connections.lendsToAll() ? loanOf(call.send) : 0;
-    work.program = connections.gpuPlanner().prepare(call, work.loan != 0, work.chunkLayout);
+  void addCollective(Call call, long sequence) {
+    KernelWork work = add(call, sequence, 0);
+    work.handle = connections.exposesToAll() ? handleOf(call.send) : 0;
+    work.program = connections.gpuPlanner().prepare(call, work.handle != 0, work.chunkLayout);
     work.programAddress = programStore.addressOf(work.program, connections::prepareFor);
-    work.firstEnd = 0;
+    work.firstEndpoint = 0;
     work.peer = -1;
-    work.strand = 0;
+    work.chain = 0;
   }
 
   /**
    * Adds an item for each part of an uneven all-to-all. They must all be in one launch, with no
    * other call.
    */
-  void addUneven(Call call, long ticket) {
+  void addUneven(Call call, long sequence) {
     for (int peer = 0; peer < ranks; peer++) {
       AbstractBuffer send = call.parts.get(peer);
       AbstractBuffer recv = call.parts.get(ranks + peer);
       if (peer == rank) {
-        KernelWork work = add(call, ticket, 0);
-        work.request.setBuffers(send, recv, send.count(), send.bytes());
+        KernelWork work = add(call, sequence, 0);
+        work.args.setBuffers(send, recv, send.count(), send.bytes());
         work.chunkLayout.whole(send.bytes(), Long.MAX_VALUE);
-        aim(work, SendRecvPrograms.COPY, FifoEndpoint.COLLECTIVES, peer);
+        setProgram(work, SendRecvPrograms.COPY, FifoEndpoint.COLLECTIVES, peer);
       } else {
-        setOneWay(add(call, ticket, 0), send, true, FifoEndpoint.COLLECTIVES, peer);
-        setOneWay(add(call, ticket, 0), recv, false, FifoEndpoint.COLLECTIVES, peer);
+        setOneWay(add(call, sequence, 0), send, true, FifoEndpoint.COLLECTIVES, peer);
+        setOneWay(add(call, sequence, 0), recv, false, FifoEndpoint.COLLECTIVES, peer);
       }
     }
   }
 
-  void addTransfer(Call call, long ticket, int lane) {
-    KernelWork work = add(call, ticket, lane);
+  void addTransfer(Call call, long sequence, int queueIndex) {
+    KernelWork work = add(call, sequence, queueIndex);
     boolean sends = call.kind == CallKind.SEND;
     setOneWay(
         work,
@@ -87,18 +87,18 @@ final class KernelWorkList {
         FifoEndpoint.TRANSFERS,
         call.peer);
     if (!sends) {
-      work.expected = CallSignature.asSendTo(call.signature, rank);
+      work.expectedSignature = CallSignature.asSendTo(call.signature, rank);
     }
   }
 
-  private KernelWork add(Call call, long ticket, int lane) {
+  private KernelWork add(Call call, long sequence, int queueIndex) {
     if (size == pool.size()) {
       pool.add(new KernelWork());
     }
     KernelWork work = pool.get(size++);
-    work.request.set(call, ticket, ranks);
-    work.expected = call.signature;
-    work.lane = lane;
+    work.args.set(call, sequence, ranks);
+    work.expectedSignature = call.signature;
+    work.queueIndex = queueIndex;
     return work;
   }
 
@@ -108,25 +108,26 @@ final class KernelWorkList {
    */
   private void setOneWay(
       KernelWork work, AbstractBuffer data, boolean sends, int channel, int peer) {
-    work.request.setBuffers(sends ? data : null, sends ? null : data, data.count(), data.bytes());
-    boolean inPlace = peer == rank || (connections.isDirect() && data.bytes() > LONGEST_COPIED);
+    work.args.setBuffers(sends ? data : null, sends ? null : data, data.count(), data.bytes());
+    boolean inPlace = peer == rank || (connections.isDirect() && data.bytes() > MAX_COPIED_BYTES);
     work.chunkLayout.whole(
         data.bytes(), inPlace ? Long.MAX_VALUE : connections.fifoLayout().slotBytes(channel));
-    work.loan = inPlace ? data.start() : sends && connections.lendsTo(peer) ? loanOf(data) : 0;
-    Program sender = inPlace || work.loan != 0 ? SendRecvPrograms.LEND : SendRecvPrograms.SEND;
-    aim(work, sends ? sender : SendRecvPrograms.RECEIVE, channel, peer);
-    connections.prepare(work.strand);
+    work.handle =
+        inPlace ? data.start() : sends && connections.exposesTo(peer) ? handleOf(data) : 0;
+    Program sender = inPlace || work.handle != 0 ? SendRecvPrograms.EXPOSE : SendRecvPrograms.SEND;
+    setProgram(work, sends ? sender : SendRecvPrograms.RECEIVE, channel, peer);
+    connections.prepare(work.chain);
   }
 
-  private void aim(KernelWork work, Program program, int channel, int peer) {
+  private void setProgram(KernelWork work, Program program, int channel, int peer) {
     work.program = program;
     work.programAddress = programStore.addressOf(program, _ -> {});
     work.peer = peer;
-    work.firstEnd = FifoEndpoint.index(channel, peer, ranks);
-    work.strand = work.firstEnd + (work.sends() ? 1 : 0);
+    work.firstEndpoint = FifoEndpoint.index(channel, peer, ranks);
+    work.chain = work.firstEndpoint + (work.sends() ? 1 : 0);
   }
 
-  private long loanOf(@Nullable AbstractBuffer data) {
-    return data == null ? 0 : requireNonNull(connections.ipcRegistry()).of(data);
+  private long handleOf(@Nullable AbstractBuffer data) {
+    return data == null ? 0 : requireNonNull(connections.ipcRegistry()).handleOf(data);
   }
 }

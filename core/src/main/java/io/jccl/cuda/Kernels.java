@@ -14,11 +14,11 @@ import java.nio.file.Path;
 record Kernels(
     long oneShot,
     long twoShot,
-    long gate,
+    long waitForPeers,
     long fused,
-    long relay,
-    long doze,
-    long shelve,
+    long runProgram,
+    long armStreamWait,
+    long copyProgram,
     long guard,
     long probe) {
   static Kernels load(GpuDevice device, Settings settings) {
@@ -57,7 +57,7 @@ record Kernels(
 
   private static Nvrtc compiler(int cuda) {
     CudaInstallation found = CudaInstallation.find().orElseThrow();
-    CudaInstallation.Release nvrtc = found.nvrtc().orElseThrow(Kernels::noCompiler).release();
+    CudaInstallation.CudaVersion nvrtc = found.nvrtc().orElseThrow(Kernels::noCompiler).release();
     if (nvrtc.major() > cuda) {
       throw Errors.cuda(
           ("NVRTC is of CUDA %s, but the driver only runs CUDA %s; update the driver, or install"

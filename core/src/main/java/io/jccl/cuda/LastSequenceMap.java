@@ -23,16 +23,16 @@ final class LastSequenceMap<K> {
 
   /** Returns the key's sequence number, or 0 if it has none. */
   long get(K key) {
-    long[] ticket = latest.get(key);
-    return ticket == null ? 0 : ticket[0];
+    long[] sequence = latest.get(key);
+    return sequence == null ? 0 : sequence[0];
   }
 
-  void put(K key, long ticket) {
-    latest.computeIfAbsent(key, _ -> new long[1])[0] = ticket;
+  void put(K key, long sequence) {
+    latest.computeIfAbsent(key, _ -> new long[1])[0] = sequence;
   }
 
   void forEach(ObjLongConsumer<K> action) {
-    latest.forEach((key, ticket) -> action.accept(key, ticket[0]));
+    latest.forEach((key, sequence) -> action.accept(key, sequence[0]));
   }
 
   /** Whether the test holds for every key other than {@code except}. */

@@ -15,18 +15,18 @@ final class LaunchLock {
    * A thread that holds the lock for longer is blocked on a full queue, so its stream already has a
    * queue.
    */
-  private static final long LONGEST_TURN_NANOS = 5_000_000;
+  private static final long MAX_WAIT_NANOS = 5_000_000;
 
-  private final AtomicBoolean taken = new AtomicBoolean();
+  private final AtomicBoolean isLocked = new AtomicBoolean();
 
   /**
    * Waits for the lock for a limited time. If this returns false, the caller must not call {@link
-   * #end}.
+   * #unlock}.
    */
-  boolean begin() {
+  boolean tryLock() {
     long start = System.nanoTime();
-    while (taken.get() || !taken.compareAndSet(false, true)) {
-      if (System.nanoTime() - start > LONGEST_TURN_NANOS) {
+    while (isLocked.get() || !isLocked.compareAndSet(false, true)) {
+      if (System.nanoTime() - start > MAX_WAIT_NANOS) {
         return false;
       }
       Polling.pause(start);
@@ -34,7 +34,7 @@ final class LaunchLock {
     return true;
   }
 
-  void end() {
-    taken.set(false);
+  void unlock() {
+    isLocked.set(false);
   }
 }

@@ -20,9 +20,9 @@ public final class NcclInterop {
    * A factor in GPU memory is encoded as a NaN with these top 16 bits, and its address in the other
    * 48.
    */
-  private static final long IN_MEMORY = 0x7ffdL << 48;
+  private static final long IN_MEMORY_TAG = 0x7ffdL << 48;
 
-  private static final long ADDRESS = (1L << 48) - 1;
+  private static final long ADDRESS_MASK = (1L << 48) - 1;
   private static final Map<Long, DeviceRegion> ALLOCATED = new ConcurrentHashMap<>();
 
   private NcclInterop() {}
@@ -50,7 +50,7 @@ public final class NcclInterop {
 
   /** Like {@link CudaDevice#wrap}, but does not ask CUDA whether the memory exists. */
   public static Buffer view(CudaDevice device, long address, DataType type, long count) {
-    return GpuBuffer.trusting(GpuDevice.of(device), address, type, count);
+    return GpuBuffer.wrappingUnchecked(GpuDevice.of(device), address, type, count);
   }
 
   /** Allocates memory that ranks in other processes can read in place, and returns its address. */
@@ -76,8 +76,8 @@ public final class NcclInterop {
   }
 
   /** Makes later work on one stream wait for the work that is on another stream now. */
-  public static void follow(CudaStream later, CudaStream earlier) {
-    ((GpuStream) later).follow((GpuStream) earlier);
+  public static void makeStreamWait(CudaStream later, CudaStream earlier) {
+    ((GpuStream) later).waitFor((GpuStream) earlier);
   }
 
   public static boolean isCapturing(CudaStream stream) {
@@ -86,18 +86,18 @@ public final class NcclInterop {
 
   /** Returns a pre-multiplied sum whose factor is in GPU memory and is read when the call runs. */
   public static ReduceOp preMulSumAt(long address) {
-    if ((address & ~ADDRESS) != 0) {
+    if ((address & ~ADDRESS_MASK) != 0) {
       throw new IllegalArgumentException("scalar is 0x%x; expected an address".formatted(address));
     }
-    return ReduceOp.preMulSum(Double.longBitsToDouble(IN_MEMORY | address));
+    return ReduceOp.preMulSum(Double.longBitsToDouble(IN_MEMORY_TAG | address));
   }
 
   /** Whether an op's scalar is from {@link #preMulSumAt}. */
   public static boolean isInMemory(double scalar) {
-    return (Double.doubleToRawLongBits(scalar) & ~ADDRESS) == IN_MEMORY;
+    return (Double.doubleToRawLongBits(scalar) & ~ADDRESS_MASK) == IN_MEMORY_TAG;
   }
 
   static long addressIn(double scalar) {
-    return Double.doubleToRawLongBits(scalar) & ADDRESS;
+    return Double.doubleToRawLongBits(scalar) & ADDRESS_MASK;
   }
 }

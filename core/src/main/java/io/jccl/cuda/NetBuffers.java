@@ -23,37 +23,38 @@ record NetBuffers(long address, HostBuffer memory) {
     if (direct != null) {
       return direct;
     }
-    DeviceRegion window =
-        cleanup.own(PinnedMemoryPool.take(context.gpu(), bytes), DeviceRegion::close);
-    Region region = Region.pinned(window.address, bytes);
+    DeviceRegion deviceRegion =
+        cleanup.own(PinnedMemoryPool.allocate(context.gpu(), bytes), DeviceRegion::close);
+    Region region = Region.pinned(deviceRegion.address, bytes);
     cleanup.add(region::close);
     return new NetBuffers(
-        window.address, HostBuffer.owning(region, region.memory(), DataType.INT8));
+        deviceRegion.address, HostBuffer.owning(region, region.memory(), DataType.INT8));
   }
 
   private static @Nullable NetBuffers onGpu(
       GpuInitContext context, ProxyLinks links, long bytes, CleanupStack cleanup) {
     GpuDevice device = context.gpu();
-    try (IpcMemory made = IpcMemory.onGpu(device, bytes)) {
-      DeviceRegion window = cleanup.own(made.region(), DeviceRegion::close);
+    try (IpcMemory allocated = IpcMemory.onGpu(device, bytes)) {
+      DeviceRegion deviceRegion = cleanup.own(allocated.region(), DeviceRegion::close);
       GpuDirect.GpuRegistration verdict;
-      try (MemoryFile dmaBuf = IpcMemory.dmaBuf(device, window)) {
+      try (MemoryFile dmaBuf = IpcMemory.dmaBuf(device, deviceRegion)) {
         verdict =
             links.register(
                 new GpuDirect.GpuRange(
-                    window.address,
-                    window.bytes,
+                    deviceRegion.address,
+                    deviceRegion.bytes,
                     dmaBuf == null ? -1 : dmaBuf.descriptor(),
-                    (offset, host) -> device.memory().upload(host, window.address + offset),
-                    (offset, host) -> device.memory().download(window.address + offset, host)));
+                    (offset, host) -> device.memory().upload(host, deviceRegion.address + offset),
+                    (offset, host) ->
+                        device.memory().download(deviceRegion.address + offset, host)));
       }
       HostBuffer memory = verdict.memory();
       if (memory == null) {
-        window.close();
+        deviceRegion.close();
         return null;
       }
       cleanup.add(memory::close);
-      return new NetBuffers(window.address, memory);
+      return new NetBuffers(deviceRegion.address, memory);
     }
   }
 }

@@ -63,7 +63,7 @@ final class Nvrtc {
   }
 
   /** Whether this NVRTC compiles for a compute capability, such as 90. */
-  boolean knows(int architecture) {
+  boolean supports(int architecture) {
     int count = (int) CudaDriver.output(out -> call("nvrtcGetNumSupportedArchs", out));
     try (Arena arena = Arena.ofConfined()) {
       MemorySegment known = arena.allocate(ValueLayout.JAVA_INT, count);

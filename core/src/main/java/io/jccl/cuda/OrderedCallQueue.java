@@ -8,7 +8,7 @@ import io.jccl.wait.Polling;
 /**
  * Tracks GPU calls of one rank that run one after another, whatever their streams: its collectives,
  * or its transfers to or from one peer. A call is identified by its {@linkplain
- * KernelCallArgs#ticket sequence number}. It is first <i>enqueued</i>, then <i>launched</i>, at
+ * KernelCallArgs#sequence sequence number}. It is first <i>enqueued</i>, then <i>launched</i>, at
  * once or by the {@link FusedLauncher}, and then <i>finished</i>.
  */
 final class OrderedCallQueue {
@@ -16,7 +16,7 @@ final class OrderedCallQueue {
    * How long a caller yields instead of sleeping while one kernel runs. It is enough to reduce a
    * gigabyte on each of 4 ranks.
    */
-  private static final long WATCH_NANOS = 4_000_000;
+  private static final long MAX_YIELD_NANOS = 4_000_000;
 
   final GpuScheduler scheduler;
 
@@ -42,7 +42,7 @@ final class OrderedCallQueue {
    * The stream of the last launch: the id of a user's stream, or the negated handle of one of the
    * rank's own.
    */
-  private long lastQueue;
+  private long lastStreamId;
 
   OrderedCallQueue(GpuScheduler scheduler, int index, KernelStatus status) {
     this.scheduler = scheduler;
@@ -52,16 +52,16 @@ final class OrderedCallQueue {
   }
 
   /** Returns the sequence number that a call gets if it is this queue's next. */
-  long ticketOf(Call call) {
-    return KernelCallArgs.ticketAfter(enqueued, call.signature);
+  long sequenceOf(Call call) {
+    return KernelCallArgs.sequenceAfter(enqueued, call.signature);
   }
 
   /** Enqueues a call, and returns its sequence number. */
-  long admit(Call call) {
-    long ticket = ticketOf(call);
-    retainer.hold(call, ticket);
-    enqueued = ticket;
-    return ticket;
+  long enqueue(Call call) {
+    long sequence = sequenceOf(call);
+    retainer.retain(call, sequence);
+    enqueued = sequence;
+    return sequence;
   }
 
   long enqueued() {
@@ -72,11 +72,11 @@ final class OrderedCallQueue {
     return launched;
   }
 
-  void noteLaunch(long ticket) {
-    launched = ticket;
+  void recordLaunch(long sequence) {
+    launched = sequence;
   }
 
-  void noteBlocks(int launching) {
+  void recordBlocks(int launching) {
     blocks = isBusy() ? Math.max(blocks, launching) : launching;
   }
 
@@ -85,12 +85,12 @@ final class OrderedCallQueue {
     return status.finished() < enqueued ? blocks : 0;
   }
 
-  void noteUse(GpuStream stream, long ticket) {
+  void recordUse(GpuStream stream, long sequence) {
     synchronized (streams) {
       if (!streams.contains(stream.id())) {
         streams.removeIf((_, last) -> hasSucceeded(last));
       }
-      streams.put(stream.id(), ticket);
+      streams.put(stream.id(), sequence);
     }
   }
 
@@ -107,10 +107,10 @@ final class OrderedCallQueue {
   /**
    * Orders the next launch, on the stream with this id and handle, after the queue's last launch.
    */
-  void moveTo(long queue, long handle) {
-    if (queue != lastQueue || handle == GpuStream.PER_THREAD) {
-      delay(handle, launched);
-      lastQueue = queue;
+  void switchStream(long streamId, long handle) {
+    if (streamId != lastStreamId || handle == GpuStream.PER_THREAD) {
+      makeStreamWait(handle, launched);
+      lastStreamId = streamId;
     }
   }
 
@@ -119,51 +119,51 @@ final class OrderedCallQueue {
    * this needs no call on the earlier stream, which its owner may have destroyed. The wait has no
    * time-out, but every kernel ends and then writes the word.
    */
-  void delay(long stream, long ticket) {
-    if (status.finished() < ticket) {
-      scheduler.device.holdUp(stream, status.addressOfFinished(), ticket);
+  void makeStreamWait(long stream, long sequence) {
+    if (status.finished() < sequence) {
+      scheduler.device.streamWaitValue(stream, status.addressOfFinished(), sequence);
     }
   }
 
   /** Whether a kernel of this queue is launched and has not finished. */
   boolean isBusy() {
-    return status.finished() < launched && !scheduler.isLost();
+    return status.finished() < launched && !scheduler.isContextLost();
   }
 
-  boolean hasSucceeded(long ticket) {
-    if (status.finished() < ticket) {
+  boolean hasSucceeded(long sequence) {
+    if (status.finished() < sequence) {
       return false;
     }
     long failed = status.failed();
-    return failed == 0 || failed > ticket;
+    return failed == 0 || failed > sequence;
   }
 
   /** Waits until a deferred call has been launched. Returns false if the rank fails first. */
-  boolean awaitLaunch(long ticket) {
-    if (launched < ticket) {
+  boolean awaitLaunch(long sequence) {
+    if (launched < sequence) {
       Backoff backoff = new Backoff();
-      while (launched < ticket && scheduler.health.failure() == null) {
+      while (launched < sequence && scheduler.health.failure() == null) {
         if (!pause(backoff)) {
           Polling.sleep(backoff.sleepNanos());
         }
       }
     }
-    return launched >= ticket;
+    return launched >= sequence;
   }
 
   /** Waits until a call has succeeded, or the rank has failed and the call's kernels have ended. */
-  void await(long ticket) {
-    await(ticket, true);
+  void await(long sequence) {
+    await(sequence, true);
   }
 
   /**
    * Waits for a call. Unless {@code outlastsFailure} is set, the wait ends as soon as the rank has
    * failed.
    */
-  void await(long ticket, boolean outlastsFailure) {
+  void await(long sequence, boolean outlastsFailure) {
     Backoff backoff = new Backoff();
     long seen = status.finished();
-    while (!hasEnded(ticket) && (outlastsFailure || scheduler.health.failure() == null)) {
+    while (!hasEnded(sequence) && (outlastsFailure || scheduler.health.failure() == null)) {
       if (pause(backoff)) {
         continue;
       }
@@ -171,7 +171,7 @@ final class OrderedCallQueue {
       if (finished != seen) {
         seen = finished;
         backoff.reset();
-      } else if (mayEndSoon() && backoff.stalledNanos() < WATCH_NANOS) {
+      } else if (mayEndSoon() && backoff.stalledNanos() < MAX_YIELD_NANOS) {
         Thread.yield(); // Sleeping would add a noticeable part of the kernel's time.
       } else {
         Polling.sleep(backoff.sleepNanos());
@@ -181,12 +181,12 @@ final class OrderedCallQueue {
 
   /** Whether a kernel may be running, or is waiting only for its time slice on the GPU. */
   private boolean mayEndSoon() {
-    return isBusy() && (status.looked() == 0 || scheduler.connections.sleeps());
+    return isBusy() && (status.stalledAt() == 0 || scheduler.connections.isStreamWaitMode());
   }
 
   /** Spins or yields once, and returns true. Returns false once it is time to sleep instead. */
   private boolean pause(Backoff backoff) {
-    scheduler.gpuGroup.fusedLauncher.catchUp();
+    scheduler.gpuGroup.fusedLauncher.launchDeferred();
     if (backoff.pause()) {
       return true;
     }
@@ -197,8 +197,8 @@ final class OrderedCallQueue {
   }
 
   /** Whether a call has succeeded, or the rank has failed and the call's kernels have ended. */
-  boolean hasEnded(long ticket) {
-    if (hasSucceeded(ticket)) {
+  boolean hasEnded(long sequence) {
+    if (hasSucceeded(sequence)) {
       return true;
     }
     if (scheduler.health.failure() == null) {
@@ -207,6 +207,6 @@ final class OrderedCallQueue {
     // Abort first, because a launch in progress may be waiting for one of these kernels.
     scheduler.abortKernels();
     scheduler.gpuGroup.fusedLauncher.drop(scheduler.collectives);
-    return !isBusy() || status.finished() >= ticket;
+    return !isBusy() || status.finished() >= sequence;
   }
 }

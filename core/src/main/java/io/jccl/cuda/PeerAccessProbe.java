@@ -21,7 +21,7 @@ final class PeerAccessProbe {
   /**
    * For each local rank, the address of its FIFO region in GPU memory, or 0 if it is not mapped.
    */
-  final long[] windows;
+  final long[] gpuRegions;
 
   private final GpuInitContext context;
   private final RankLayout layout;
@@ -36,47 +36,55 @@ final class PeerAccessProbe {
     this.context = context;
     int rank = context.peers().rank();
     layout = context.peers().layout();
-    List<Integer> near = layout.ranksOnMachineOf(rank);
-    int ownSeat = layout.localRankOf(rank);
-    windows = new long[near.size()];
+    List<Integer> localPeers = layout.ranksOnMachineOf(rank);
+    int ownLocalRank = layout.localRankOf(rank);
+    gpuRegions = new long[localPeers.size()];
     long opened = 0;
-    long trusted = 0;
-    for (int seat = 0; seat < near.size(); seat++) {
-      int peer = near.get(seat);
-      windows[seat] = topology.mayMeet(rank, peer) ? open(handleExchange, peer) : 0;
-      if (windows[seat] != 0) {
-        opened |= 1L << seat;
+    long verified = 0;
+    for (int localRank = 0; localRank < localPeers.size(); localRank++) {
+      int peer = localPeers.get(localRank);
+      gpuRegions[localRank] =
+          topology.mayUsePeerAccess(rank, peer) ? open(handleExchange, peer) : 0;
+      if (gpuRegions[localRank] != 0) {
+        opened |= 1L << localRank;
         if (topology.peerInfos.get(peer).gpu().equals(topology.peerInfos.get(rank).gpu())) {
-          trusted |= 1L << seat;
+          verified |= 1L << localRank;
         } else {
           write(
-              windows[seat] + fifoLayout.box(0, ownSeat) + FifoControlBlock.SPARE,
-              PATTERN + ownSeat);
+              gpuRegions[localRank]
+                  + fifoLayout.controlBlock(0, ownLocalRank)
+                  + FifoControlBlock.PROBE_WORD,
+              PATTERN + ownLocalRank);
         }
       }
     }
     List<long[]> writers = exchange.allGather(opened);
-    for (int seat = 0; seat < near.size(); seat++) {
-      boolean isDue = has(opened & ~trusted, seat) && has(writers.get(near.get(seat))[0], ownSeat);
-      if (isDue
-          && read(windows[ownSeat] + fifoLayout.box(0, seat) + FifoControlBlock.SPARE)
-              == PATTERN + seat) {
-        trusted |= 1L << seat;
-      } else if (isDue) {
-        warnOfLoss(near.get(seat));
+    for (int localRank = 0; localRank < localPeers.size(); localRank++) {
+      boolean isExpected =
+          has(opened & ~verified, localRank)
+              && has(writers.get(localPeers.get(localRank))[0], ownLocalRank);
+      if (isExpected
+          && read(
+                  gpuRegions[ownLocalRank]
+                      + fifoLayout.controlBlock(0, localRank)
+                      + FifoControlBlock.PROBE_WORD)
+              == PATTERN + localRank) {
+        verified |= 1L << localRank;
+      } else if (isExpected) {
+        warnOfLostWrite(localPeers.get(localRank));
       }
     }
-    confirmed = exchange.allGather(trusted);
+    confirmed = exchange.allGather(verified);
   }
 
-  private static boolean has(long seats, int seat) {
-    return (seats >> seat & 1) != 0;
+  private static boolean has(long mask, int localRank) {
+    return (mask >> localRank & 1) != 0;
   }
 
   private long open(IpcHandleExchange handleExchange, int peer) {
-    handleExchange.await(IpcMessageRouter.Topic.GPU_WINDOW, peer);
+    handleExchange.await(IpcMessageRouter.IpcTopic.GPU_REGION, peer);
     try {
-      return handleExchange.open(IpcMessageRouter.Topic.GPU_WINDOW, peer);
+      return handleExchange.open(IpcMessageRouter.IpcTopic.GPU_REGION, peer);
     } catch (JcclException e) {
       if (peer == context.peers().rank()) {
         throw e;
@@ -90,12 +98,12 @@ final class PeerAccessProbe {
 
   private void write(long address, long word) {
     GpuDevice device = context.gpu();
-    KernelLauncher pad = new KernelLauncher(device, 16);
-    pad.argument.set(JAVA_LONG, 0, address);
-    pad.argument.set(JAVA_LONG, 8, word);
+    KernelLauncher launcher = new KernelLauncher(device, 16);
+    launcher.argument.set(JAVA_LONG, 0, address);
+    launcher.argument.set(JAVA_LONG, 8, word);
     long stream = device.createStream();
     try {
-      pad.launch(device.kernels(context.settings()).probe(), 1, 1, stream, false);
+      launcher.launch(device.kernels(context.settings()).probe(), 1, 1, stream, false);
       device.call(cuStreamSynchronize, stream);
     } finally {
       device.destroyStream(stream);
@@ -108,7 +116,7 @@ final class PeerAccessProbe {
     return word[0];
   }
 
-  private void warnOfLoss(int peer) {
+  private void warnOfLostWrite(int peer) {
     Log.warnUser(
         ("a test write from the GPU of rank %d to the GPU of rank %d never arrived, so they"
                 + " use host memory, which is slower. Switch the IOMMU off or to pass-through"
@@ -119,7 +127,7 @@ final class PeerAccessProbe {
   /**
    * Whether two ranks of one machine use each other's GPU memory. All ranks get the same answer.
    */
-  boolean meet(int one, int other) {
+  boolean hasPeerAccess(int one, int other) {
     return has(confirmed.get(one)[0], layout.localRankOf(other))
         && has(confirmed.get(other)[0], layout.localRankOf(one));
   }

@@ -7,25 +7,25 @@ import org.jspecify.annotations.Nullable;
  * producer and one consumer at a time.
  */
 final class PendingCallQueue {
-  private static final class Slot {
-    final KernelCallArgs request = new KernelCallArgs();
+  private static final class PendingSlot {
+    final KernelCallArgs args = new KernelCallArgs();
     volatile boolean full;
-    Slot next = this;
+    PendingSlot next = this;
   }
 
-  private Slot tail = new Slot();
-  private volatile Slot head = tail;
+  private PendingSlot tail = new PendingSlot();
+  private volatile PendingSlot head = tail;
 
   /** Returns the arguments that the producer fills in before it calls {@link #add}. */
-  KernelCallArgs blank() {
-    return tail.request;
+  KernelCallArgs nextArgs() {
+    return tail.args;
   }
 
   /** Publishes the call that was filled in. Returns whether it is the first in the queue. */
   boolean add() {
-    Slot added = tail;
+    PendingSlot added = tail;
     if (added.next == added || added.next.full) {
-      Slot more = new Slot();
+      PendingSlot more = new PendingSlot();
       more.next = added.next;
       added.next = more;
     }
@@ -39,18 +39,18 @@ final class PendingCallQueue {
    * the call.
    */
   @Nullable KernelCallArgs first() {
-    Slot first;
+    PendingSlot first;
     do {
       first = head;
       if (first.full) {
-        return first.request;
+        return first.args;
       }
     } while (first != head); // The head was removed meanwhile, and more calls may follow.
     return null;
   }
 
   void removeFirst() {
-    Slot first = head;
+    PendingSlot first = head;
     head = first.next;
     first.full = false;
   }

@@ -15,30 +15,30 @@ import java.util.stream.LongStream;
  */
 final class PinnedMemoryPool {
   static final int PORTABLE_AND_MAPPED = 3;
-  private static final long SMALLEST = 4096;
+  private static final long MIN_BYTES = 4096;
   private static final long SLAB_BYTES = 256 << 10;
 
   /**
    * The free addresses for each size. They are lock-free, because the watchdog returns memory and
    * must not wait for a thread that is in the driver.
    */
-  private static final Map<Long, Deque<Long>> SPARE = new ConcurrentHashMap<>();
+  private static final Map<Long, Deque<Long>> FREE_LISTS = new ConcurrentHashMap<>();
 
   private PinnedMemoryPool() {}
 
   /** Allocates zeroed memory. */
-  static DeviceRegion take(GpuDevice device, long bytes) {
-    long step = Math.max(SMALLEST, Long.highestOneBit(bytes) / 4);
+  static DeviceRegion allocate(GpuDevice device, long bytes) {
+    long step = Math.max(MIN_BYTES, Long.highestOneBit(bytes) / 4);
     long size = Math.ceilDiv(Math.max(bytes, 1), step) * step;
-    long address = find(device, size);
-    DeviceRegion region = new DeviceRegion(address, size, () -> giveBack(address, size));
+    long address = takeFromFreeList(device, size);
+    DeviceRegion region = new DeviceRegion(address, size, () -> returnToFreeList(address, size));
     region.segment().fill((byte) 0);
     return region;
   }
 
-  private static long find(GpuDevice device, long size) {
-    Deque<Long> spare = SPARE.computeIfAbsent(size, _ -> new ConcurrentLinkedDeque<>());
-    Long address = spare.poll();
+  private static long takeFromFreeList(GpuDevice device, long size) {
+    Deque<Long> freeList = FREE_LISTS.computeIfAbsent(size, _ -> new ConcurrentLinkedDeque<>());
+    Long address = freeList.poll();
     if (address != null) {
       return address;
     }
@@ -46,11 +46,11 @@ final class PinnedMemoryPool {
     long slab =
         CudaDriver.output(
             out -> device.call(cuMemHostAlloc, out, pieces * size, PORTABLE_AND_MAPPED));
-    LongStream.range(1, pieces).forEach(i -> spare.add(slab + i * size));
+    LongStream.range(1, pieces).forEach(i -> freeList.add(slab + i * size));
     return slab;
   }
 
-  private static void giveBack(long address, long size) {
-    requireNonNull(SPARE.get(size)).add(address);
+  private static void returnToFreeList(long address, long size) {
+    requireNonNull(FREE_LISTS.get(size)).add(address);
   }
 }

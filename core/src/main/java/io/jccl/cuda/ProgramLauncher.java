@@ -1,6 +1,6 @@
 package io.jccl.cuda;
 
-import static io.jccl.cuda.KernelSource.INLINE_JOBS;
+import static io.jccl.cuda.KernelSource.INLINE_WORK_ITEMS;
 import static java.lang.foreign.ValueLayout.JAVA_LONG;
 
 import io.jccl.program.FifoAccess;
@@ -16,17 +16,17 @@ final class ProgramLauncher {
   // Offsets in ProgramLaunch: the device comm, the address of spilled items, the thread blocks of
   // each chain, and the inline items.
   private static final int SPILLED = 8;
-  private static final int WIDTH = 16;
-  private static final int JOBS = 24;
+  private static final int CHAIN_BLOCKS = 16;
+  private static final int WORK_ITEMS = 24;
 
   /**
    * Each single-step launch takes a few entries of CUDA's queue, and a full queue blocks the
    * caller.
    */
-  private static final int MOST_TURNS = 160;
+  private static final int MAX_SINGLE_STEPS = 160;
 
   /** A launch with so few blocks for each chain need not consider what else is on the GPU. */
-  private static final int FEW_WORKERS = 2;
+  private static final int FEW_BLOCKS = 2;
 
   /** Filled by the caller, and emptied by {@link #launch}. */
   final KernelWorkList workList;
@@ -35,10 +35,10 @@ final class ProgramLauncher {
   private final Kernels kernels;
   private final GpuConnections connections;
   private final GridSizer gridSizer;
-  private final KernelLauncher pad;
+  private final KernelLauncher launcher;
   private final BlockAssignment assignment;
   private final ProgramStore programStore;
-  private boolean early;
+  private boolean startsEarly;
 
   ProgramLauncher(
       GpuScheduler scheduler,
@@ -52,8 +52,9 @@ final class ProgramLauncher {
     programStore = commMemory.programStore;
     workList = new KernelWorkList(connections, programStore);
     assignment = new BlockAssignment(gridSizer);
-    pad = new KernelLauncher(scheduler.device, JOBS + INLINE_JOBS * KernelWork.BYTES);
-    pad.argument.set(JAVA_LONG, 0, commMemory.board());
+    launcher =
+        new KernelLauncher(scheduler.device, WORK_ITEMS + INLINE_WORK_ITEMS * KernelWork.BYTES);
+    launcher.argument.set(JAVA_LONG, 0, commMemory.deviceComm());
   }
 
   void launch(long stream) {
@@ -61,19 +62,19 @@ final class ProgramLauncher {
       return;
     }
     try {
-      boolean isEager = workList.get(0).request.ticket != 0;
-      early =
-          !programStore.deliver(kernels, stream, isEager)
+      boolean isEager = workList.get(0).args.sequence != 0;
+      startsEarly =
+          !programStore.uploadPending(kernels, stream, isEager)
               // A kernel reads its program before it waits for the kernel ahead, so it cannot start
               // early after an upload.
               && isEager;
-      if (connections.sleeps() && canTakeTurns()) {
-        takeTurns(stream);
+      if (connections.isStreamWaitMode() && canLaunchSingleSteps()) {
+        launchSingleSteps(stream);
       } else {
         for (int i = 0; i < workList.size(); i++) {
           assignment.add(workList.get(i));
         }
-        launchStrands(stream);
+        launchChains(stream);
       }
     } finally {
       workList.clear();
@@ -81,46 +82,54 @@ final class ProgramLauncher {
     }
   }
 
-  private void launchStrands(long stream) {
-    int width = assignment.share(Integer.MAX_VALUE);
-    if (width > FEW_WORKERS) {
-      width = assignment.share(gridSizer.roomBeside(blocksOfOtherLanes()));
+  private void launchChains(long stream) {
+    int chainBlocks = assignment.assignBlocks(Integer.MAX_VALUE);
+    if (chainBlocks > FEW_BLOCKS) {
+      chainBlocks = assignment.assignBlocks(gridSizer.availableBlocks(blocksOfOtherQueues()));
     }
-    for (int i = 0; i < assignment.count(); i++) {
-      scheduler.queue(assignment.lastOf(i).lane).noteBlocks(assignment.lastOf(i).crowd);
+    for (int i = 0; i < assignment.chainCount(); i++) {
+      scheduler
+          .queue(assignment.lastOf(i).queueIndex)
+          .recordBlocks(assignment.lastOf(i).callBlocks);
     }
 
-    pad.argument.set(JAVA_LONG, WIDTH, width);
-    if (assignment.jobCount() <= INLINE_JOBS) {
-      pad.argument.set(JAVA_LONG, SPILLED, 0);
-      assignment.writeTo(pad.argument, JOBS);
+    launcher.argument.set(JAVA_LONG, CHAIN_BLOCKS, chainBlocks);
+    if (assignment.workCount() <= INLINE_WORK_ITEMS) {
+      launcher.argument.set(JAVA_LONG, SPILLED, 0);
+      assignment.writeTo(launcher.argument, WORK_ITEMS);
     } else {
       DeviceRegion spilled =
-          PinnedMemoryPool.take(scheduler.device, (long) assignment.jobCount() * KernelWork.BYTES);
+          PinnedMemoryPool.allocate(
+              scheduler.device, (long) assignment.workCount() * KernelWork.BYTES);
       assignment.writeTo(spilled.segment(), 0);
-      pad.argument.set(JAVA_LONG, SPILLED, spilled.address);
-      keepForAllStrands(spilled);
+      launcher.argument.set(JAVA_LONG, SPILLED, spilled.address);
+      retainForAllChains(spilled);
     }
-    int blocks = width * assignment.count();
-    pad.launch(kernels.relay(), blocks, gridSizer.relayThreads(assignment.count()), stream, early);
+    int blocks = chainBlocks * assignment.chainCount();
+    launcher.launch(
+        kernels.runProgram(),
+        blocks,
+        gridSizer.programThreads(assignment.chainCount()),
+        stream,
+        startsEarly);
   }
 
   /** Returns the blocks that other launches, of any rank on this GPU, may keep waiting there. */
-  private int blocksOfOtherLanes() {
+  private int blocksOfOtherQueues() {
     int blocks = 0;
     for (GpuScheduler each : scheduler.device.schedulers) {
       for (int i = 0; i < each.queues.size(); i++) {
         OrderedCallQueue queue = each.queues.get(i);
-        blocks += each.equals(scheduler) && assignment.uses(queue.index) ? 0 : queue.blocks();
+        blocks += each.equals(scheduler) && assignment.usesQueue(queue.index) ? 0 : queue.blocks();
       }
     }
     return blocks;
   }
 
-  private void keepForAllStrands(DeviceRegion spilled) {
-    for (int i = 0; i < assignment.count(); i++) {
+  private void retainForAllChains(DeviceRegion spilled) {
+    for (int i = 0; i < assignment.chainCount(); i++) {
       KernelWork last = assignment.lastOf(i);
-      scheduler.keep(spilled.share(), last.lane, last.request.ticket);
+      scheduler.adopt(spilled.share(), last.queueIndex, last.args.sequence);
     }
     spilled.close();
   }
@@ -131,108 +140,116 @@ final class ProgramLauncher {
    * and if they receive transfers from at most one peer, since several senders might wait for each
    * other.
    */
-  private boolean canTakeTurns() {
-    long turns = 0;
-    boolean isOneStrand = true;
+  private boolean canLaunchSingleSteps() {
+    long singleSteps = 0;
+    boolean isOneChain = true;
     boolean fits = true;
     int sender = -1;
     for (int i = 0; i < workList.size(); i++) {
       KernelWork work = workList.get(i);
-      turns += work.waves() * work.program.steps().size();
-      isOneStrand &= work.strand == workList.get(0).strand;
-      if (turns > MOST_TURNS) {
+      singleSteps += work.chunkBatches() * work.program.steps().size();
+      isOneChain &= work.chain == workList.get(0).chain;
+      if (singleSteps > MAX_SINGLE_STEPS) {
         return false;
       }
-      if (work.sends() && !isWithItself(work)) {
-        fits &= !work.onlyLends() && lapsOf(work.strand) <= Program.SLOTS;
-      } else if (work.lane != 0 && !isWithItself(work)) {
+      if (work.sends() && !isSelfTransfer(work)) {
+        fits &= !work.onlyExposes() && chunksOf(work.chain) <= Program.SLOTS;
+      } else if (work.queueIndex != 0 && !isSelfTransfer(work)) {
         fits &= sender < 0 || sender == work.peer;
         sender = work.peer;
       }
     }
-    return isOneStrand || fits;
+    return isOneChain || fits;
   }
 
-  private long lapsOf(int strand) {
-    long laps = 0;
+  private long chunksOf(int chain) {
+    long chunks = 0;
     for (int i = 0; i < workList.size(); i++) {
-      laps += workList.get(i).strand == strand ? workList.get(i).chunkLayout.laps() : 0;
+      chunks += workList.get(i).chain == chain ? workList.get(i).chunkLayout.chunks() : 0;
     }
-    return laps;
+    return chunks;
   }
 
-  private boolean isWithItself(KernelWork work) {
-    return work.peer == connections.rank() && work.lane != 0;
+  private boolean isSelfTransfer(KernelWork work) {
+    return work.peer == connections.rank() && work.queueIndex != 0;
   }
 
   /**
    * Launches transfers to this rank itself first and together, then all sends, and then the rest.
    */
-  private void takeTurns(long stream) {
+  private void launchSingleSteps(long stream) {
     int last = -1;
     for (int i = 0; i < workList.size(); i++) {
       KernelWork work = workList.get(i);
-      if (isWithItself(work)) {
+      if (isSelfTransfer(work)) {
         assignment.add(work);
       } else if (!work.sends()) {
         last = i;
       }
     }
-    if (assignment.count() > 0) {
-      launchStrands(stream);
+    if (assignment.chainCount() > 0) {
+      launchChains(stream);
     }
     for (int pass = 0; pass < 2; pass++) {
       for (int i = 0; i < workList.size(); i++) {
         KernelWork work = workList.get(i);
-        if (!isWithItself(work) && work.sends() == (pass == 0)) {
-          boolean isAPart = work.lane == 0 && work.peer >= 0 && i != last;
-          takeTurns(work, isAPart ? 0 : work.request.ticket, stream);
+        if (!isSelfTransfer(work) && work.sends() == (pass == 0)) {
+          boolean isPartial = work.queueIndex == 0 && work.peer >= 0 && i != last;
+          launchSingleSteps(work, isPartial ? 0 : work.args.sequence, stream);
         }
       }
     }
   }
 
-  private void takeTurns(KernelWork work, long ticket, long stream) {
-    work.workers = work.onlyLends() ? 1 : gridSizer.turnWorkers(work.chunkLayout.lapBytes());
-    work.crowd = work.workers;
+  private void launchSingleSteps(KernelWork work, long sequence, long stream) {
+    work.threadBlocks =
+        work.onlyExposes() ? 1 : gridSizer.singleStepBlocks(work.chunkLayout.chunkBytes());
+    work.callBlocks = work.threadBlocks;
     work.next = 0;
-    pad.argument.set(JAVA_LONG, SPILLED, 0);
-    pad.argument.set(JAVA_LONG, WIDTH, work.workers);
-    work.writeTo(pad.argument, JOBS);
+    launcher.argument.set(JAVA_LONG, SPILLED, 0);
+    launcher.argument.set(JAVA_LONG, CHAIN_BLOCKS, work.threadBlocks);
+    work.writeTo(launcher.argument, WORK_ITEMS);
     List<ProgramStep> steps = work.program.steps();
-    for (int wave = 0; wave < work.waves(); wave++) {
-      boolean isLastWave = wave == work.waves() - 1;
+    for (int chunkBatch = 0; chunkBatch < work.chunkBatches(); chunkBatch++) {
+      boolean isLastBatch = chunkBatch == work.chunkBatches() - 1;
       for (int i = 0; i < steps.size(); i++) {
-        if (isLastWave || !steps.get(i).isOnce()) {
-          boolean isLast = isLastWave && i == steps.size() - 1;
-          KernelWork.narrow(pad.argument, JOBS, work.program.startOf(i), wave, isLast ? ticket : 0);
+        if (isLastBatch || !steps.get(i).isOnce()) {
+          boolean isLast = isLastBatch && i == steps.size() - 1;
+          KernelWork.restrictToStep(
+              launcher.argument,
+              WORK_ITEMS,
+              work.program.startOf(i),
+              chunkBatch,
+              isLast ? sequence : 0);
           // A collective's first send needs no wait for a free slot: every peer has started the
           // previous collective, so it has released all older slots.
-          if (wave > 0 || i > 0 || work.lane != 0 || receives(steps.get(i))) {
-            sleepUntilReady(work, steps.get(i), stream);
+          if (chunkBatch > 0 || i > 0 || work.queueIndex != 0 || receives(steps.get(i))) {
+            enqueueStreamWait(work, steps.get(i), stream);
           }
-          pad.launch(kernels.relay(), work.workers, gridSizer.threads(), stream, false);
+          launcher.launch(
+              kernels.runProgram(), work.threadBlocks, gridSizer.threads(), stream, false);
         }
       }
     }
   }
 
   private static boolean receives(ProgramStep step) {
-    for (int i = 0; i < step.ports().size(); i++) {
-      if (step.ports().get(i).role() == FifoAccess.Role.IN) {
+    for (int i = 0; i < step.fifos().size(); i++) {
+      if (step.fifos().get(i).role() == FifoAccess.FifoRole.IN) {
         return true;
       }
     }
     return false;
   }
 
-  private void sleepUntilReady(KernelWork work, ProgramStep step, long stream) {
-    List<FifoAccess> ports = step.ports();
-    if (!ports.isEmpty()) {
-      pad.launch(kernels.doze(), 1, GridSizer.WARP, stream, false);
+  private void enqueueStreamWait(KernelWork work, ProgramStep step, long stream) {
+    List<FifoAccess> fifos = step.fifos();
+    if (!fifos.isEmpty()) {
+      launcher.launch(kernels.armStreamWait(), 1, GridSizer.WARP, stream, false);
     }
-    for (int i = 0; i < ports.size(); i++) {
-      scheduler.device.holdUp(stream, connections.bell(work.firstEnd + ports.get(i).end()), 1);
+    for (int i = 0; i < fifos.size(); i++) {
+      scheduler.device.streamWaitValue(
+          stream, connections.waitFlag(work.firstEndpoint + fifos.get(i).endpoint()), 1);
     }
   }
 }

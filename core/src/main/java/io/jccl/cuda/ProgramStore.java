@@ -29,17 +29,17 @@ final class ProgramStore {
   private static final int GPU_BYTES = 1 << 20;
 
   /** A program's address in pinned memory, and the address at which kernels read it. */
-  private static final class Copy {
+  private static final class StoredProgram {
     long source;
     long target;
     int words;
-    boolean isThere;
+    boolean isResident;
   }
 
   private final GpuDevice device;
-  private final KernelLauncher pad;
-  private final Map<Program, Copy> copies = new HashMap<>();
-  private final List<Copy> due = new ArrayList<>();
+  private final KernelLauncher launcher;
+  private final Map<Program, StoredProgram> storedPrograms = new HashMap<>();
+  private final List<StoredProgram> pendingUploads = new ArrayList<>();
   private final List<DeviceRegion> pages = new ArrayList<>();
   private final DeviceRegion onGpu;
   private long usedOnGpu;
@@ -47,71 +47,71 @@ final class ProgramStore {
 
   ProgramStore(GpuDevice device, CleanupStack cleanup) {
     this.device = device;
-    pad = new KernelLauncher(device, 24);
+    launcher = new KernelLauncher(device, 24);
     onGpu = cleanup.own(DeviceRegion.pooled(device, GPU_BYTES), DeviceRegion::close);
-    pages.add(PinnedMemoryPool.take(device, PAGE_BYTES));
+    pages.add(PinnedMemoryPool.allocate(device, PAGE_BYTES));
     cleanup.add(this::close);
     // Several queues share these programs, so they are uploaded now and not on one queue's stream.
     for (Program program :
         List.of(
             SendRecvPrograms.SEND,
-            SendRecvPrograms.LEND,
+            SendRecvPrograms.EXPOSE,
             SendRecvPrograms.RECEIVE,
             SendRecvPrograms.COPY)) {
-      Copy copy = add(program);
-      device.memory().upload(MemorySegment.ofArray(program.words()), copy.target);
-      copy.isThere = true;
+      StoredProgram stored = add(program);
+      device.memory().upload(MemorySegment.ofArray(program.words()), stored.target);
+      stored.isResident = true;
     }
   }
 
-  /** Returns the address at which the program will be after the next {@link #deliver}. */
+  /** Returns the address at which the program will be after the next {@link #uploadPending}. */
   long addressOf(Program program, Consumer<Program> ifNew) {
-    Copy copy = copies.get(program);
-    if (copy == null) {
+    StoredProgram stored = storedPrograms.get(program);
+    if (stored == null) {
       ifNew.accept(program);
-      copy = add(program);
+      stored = add(program);
     }
-    if (!copy.isThere) {
-      due.add(copy);
+    if (!stored.isResident) {
+      pendingUploads.add(stored);
     }
-    return copy.target;
+    return stored.target;
   }
 
-  private Copy add(Program program) {
+  private StoredProgram add(Program program) {
     int[] words = program.words();
     long bytes = 4L * words.length;
     if (usedOfPage + bytes > pages.getLast().bytes) {
-      pages.add(PinnedMemoryPool.take(device, Math.max(bytes, PAGE_BYTES)));
+      pages.add(PinnedMemoryPool.allocate(device, Math.max(bytes, PAGE_BYTES)));
       usedOfPage = 0;
     }
     MemorySegment.copy(words, 0, pages.getLast().segment(), JAVA_INT, usedOfPage, words.length);
-    Copy copy = new Copy();
-    copy.words = words.length;
-    copy.source = pages.getLast().address + usedOfPage;
-    copy.isThere = usedOnGpu + bytes > GPU_BYTES;
-    copy.target = copy.isThere ? copy.source : onGpu.address + usedOnGpu;
+    StoredProgram stored = new StoredProgram();
+    stored.words = words.length;
+    stored.source = pages.getLast().address + usedOfPage;
+    stored.isResident = usedOnGpu + bytes > GPU_BYTES;
+    stored.target = stored.isResident ? stored.source : onGpu.address + usedOnGpu;
     usedOfPage += bytes;
     usedOnGpu += bytes;
-    copies.put(program, copy);
-    return copy;
+    storedPrograms.put(program, stored);
+    return stored;
   }
 
   /**
    * Copies new programs to the GPU on a stream, and returns whether there were any. The copy is not
    * permanent if the stream only records it in a graph.
    */
-  boolean deliver(Kernels kernels, long stream, boolean forGood) {
-    if (due.isEmpty()) {
+  boolean uploadPending(Kernels kernels, long stream, boolean isPermanent) {
+    if (pendingUploads.isEmpty()) {
       return false;
     }
-    for (Copy copy : Set.copyOf(due)) {
-      pad.argument.set(JAVA_LONG, 0, copy.target);
-      pad.argument.set(JAVA_LONG, 8, copy.source);
-      pad.argument.set(JAVA_LONG, 16, copy.words);
-      pad.launch(kernels.shelve(), 1, THREADS, stream, false);
-      copy.isThere = forGood;
+    for (StoredProgram stored : Set.copyOf(pendingUploads)) {
+      launcher.argument.set(JAVA_LONG, 0, stored.target);
+      launcher.argument.set(JAVA_LONG, 8, stored.source);
+      launcher.argument.set(JAVA_LONG, 16, stored.words);
+      launcher.launch(kernels.copyProgram(), 1, THREADS, stream, false);
+      stored.isResident = isPermanent;
     }
-    due.clear();
+    pendingUploads.clear();
     return true;
   }
 

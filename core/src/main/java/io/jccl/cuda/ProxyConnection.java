@@ -18,8 +18,8 @@ final class ProxyConnection {
   final boolean sends;
 
   private final Link link;
-  private final FifoControlBlock kernels;
-  private final FifoControlBlock own;
+  private final FifoControlBlock kernelControl;
+  private final FifoControlBlock proxyControl;
   private final long slotBytes;
   private final HostBuffer slots;
   private final long firstSlot;
@@ -32,8 +32,8 @@ final class ProxyConnection {
    */
   private long number = 1;
 
-  private long done;
-  private boolean isOpen;
+  private long movedBytes;
+  private boolean isLinkMessageOpen;
   private boolean isFlushed = true;
 
   ProxyConnection(FifoEndpoint endpoint, boolean sends, Link link, NetBuffers netBuffers) {
@@ -42,53 +42,53 @@ final class ProxyConnection {
     slots = netBuffers.memory();
     firstSlot = endpoint.slots() - netBuffers.address();
     peer = endpoint.peer();
-    kernels = new FifoControlBlock(endpoint.near());
-    own = new FifoControlBlock(endpoint.far());
+    kernelControl = new FifoControlBlock(endpoint.local());
+    proxyControl = new FifoControlBlock(endpoint.remote());
     slotBytes = endpoint.slotBytes();
   }
 
   /** Whether everything that kernels have sent has been handed to the network. */
   boolean isDrained() {
-    return !sends || (isFlushed && !own.hasArrived(number));
+    return !sends || (isFlushed && !proxyControl.hasArrived(number));
   }
 
   /** Moves as much as it can without waiting. Returns whether anything moved. */
   boolean poll() {
     long numberBefore = number;
-    long doneBefore = done;
+    long movedBefore = movedBytes;
     if (sends) {
       send();
     } else {
       receive();
     }
-    return number != numberBefore || done != doneBefore;
+    return number != numberBefore || movedBytes != movedBefore;
   }
 
   private void send() {
-    while (own.hasArrived(number)) {
+    while (proxyControl.hasArrived(number)) {
       isFlushed = false;
-      for (int at = 0; done == 0 && at < FifoControlBlock.HEADER_BYTES; at += 8) {
-        RawMemory.set(header.start() + at, RawMemory.get(own.header(number) + at));
+      for (int at = 0; movedBytes == 0 && at < FifoControlBlock.HEADER_BYTES; at += 8) {
+        RawMemory.set(header.start() + at, RawMemory.get(proxyControl.header(number) + at));
       }
       if (!move()) {
         return;
       }
-      kernels.release(number++);
+      kernelControl.release(number++);
     }
     isFlushed = isFlushed || link.flush();
   }
 
   private void receive() {
-    while (number - own.released() <= Program.SLOTS && move()) {
-      kernels.deliver(number++, header.start());
+    while (number - proxyControl.released() <= Program.SLOTS && move()) {
+      kernelControl.deliver(number++, header.start());
     }
   }
 
   /** Moves more of the current message. Returns whether it is now complete. */
   private boolean move() {
-    if (done < FifoControlBlock.HEADER_BYTES) {
-      done += pass(header, done, FifoControlBlock.HEADER_BYTES - done);
-      if (done < FifoControlBlock.HEADER_BYTES) {
+    if (movedBytes < FifoControlBlock.HEADER_BYTES) {
+      movedBytes += transfer(header, movedBytes, FifoControlBlock.HEADER_BYTES - movedBytes);
+      if (movedBytes < FifoControlBlock.HEADER_BYTES) {
         return false;
       }
     }
@@ -99,8 +99,8 @@ final class ProxyConnection {
     if (!moveData(firstSlot + number % Program.SLOTS * slotBytes, bytes)) {
       return false;
     }
-    done = 0;
-    isOpen = false;
+    movedBytes = 0;
+    isLinkMessageOpen = false;
     return true;
   }
 
@@ -109,19 +109,20 @@ final class ProxyConnection {
    * the slot.
    */
   private boolean moveData(long slot, long bytes) {
-    if (!isOpen) {
-      isOpen = sends ? link.writeHeader(0, 0, slots.start() + slot, bytes) : link.readHeader(bytes);
+    if (!isLinkMessageOpen) {
+      isLinkMessageOpen =
+          sends ? link.writeHeader(0, 0, slots.start() + slot, bytes) : link.readHeader(bytes);
     }
-    long at = done - FifoControlBlock.HEADER_BYTES;
-    if (isOpen && at < bytes) {
-      done += pass(slots, slot + at, bytes - at);
+    long at = movedBytes - FifoControlBlock.HEADER_BYTES;
+    if (isLinkMessageOpen && at < bytes) {
+      movedBytes += transfer(slots, slot + at, bytes - at);
     }
-    return isOpen
-        && done == FifoControlBlock.HEADER_BYTES + bytes
+    return isLinkMessageOpen
+        && movedBytes == FifoControlBlock.HEADER_BYTES + bytes
         && (sends ? link.writeTrailer() : link.readTrailer());
   }
 
-  private int pass(HostBuffer memory, long at, long bytes) {
+  private int transfer(HostBuffer memory, long at, long bytes) {
     return sends ? link.write(memory, at, (int) bytes) : link.read(memory, at, (int) bytes);
   }
 }

@@ -31,9 +31,9 @@ final class ProxyThread {
    * Kernels cannot wake the proxy, so it polls while one may run. It starts to sleep between polls
    * once nothing has moved for this long.
    */
-  private static final long EAGER_NANOS = 20_000_000;
+  private static final long BUSY_POLL_NANOS = 20_000_000;
 
-  private static final long NAP_NANOS = 1_000_000;
+  private static final long SHORT_SLEEP_NANOS = 1_000_000;
   private static final long IDLE_NANOS = 100_000_000;
 
   /** How long a rank that aborts or exits waits for a peer to accept its last messages. */
@@ -45,19 +45,19 @@ final class ProxyThread {
   private final ProxyLinks links;
 
   /** For each rank, its index among the ranks of other machines, or -1 for a local rank. */
-  private final int[] places;
+  private final int[] remoteIndexes;
 
   /** Two control blocks for each remote rank and channel: the kernels' and the proxy's. */
-  private final DeviceRegion boxes;
+  private final DeviceRegion controlBlocks;
 
   private final NetBuffers netBuffers;
   private final boolean[] opened; // used only by the rank's calling thread
   private final Queue<Integer> toOpen = new ConcurrentLinkedQueue<>();
-  private final Map<Integer, JcclException> broken = new ConcurrentHashMap<>();
+  private final Map<Integer, JcclException> linkFailures = new ConcurrentHashMap<>();
   private final List<ProxyConnection> connections = new ArrayList<>(); // proxy thread only
   private @Nullable Thread thread;
   private volatile boolean hasUnsent;
-  private final AtomicLong passes = new AtomicLong();
+  private final AtomicLong iterations = new AtomicLong();
   private volatile boolean hasEnded;
   private volatile boolean isAsleep;
   private volatile boolean isStopping;
@@ -67,46 +67,47 @@ final class ProxyThread {
     Peers peers = context.peers();
     health = context.health();
     size = peers.size();
-    places = new int[size];
+    remoteIndexes = new int[size];
     int remote = 0;
     for (int peer = 0; peer < size; peer++) {
-      places[peer] = peers.isLocalPeer(peer) ? -1 : remote++;
+      remoteIndexes[peer] = peers.isLocalPeer(peer) ? -1 : remote++;
     }
     opened = new boolean[4 * size];
-    boxes =
+    controlBlocks =
         cleanup.own(
-            PinnedMemoryPool.take(context.gpu(), 4L * remote * FifoControlBlock.BYTES),
+            PinnedMemoryPool.allocate(context.gpu(), 4L * remote * FifoControlBlock.BYTES),
             DeviceRegion::close);
     links = new ProxyLinks(peers, context.log(), context.gpu().busId());
     try {
       netBuffers =
-          NetBuffers.open(context, links, 2L * remote * fifoLayout.bytesForAPeer(), cleanup);
+          NetBuffers.open(context, links, 2L * remote * fifoLayout.bytesPerPeer(), cleanup);
     } finally {
       cleanup.add(this::stop);
     }
   }
 
   boolean serves(int peer) {
-    return places[peer] >= 0;
+    return remoteIndexes[peer] >= 0;
   }
 
   /** Returns the kernels' receiving and sending endpoints for a remote peer. */
   List<FifoEndpoint> endpoints(int channel, int peer) {
-    long near = boxes.address + (4L * places[peer] + 2L * channel) * FifoControlBlock.BYTES;
+    long local =
+        controlBlocks.address + (4L * remoteIndexes[peer] + 2L * channel) * FifoControlBlock.BYTES;
     long slots =
         netBuffers.address()
-            + 2L * places[peer] * fifoLayout.bytesForAPeer()
+            + 2L * remoteIndexes[peer] * fifoLayout.bytesPerPeer()
             + fifoLayout.startOf(channel);
-    return LongStream.of(slots, slots + fifoLayout.bytesForAPeer())
+    return LongStream.of(slots, slots + fifoLayout.bytesPerPeer())
         .mapToObj(
             start ->
                 new FifoEndpoint(
-                    near,
-                    near + FifoControlBlock.BYTES,
+                    local,
+                    local + FifoControlBlock.BYTES,
                     start,
                     fifoLayout.slotBytes(channel),
                     0,
-                    near,
+                    local,
                     0,
                     peer,
                     true,
@@ -115,21 +116,21 @@ final class ProxyThread {
   }
 
   /** Connects an endpoint on its first use, if it leads to another machine. */
-  void open(int end) {
-    if (!opened[end] && serves(end / 2 % size)) {
-      opened[end] = true;
-      toOpen.add(end);
+  void open(int endpointIndex) {
+    if (!opened[endpointIndex] && serves(endpointIndex / 2 % size)) {
+      opened[endpointIndex] = true;
+      toOpen.add(endpointIndex);
     }
   }
 
-  void rouse() {
+  void wake() {
     if (isAsleep) {
       links.wake();
     }
   }
 
-  @Nullable JcclException breakage(int peer) {
-    return broken.get(peer);
+  @Nullable JcclException linkFailure(int peer) {
+    return linkFailures.get(peer);
   }
 
   void start(BooleanSupplier kernelsMayRun) {
@@ -141,11 +142,11 @@ final class ProxyThread {
     try {
       long movedAt = System.nanoTime();
       boolean wasBusy = false;
-      while (goesOn(movedAt)) {
+      while (shouldContinue(movedAt)) {
         boolean isBusy = kernelsMayRun.getAsBoolean() || hasUnsent;
         if (poll() || (isBusy && !wasBusy)) {
           movedAt = System.nanoTime();
-        } else if (System.nanoTime() - movedAt < (isBusy ? EAGER_NANOS : NAP_NANOS)) {
+        } else if (System.nanoTime() - movedAt < (isBusy ? BUSY_POLL_NANOS : SHORT_SLEEP_NANOS)) {
           Thread.yield();
         } else if (sleep(kernelsMayRun)) {
           movedAt = System.nanoTime();
@@ -166,12 +167,12 @@ final class ProxyThread {
    * Whether the thread should keep running. A rank that aborts after it has done its part still
    * delivers its messages, as long as data keep moving.
    */
-  private boolean goesOn(long movedAt) {
+  private boolean shouldContinue(long movedAt) {
     // Read these first, because a kernel may send its last message just before they change.
     boolean stops = isStopping;
     boolean hasFailed = health.failure() != null;
     hasUnsent = !isDrained();
-    passes.incrementAndGet();
+    iterations.incrementAndGet();
     if (!hasFailed) {
       return hasUnsent || !stops;
     }
@@ -184,11 +185,11 @@ final class ProxyThread {
    * Whether everything that kernels had sent before this call has left. Waits for at most a second.
    */
   boolean hasSentAll() {
-    long before = passes.get();
+    long before = iterations.get();
     BooleanSupplier isOver =
         () -> {
-          rouse();
-          return hasEnded || (passes.get() - before > 1 && !hasUnsent);
+          wake();
+          return hasEnded || (iterations.get() - before > 1 && !hasUnsent);
         };
     return Polling.until(isOver, LAST_SEND_NANOS) && !hasUnsent;
   }
@@ -200,7 +201,9 @@ final class ProxyThread {
     boolean moved = poll();
     if (!moved) {
       links.sleep(
-          isStopping || kernelsMayRun.getAsBoolean() || !isDrained() ? NAP_NANOS : IDLE_NANOS);
+          isStopping || kernelsMayRun.getAsBoolean() || !isDrained()
+              ? SHORT_SLEEP_NANOS
+              : IDLE_NANOS);
     }
     isAsleep = false;
     return moved;
@@ -228,8 +231,10 @@ final class ProxyThread {
   }
 
   private boolean poll() {
-    for (Integer end = toOpen.poll(); end != null; end = toOpen.poll()) {
-      connections.add(pumpFor(end));
+    for (Integer endpointIndex = toOpen.poll();
+        endpointIndex != null;
+        endpointIndex = toOpen.poll()) {
+      connections.add(connectionFor(endpointIndex));
     }
     boolean moved = false;
     for (int i = connections.size() - 1; i >= 0; i--) {
@@ -241,14 +246,14 @@ final class ProxyThread {
           throw e;
         }
         // This matters only if a kernel later waits for more data from this peer.
-        broken.putIfAbsent(connection.peer, e);
+        linkFailures.putIfAbsent(connection.peer, e);
         connections.remove(i);
       }
     }
     return moved;
   }
 
-  private ProxyConnection pumpFor(int index) {
+  private ProxyConnection connectionFor(int index) {
     int channel = index / 2 / size;
     int peer = index / 2 % size;
     boolean sends = index % 2 == 1;

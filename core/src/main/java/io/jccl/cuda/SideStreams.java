@@ -11,7 +11,7 @@ import java.util.Map;
  * calling thread uses this class.
  */
 final class SideStreams implements AutoCloseable {
-  private record Side(long stream, CudaEvent event) {}
+  private record SideStream(long stream, CudaEvent event) {}
 
   private final GpuDevice device;
 
@@ -19,7 +19,7 @@ final class SideStreams implements AutoCloseable {
    * The side streams, by the handle of the user's stream, so that groups on different streams stay
    * independent.
    */
-  private final Map<Long, Side> sides = new HashMap<>();
+  private final Map<Long, SideStream> sides = new HashMap<>();
 
   SideStreams(GpuDevice device) {
     this.device = device;
@@ -29,22 +29,23 @@ final class SideStreams implements AutoCloseable {
    * Returns the side stream, after making it wait for the work that is on the user's stream now.
    */
   long fork(long stream) {
-    Side side =
-        sides.computeIfAbsent(stream, _ -> new Side(device.createStream(), new CudaEvent(device)));
+    SideStream side =
+        sides.computeIfAbsent(
+            stream, _ -> new SideStream(device.createStream(), new CudaEvent(device)));
     side.event.record(stream);
-    side.event.holdUp(device, side.stream);
+    side.event.makeStreamWait(device, side.stream);
     return side.stream;
   }
 
   void join(long stream) {
-    Side side = requireNonNull(sides.get(stream));
+    SideStream side = requireNonNull(sides.get(stream));
     side.event.record(side.stream);
-    side.event.holdUp(device, stream);
+    side.event.makeStreamWait(device, stream);
   }
 
   @Override
   public void close() {
-    for (Side side : sides.values()) {
+    for (SideStream side : sides.values()) {
       side.event.close();
       device.destroyStream(side.stream);
     }

@@ -13,13 +13,13 @@ final class StallTracker {
    * A kernel's report may be stale: its peer may have done its part and left since then. So a stall
    * counts as a failure only after this many reports while the cause persists.
    */
-  private static final int LOOKS_TO_CONVICT = 3;
+  private static final int REPORTS_TO_CONFIRM = 3;
 
   final WaitProbe probe;
   private @Nullable GpuStall stall;
   private long since;
-  private long lastLook;
-  private int looks;
+  private long lastStalledAt;
+  private int reports;
   private volatile List<Integer> awaited = List.of();
 
   StallTracker(WaitProbe probe) {
@@ -35,7 +35,7 @@ final class StallTracker {
     if (seen == null || !seen.equals(stall)) {
       stall = seen;
       since = now;
-      looks = 0;
+      reports = 0;
       probe.end();
     }
     awaited = peers;
@@ -46,10 +46,10 @@ final class StallTracker {
    * Counts the kernel's report from {@code stalledAt}, if it is new, while there is cause for a
    * failure. Returns whether enough reports have confirmed the stall.
    */
-  boolean convicts(long looked) {
-    looks += looked != lastLook ? 1 : 0;
-    lastLook = looked;
-    return looks >= LOOKS_TO_CONVICT;
+  boolean confirmsStall(long stalledAt) {
+    reports += stalledAt != lastStalledAt ? 1 : 0;
+    lastStalledAt = stalledAt;
+    return reports >= REPORTS_TO_CONFIRM;
   }
 
   List<Integer> awaited() {

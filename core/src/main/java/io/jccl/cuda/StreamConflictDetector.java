@@ -14,32 +14,32 @@ final class StreamConflictDetector {
   private static final int SPACING = 16;
 
   private final AtomicReferenceArray<GpuStream> streams;
-  private final AtomicLongArray tickets;
+  private final AtomicLongArray sequences;
 
   StreamConflictDetector(int ranks) {
     streams = new AtomicReferenceArray<>(ranks);
-    tickets = new AtomicLongArray(ranks * SPACING);
+    sequences = new AtomicLongArray(ranks * SPACING);
   }
 
   /**
-   * Records a rank's use of a stream. Call this before {@link #clash}, so that if two ranks claim
-   * at once, at least one sees the other.
+   * Records a rank's use of a stream. Call this before {@link #findConflict}, so that if two ranks
+   * claim at once, at least one sees the other.
    */
-  void claim(int rank, GpuStream stream, long ticket) {
+  void claim(int rank, GpuStream stream, long sequence) {
     if (!stream.equals(streams.get(rank))) {
       streams.set(rank, stream);
     }
-    tickets.set(rank * SPACING, ticket);
+    sequences.set(rank * SPACING, sequence);
   }
 
   /**
    * Returns an error message if a peer has already put this call on the stream, and otherwise null.
    */
-  @Nullable String clash(int rank, GpuStream stream, long ticket) {
+  @Nullable String findConflict(int rank, GpuStream stream, long sequence) {
     for (int peer = 0; peer < streams.length(); peer++) {
       if (peer != rank
           && stream.isSameAs(streams.get(peer))
-          && tickets.get(peer * SPACING) >= ticket
+          && sequences.get(peer * SPACING) >= sequence
           // The stream is read again, since the sequence number may belong to the peer's next
           // stream.
           && stream.isSameAs(streams.get(peer))) {

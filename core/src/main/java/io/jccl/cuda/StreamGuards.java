@@ -30,8 +30,8 @@ final class StreamGuards {
   }
 
   /** Makes later work on a stream wait for a call, and holds the stream if the call fails. */
-  void launch(OrderedCallQueue queue, long ticket, long stream) {
-    DeviceRegion hasEnded = PinnedMemoryPool.take(device, Long.BYTES);
+  void launch(OrderedCallQueue queue, long sequence, long stream) {
+    DeviceRegion hasEnded = PinnedMemoryPool.allocate(device, Long.BYTES);
     synchronized (this) {
       if (closed) {
         hasEnded.close();
@@ -40,13 +40,13 @@ final class StreamGuards {
       running.add(hasEnded);
     }
     try {
-      queue.delay(stream, Math.min(ticket, queue.launched()));
-      KernelLauncher pad = new KernelLauncher(device, ARGUMENT_BYTES);
-      long[] fields = {queue.status.address(), abortWord.address(), ticket, hasEnded.address};
+      queue.makeStreamWait(stream, Math.min(sequence, queue.launched()));
+      KernelLauncher launcher = new KernelLauncher(device, ARGUMENT_BYTES);
+      long[] fields = {queue.status.address(), abortWord.address(), sequence, hasEnded.address};
       for (int i = 0; i < fields.length; i++) {
-        pad.argument.setAtIndex(JAVA_LONG, i, fields[i]);
+        launcher.argument.setAtIndex(JAVA_LONG, i, fields[i]);
       }
-      pad.launch(kernels.guard(), 1, 1, stream, false);
+      launcher.launch(kernels.guard(), 1, 1, stream, false);
     } catch (RuntimeException e) {
       RawMemory.setRelease(hasEnded.address, 1);
       throw e;

@@ -12,30 +12,30 @@ import org.jspecify.annotations.Nullable;
  */
 final class TransferQueue implements AutoCloseable {
   /** A stream that the rank owns, and the calls that may still be on it. */
-  private static final class Track {
+  private static final class TransferStream {
     final long stream;
     final LastSequenceMap<OrderedCallQueue> calls = new LastSequenceMap<>();
 
-    Track(long stream) {
+    TransferStream(long stream) {
       this.stream = stream;
     }
 
     /** Whether the stream has no unfinished calls, except those of the queue {@code own}. */
     boolean isClearFor(@Nullable OrderedCallQueue own) {
-      return calls.allMatch(own, (lane, ticket) -> lane.status.finished() >= ticket);
+      return calls.allMatch(own, (callQueue, sequence) -> callQueue.status.finished() >= sequence);
     }
   }
 
   private final GpuScheduler scheduler;
-  private final ProgramLauncher relay;
-  private final List<Track> tracks = new ArrayList<>();
-  private final List<Call> idle = new ArrayList<>();
-  private final List<Call> behind = new ArrayList<>();
+  private final ProgramLauncher programLauncher;
+  private final List<TransferStream> transferStreams = new ArrayList<>();
+  private final List<Call> idleCalls = new ArrayList<>();
+  private final List<Call> blockedCalls = new ArrayList<>();
   private final List<Call> single = new ArrayList<>();
 
-  TransferQueue(GpuScheduler scheduler, ProgramLauncher relay) {
+  TransferQueue(GpuScheduler scheduler, ProgramLauncher programLauncher) {
     this.scheduler = scheduler;
-    this.relay = relay;
+    this.programLauncher = programLauncher;
   }
 
   /**
@@ -43,39 +43,40 @@ final class TransferQueue implements AutoCloseable {
    * other call has to wait for an earlier one, so it is launched alone.
    */
   void enqueueOffStream(List<Call> calls) {
-    idle.clear();
-    behind.clear();
+    idleCalls.clear();
+    blockedCalls.clear();
     for (int i = 0; i < calls.size(); i++) {
-      OrderedCallQueue lane = scheduler.laneOf(calls.get(i));
+      OrderedCallQueue callQueue = scheduler.queueOf(calls.get(i));
       // A queue may become idle meanwhile, but its calls must keep their order.
-      (lane.isBusy() || isBehind(lane) ? behind : idle).add(calls.get(i));
+      (callQueue.isBusy() || hasBlockedCall(callQueue) ? blockedCalls : idleCalls)
+          .add(calls.get(i));
     }
-    launchOnTrack(idle, null);
-    for (int i = 0; i < behind.size(); i++) {
+    launchOnOwnStream(idleCalls, null);
+    for (int i = 0; i < blockedCalls.size(); i++) {
       single.clear();
-      single.add(behind.get(i));
-      launchOnTrack(single, scheduler.laneOf(behind.get(i)));
+      single.add(blockedCalls.get(i));
+      launchOnOwnStream(single, scheduler.queueOf(blockedCalls.get(i)));
     }
   }
 
-  private boolean isBehind(OrderedCallQueue lane) {
-    for (int i = behind.size() - 1; i >= 0; i--) {
-      if (scheduler.laneOf(behind.get(i)).equals(lane)) {
+  private boolean hasBlockedCall(OrderedCallQueue callQueue) {
+    for (int i = blockedCalls.size() - 1; i >= 0; i--) {
+      if (scheduler.queueOf(blockedCalls.get(i)).equals(callQueue)) {
         return true;
       }
     }
     return false;
   }
 
-  private void launchOnTrack(List<Call> calls, @Nullable OrderedCallQueue busy) {
+  private void launchOnOwnStream(List<Call> calls, @Nullable OrderedCallQueue busy) {
     if (calls.isEmpty()) {
       return;
     }
-    Track track = trackFor(busy);
-    launch(calls, -track.stream, track.stream);
+    TransferStream transferStream = streamFor(busy);
+    launch(calls, -transferStream.stream, transferStream.stream);
     for (int i = 0; i < calls.size(); i++) {
-      OrderedCallQueue lane = scheduler.laneOf(calls.get(i));
-      track.calls.put(lane, lane.enqueued());
+      OrderedCallQueue callQueue = scheduler.queueOf(calls.get(i));
+      transferStream.calls.put(callQueue, callQueue.enqueued());
     }
   }
 
@@ -83,20 +84,20 @@ final class TransferQueue implements AutoCloseable {
    * Returns a stream with no calls of other queues. A busy queue keeps its stream, if it is alone
    * on it.
    */
-  private Track trackFor(@Nullable OrderedCallQueue busy) {
-    Track clear = null;
-    for (int i = tracks.size() - 1; i >= 0; i--) {
-      Track track = tracks.get(i);
-      if (track.isClearFor(busy)) {
-        if (busy != null && track.calls.get(busy) == busy.launched()) {
-          return track;
+  private TransferStream streamFor(@Nullable OrderedCallQueue busy) {
+    TransferStream clear = null;
+    for (int i = transferStreams.size() - 1; i >= 0; i--) {
+      TransferStream transferStream = transferStreams.get(i);
+      if (transferStream.isClearFor(busy)) {
+        if (busy != null && transferStream.calls.get(busy) == busy.launched()) {
+          return transferStream;
         }
-        clear = track;
+        clear = transferStream;
       }
     }
     if (clear == null) {
-      clear = new Track(scheduler.device.createStream());
-      tracks.add(clear);
+      clear = new TransferStream(scheduler.device.createStream());
+      transferStreams.add(clear);
     }
     return clear;
   }
@@ -105,33 +106,35 @@ final class TransferQueue implements AutoCloseable {
   void enqueue(List<Call> calls, GpuStream stream, long handle) {
     launch(calls, stream.id(), handle);
     for (int i = 0; i < calls.size(); i++) {
-      OrderedCallQueue lane = scheduler.laneOf(calls.get(i));
-      lane.noteUse(stream, lane.enqueued());
+      OrderedCallQueue callQueue = scheduler.queueOf(calls.get(i));
+      callQueue.recordUse(stream, callQueue.enqueued());
     }
   }
 
   /** Records calls in the graph that a stream is capturing. */
   void capture(List<Call> calls, long stream) {
-    calls.forEach(call -> relay.workList.addTransfer(call, 0, scheduler.laneOf(call).index));
-    relay.launch(stream);
+    calls.forEach(
+        call -> programLauncher.workList.addTransfer(call, 0, scheduler.queueOf(call).index));
+    programLauncher.launch(stream);
   }
 
-  private void launch(List<Call> calls, long queue, long stream) {
+  private void launch(List<Call> calls, long streamId, long stream) {
     for (int i = 0; i < calls.size(); i++) {
       Call call = calls.get(i);
-      OrderedCallQueue lane = scheduler.laneOf(call);
-      lane.moveTo(queue, stream);
-      relay.workList.addTransfer(call, lane.admit(call), lane.index);
+      OrderedCallQueue callQueue = scheduler.queueOf(call);
+      callQueue.switchStream(streamId, stream);
+      programLauncher.workList.addTransfer(call, callQueue.enqueue(call), callQueue.index);
     }
-    relay.launch(stream);
+    programLauncher.launch(stream);
     for (int i = 0; i < calls.size(); i++) {
-      OrderedCallQueue lane = scheduler.laneOf(calls.get(i));
-      lane.noteLaunch(lane.enqueued());
+      OrderedCallQueue callQueue = scheduler.queueOf(calls.get(i));
+      callQueue.recordLaunch(callQueue.enqueued());
     }
   }
 
   @Override
   public void close() {
-    tracks.forEach(track -> scheduler.device.destroyStream(track.stream));
+    transferStreams.forEach(
+        transferStream -> scheduler.device.destroyStream(transferStream.stream));
   }
 }

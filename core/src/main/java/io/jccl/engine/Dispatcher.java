@@ -290,7 +290,7 @@ public final class Dispatcher {
 
   private void haltGpu() {
     if (gpu != null) {
-      gpu.halt();
+      gpu.awaitKernelsAfterFailure();
     }
   }
 

@@ -1,10 +1,10 @@
 package io.jccl.program;
 
-import static io.jccl.program.Operand.Area.INPUT;
-import static io.jccl.program.Operand.Area.OUTPUT;
+import static io.jccl.program.Operand.OperandArea.INPUT;
+import static io.jccl.program.Operand.OperandArea.OUTPUT;
 
 import io.jccl.call.CallKind;
-import io.jccl.program.FifoAccess.Role;
+import io.jccl.program.FifoAccess.FifoRole;
 import java.util.ArrayList;
 import java.util.List;
 import java.util.function.IntFunction;
@@ -19,39 +19,40 @@ import java.util.stream.IntStream;
  */
 final class AllPairsPrograms {
   /** A send and a receive for each peer must fit in the FIFO accesses of one step. */
-  static final int MOST_RANKS = 32;
+  static final int MAX_RANKS = 32;
 
   private final CallKind kind;
   private final int size;
   private final int rank;
   private final int root;
-  private final boolean lends;
+  private final boolean exposes;
 
   /** Whether a rank exposes its input or copies it makes no difference to its peers' programs. */
-  AllPairsPrograms(CallKind kind, int size, int rank, int root, boolean lends) {
+  AllPairsPrograms(CallKind kind, int size, int rank, int root, boolean exposes) {
     this.kind = kind;
     this.size = size;
     this.rank = rank;
     this.root = root;
-    this.lends = lends;
+    this.exposes = exposes;
   }
 
   /** Each rank gets all that its output depends on, in one round. */
   Program oneShot() {
     IntUnaryOperator partFor = peer -> kind.scatters() ? peer : 0;
-    ProgramStep out = handOut(this::writes, partFor, _ -> 0);
-    ProgramStep in = hearAll();
+    ProgramStep out = sendToAll(this::writes, partFor, _ -> 0);
+    ProgramStep in = receiveFromAll();
     Operand own = INPUT.block(partFor.applyAsInt(rank));
     if (writes(rank) && kind.reduces()) {
-      in.cells.add(sum(in, 0, own).alsoTo(OUTPUT.block(0)));
+      in.operations.add(sum(in, 0, own).withExtraTarget(OUTPUT.block(0)));
     } else if (writes(rank)) {
-      IntFunction<Operand> placeOf = peer -> OUTPUT.block(kind.gathers() ? peer : 0);
+      IntFunction<Operand> targetOf = peer -> OUTPUT.block(kind.gathers() ? peer : 0);
       peers(this::reads)
           .forEach(
               peer ->
-                  in.cells.add(ReduceCopy.copy(0, in.extend(peer, Role.IN), placeOf.apply(peer))));
+                  in.operations.add(
+                      ReduceCopy.copy(0, in.extend(peer, FifoRole.IN), targetOf.apply(peer))));
       if (reads(rank)) {
-        addCopy(out, 0, own, placeOf.apply(rank));
+        addCopy(out, 0, own, targetOf.apply(rank));
       }
     }
     return new Program(size == 1 ? List.of(kind.reduces() ? in : out) : List.of(out, in));
@@ -59,41 +60,42 @@ final class AllPairsPrograms {
 
   /** Each rank makes one block of the output and sends it to all: fewer bytes, in two rounds. */
   Program twoShot() {
-    ProgramStep out = handOut(peer -> kind.reduces() || peer != root, peer -> peer, peer -> peer);
-    ProgramStep middle = hearAll();
+    ProgramStep out = sendToAll(peer -> kind.reduces() || peer != root, peer -> peer, peer -> peer);
+    ProgramStep middle = receiveFromAll();
     ProgramStep in = new ProgramStep(false);
     Operand own = INPUT.block(rank);
     ReduceCopy block =
         kind.reduces()
             ? sum(middle, rank, own)
             : new ReduceCopy(
-                0, rank, List.of(reads(rank) ? own : middle.extend(root, Role.IN)), List.of());
+                0, rank, List.of(reads(rank) ? own : middle.extend(root, FifoRole.IN)), List.of());
     if (writes(rank)) {
-      block = block.alsoTo(OUTPUT.block(rank));
+      block = block.withExtraTarget(OUTPUT.block(rank));
     }
     for (int peer : peers(this::collects)) {
-      block = block.alsoTo(middle.extend(peer, Role.OUT));
+      block = block.withExtraTarget(middle.extend(peer, FifoRole.OUT));
     }
-    middle.cells.add(block);
+    middle.operations.add(block);
     for (int peer : peers(_ -> writes(rank))) {
-      Operand source = collects(rank) ? in.extend(peer, Role.IN) : INPUT.block(peer);
-      in.cells.add(ReduceCopy.copy(peer, source, OUTPUT.block(peer)));
+      Operand source = collects(rank) ? in.extend(peer, FifoRole.IN) : INPUT.block(peer);
+      in.operations.add(ReduceCopy.copy(peer, source, OUTPUT.block(peer)));
     }
-    return new Program(in.cells.isEmpty() ? List.of(out, middle) : List.of(out, middle, in));
+    return new Program(in.operations.isEmpty() ? List.of(out, middle) : List.of(out, middle, in));
   }
 
   /** Sends a message to each peer, with a piece of the input for those that want one. */
-  private ProgramStep handOut(
+  private ProgramStep sendToAll(
       IntPredicate wants, IntUnaryOperator indexFor, IntUnaryOperator blockFor) {
     ProgramStep step = new ProgramStep(false);
     for (int peer : peers(_ -> true)) {
       int index = indexFor.applyAsInt(peer);
       if (!reads(rank) || !wants.test(peer)) {
-        step.open(peer, Role.OUT);
-      } else if (lends) {
-        step.ports.add(new FifoAccess(peer, Role.LEND, index));
+        step.open(peer, FifoRole.OUT);
+      } else if (exposes) {
+        step.fifos.add(new FifoAccess(peer, FifoRole.EXPOSE, index));
       } else {
-        addCopy(step, blockFor.applyAsInt(peer), INPUT.block(index), step.extend(peer, Role.OUT));
+        addCopy(
+            step, blockFor.applyAsInt(peer), INPUT.block(index), step.extend(peer, FifoRole.OUT));
       }
     }
     return step;
@@ -101,23 +103,23 @@ final class AllPairsPrograms {
 
   /** Reads a source once for all of its targets. */
   private static void addCopy(ProgramStep step, int block, Operand source, Operand target) {
-    if (!step.cells.isEmpty() && step.cells.getLast().sources().equals(List.of(source))) {
-      step.cells.add(step.cells.removeLast().alsoTo(target));
+    if (!step.operations.isEmpty() && step.operations.getLast().sources().equals(List.of(source))) {
+      step.operations.add(step.operations.removeLast().withExtraTarget(target));
     } else {
-      step.cells.add(ReduceCopy.copy(block, source, target));
+      step.operations.add(ReduceCopy.copy(block, source, target));
     }
   }
 
-  private ProgramStep hearAll() {
+  private ProgramStep receiveFromAll() {
     ProgramStep step = new ProgramStep(false);
-    peers(_ -> true).forEach(peer -> step.open(peer, Role.IN));
+    peers(_ -> true).forEach(peer -> step.open(peer, FifoRole.IN));
     return step;
   }
 
   private ReduceCopy sum(ProgramStep step, int block, Operand own) {
     List<Operand> sources = new ArrayList<>();
     for (int peer = 0; peer < size; peer++) {
-      sources.add(peer == rank ? own : step.extend(peer, Role.IN));
+      sources.add(peer == rank ? own : step.extend(peer, FifoRole.IN));
     }
     return new ReduceCopy(ReduceCopy.SCALES | ReduceCopy.DIVIDES, block, sources, List.of());
   }
@@ -127,16 +129,16 @@ final class AllPairsPrograms {
     return IntStream.range(1, size).map(i -> (rank + i) % size).filter(test).boxed().toList();
   }
 
-  private boolean reads(int member) {
-    return kind.usesSendBuffer(member == root);
+  private boolean reads(int peer) {
+    return kind.usesSendBuffer(peer == root);
   }
 
-  private boolean writes(int member) {
-    return kind.usesRecvBuffer(member == root);
+  private boolean writes(int peer) {
+    return kind.usesRecvBuffer(peer == root);
   }
 
   /** The root of a broadcast has all blocks already. */
-  private boolean collects(int member) {
-    return kind.reduces() ? writes(member) : member != root;
+  private boolean collects(int peer) {
+    return kind.reduces() ? writes(peer) : peer != root;
   }
 }

@@ -20,12 +20,12 @@ public final class ChunkLayout {
   private static final int VECTOR = 16;
 
   /** The distance from one row to the next. */
-  long period;
+  long rowStride;
 
   /** The distance from one block of a row to the next. */
-  long unit;
+  long blockBytes;
 
-  long lastUnit;
+  long lastBlockBytes;
   long lastRow;
 
   /** The distance from one part to the next, or 0 if there are no parts. */
@@ -34,23 +34,23 @@ public final class ChunkLayout {
   /** The bytes of the first block, which is the longest, in all rows together. */
   long length;
 
-  private long lapBytes;
-  private long laps;
+  private long chunkBytes;
+  private long chunks;
 
   /** Cuts each row evenly, the last one too. */
   void intoBlocks(long bytes, long rowBytes, int blocks) {
     long rest = intoRows(bytes, Math.min(bytes, rowBytes));
-    unit = evenly(period, blocks);
-    lastUnit = evenly(rest, blocks);
-    length = lastRow * unit + Math.min(lastUnit, rest);
+    blockBytes = evenly(rowStride, blocks);
+    lastBlockBytes = evenly(rest, blocks);
+    length = lastRow * blockBytes + Math.min(lastBlockBytes, rest);
   }
 
   /** Deals pieces of one length out to the blocks. */
   void intoPieces(long bytes, long pieceBytes, int blocks) {
     long rest = intoRows(bytes, pieceBytes * blocks);
-    unit = pieceBytes;
-    lastUnit = pieceBytes;
-    length = lastRow * unit + Math.min(lastUnit, rest);
+    blockBytes = pieceBytes;
+    lastBlockBytes = pieceBytes;
+    length = lastRow * blockBytes + Math.min(lastBlockBytes, rest);
   }
 
   /** Cuts each part of so many bytes evenly. */
@@ -60,41 +60,43 @@ public final class ChunkLayout {
   }
 
   /** Makes one block, such as a transfer has, with at most {@code maxChunkBytes} in a chunk. */
-  public void whole(long bytes, long mostInALap) {
+  public void whole(long bytes, long maxChunkBytes) {
     intoParts(bytes, 1);
-    pace(mostInALap);
+    splitIntoChunks(maxChunkBytes);
   }
 
   /** Makes the chunks about equal, and none longer than this. */
-  void pace(long most) {
-    long even = Math.ceilDiv(length, Math.max(1, Math.ceilDiv(length, most & -VECTOR)));
-    lapBytes = Math.clamp((even + 2 * CACHE_LINE - 1) & -(2 * CACHE_LINE), VECTOR, most & -VECTOR);
-    laps = Math.max(1, Math.ceilDiv(length, lapBytes));
+  void splitIntoChunks(long maxChunkBytes) {
+    long even = Math.ceilDiv(length, Math.max(1, Math.ceilDiv(length, maxChunkBytes & -VECTOR)));
+    chunkBytes =
+        Math.clamp(
+            (even + 2 * CACHE_LINE - 1) & -(2 * CACHE_LINE), VECTOR, maxChunkBytes & -VECTOR);
+    chunks = Math.max(1, Math.ceilDiv(length, chunkBytes));
   }
 
-  public long lapBytes() {
-    return lapBytes;
+  public long chunkBytes() {
+    return chunkBytes;
   }
 
-  public long laps() {
-    return laps;
+  public long chunks() {
+    return chunks;
   }
 
   /** Writes {@code ChunkLayout} of {@code program.cuh}. */
   public void writeTo(MemorySegment to, long at) {
-    to.set(JAVA_LONG, at, period);
-    to.set(JAVA_LONG, at + 8, unit);
-    to.set(JAVA_LONG, at + 16, lastUnit);
+    to.set(JAVA_LONG, at, rowStride);
+    to.set(JAVA_LONG, at + 8, blockBytes);
+    to.set(JAVA_LONG, at + 16, lastBlockBytes);
     to.set(JAVA_LONG, at + 24, lastRow);
     to.set(JAVA_LONG, at + 32, partBytes);
     to.set(JAVA_LONG, at + 40, length);
-    to.set(JAVA_LONG, at + 48, lapBytes);
-    to.set(JAVA_LONG, at + 56, laps);
+    to.set(JAVA_LONG, at + 48, chunkBytes);
+    to.set(JAVA_LONG, at + 56, chunks);
   }
 
   /** Returns the bytes of the last row. */
   private long intoRows(long bytes, long rowBytes) {
-    period = rowBytes;
+    rowStride = rowBytes;
     lastRow = bytes == 0 ? 0 : (bytes - 1) / rowBytes;
     partBytes = 0;
     return bytes - lastRow * rowBytes;

@@ -6,15 +6,15 @@ package io.jccl.program;
  * @param argument how many chunk-sized pieces the message holds or, for zero-copy, which block of
  *     the input it exposes
  */
-public record FifoAccess(int peer, Role role, int argument) {
+public record FifoAccess(int peer, FifoRole role, int argument) {
   /** What a step does with a FIFO. */
-  public enum Role {
+  public enum FifoRole {
     /** Receives a message, whether it is in a slot or exposed. */
     IN,
     /** Fills a slot. */
     OUT,
     /** Tells the peer where to read the data in place. */
-    LEND,
+    EXPOSE,
     /** Waits until the peer is done with all messages so far. */
     DRAIN
   }
@@ -23,7 +23,7 @@ public record FifoAccess(int peer, Role role, int argument) {
    * Returns which of a rank's endpoints it uses. A peer's two are adjacent, the receiving one
    * first.
    */
-  public int end() {
-    return 2 * peer + (role == Role.IN ? 0 : 1);
+  public int endpoint() {
+    return 2 * peer + (role == FifoRole.IN ? 0 : 1);
   }
 }

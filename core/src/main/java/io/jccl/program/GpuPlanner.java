@@ -32,7 +32,7 @@ public final class GpuPlanner {
   private static final int CACHE_LINE = 64;
 
   /** A program, with the numbers that its {@link ChunkLayout} needs. */
-  private record Piece(long key, Program program, int blocks, int widest) {}
+  private record CachedProgram(long key, Program program, int blocks, int maxChunksPerMessage) {}
 
   private final int rank;
   private final int size;
@@ -41,7 +41,7 @@ public final class GpuPlanner {
   private final Planner planner;
   private final Set<CallKind> alwaysScheduled = EnumSet.noneOf(CallKind.class);
   private final Set<CallKind> ringedIfLarge = EnumSet.noneOf(CallKind.class);
-  private final List<Piece> pieces = new ArrayList<>();
+  private final List<CachedProgram> cache = new ArrayList<>();
 
   /** The last plan for a ring that the topology called for, and its call. */
   private @Nullable Plan ring;
@@ -56,17 +56,17 @@ public final class GpuPlanner {
     size = topology.size();
     planner = new Planner(settings, ClusterShape.uniform(size, 1));
     boolean isOrdered = settings.get(Settings.DETERMINISTIC);
-    if (isOrdered && size > AllPairsPrograms.MOST_RANKS) {
+    if (isOrdered && size > AllPairsPrograms.MAX_RANKS) {
       throw new IllegalArgumentException(
           "JCCL_DETERMINISTIC is set for %d ranks with GPUs; expected at most %d"
-              .formatted(size, AllPairsPrograms.MOST_RANKS));
+              .formatted(size, AllPairsPrograms.MAX_RANKS));
     }
     for (CallKind kind : CallKind.values()) {
       if (size == 1 || Algorithm.supporting(kind).isEmpty() || (isOrdered && kind.reduces())) {
         continue;
       }
       if (topology.spansMachines()
-          || size > AllPairsPrograms.MOST_RANKS
+          || size > AllPairsPrograms.MAX_RANKS
           || isForced(settings, kind)) {
         alwaysScheduled.add(kind);
       } else if (!topology.isMesh() && Planner.listed(settings, kind).contains(Algorithm.RING)) {
@@ -89,7 +89,7 @@ public final class GpuPlanner {
       choices.append(kind).append(planner.candidates(kind));
     }
     if (hasSchedules()) {
-      SharedSettings.affectingPlans(settings).forEach(term -> choices.append(term.effect()));
+      SharedSettings.affectingPlans(settings).forEach(setting -> choices.append(setting.effect()));
     }
     return choices.toString().hashCode();
   }
@@ -125,77 +125,83 @@ public final class GpuPlanner {
   }
 
   /** Returns a call's program, and sets the chunk layout of its data. */
-  public Program prepare(Call call, boolean mayLend, ChunkLayout chunkLayout) {
+  public Program prepare(Call call, boolean mayExpose, ChunkLayout chunkLayout) {
     Plan plan = plan(call);
-    return plan == null ? inPairs(call, mayLend, chunkLayout) : scheduled(call, plan, chunkLayout);
+    return plan == null
+        ? allPairs(call, mayExpose, chunkLayout)
+        : scheduled(call, plan, chunkLayout);
   }
 
-  private Program inPairs(Call call, boolean mayLend, ChunkLayout chunkLayout) {
+  private Program allPairs(Call call, boolean mayExpose, ChunkLayout chunkLayout) {
     CallKind kind = call.kind;
-    boolean twice = !kind.hasParts() && size > 2 && call.bytes() >= LARGE_BYTES;
+    boolean isTwoShot = !kind.hasParts() && size > 2 && call.bytes() >= LARGE_BYTES;
     // In one round, a sum in place would overwrite what peers are still reading.
-    boolean lends = mayLend && (twice || kind != CallKind.ALL_REDUCE || !call.inPlace);
-    long key = key(call, -1, 1, twice, lends);
-    Piece piece = find(key);
-    if (piece == null) {
-      AllPairsPrograms pairs = new AllPairsPrograms(kind, size, rank, call.peer, lends);
-      piece = new Piece(key, twice ? pairs.twoShot() : pairs.oneShot(), twice ? size : 1, 1);
-      pieces.add(piece);
+    boolean exposes = mayExpose && (isTwoShot || kind != CallKind.ALL_REDUCE || !call.inPlace);
+    long key = key(call, -1, 1, isTwoShot, exposes);
+    CachedProgram cached = find(key);
+    if (cached == null) {
+      AllPairsPrograms pairs = new AllPairsPrograms(kind, size, rank, call.peer, exposes);
+      cached =
+          new CachedProgram(
+              key, isTwoShot ? pairs.twoShot() : pairs.oneShot(), isTwoShot ? size : 1, 1);
+      cache.add(cached);
     }
-    if (twice) {
+    if (isTwoShot) {
       chunkLayout.intoBlocks(call.bytes(), call.bytes(), size);
     } else {
       chunkLayout.intoParts(call.bytes(), 1);
     }
-    chunkLayout.pace(topology.slotBytes());
-    return piece.program;
+    chunkLayout.splitIntoChunks(topology.slotBytes());
+    return cached.program;
   }
 
   private Program scheduled(Call call, Plan plan, ChunkLayout chunkLayout) {
     Algorithm algorithm = plan.algorithm();
     boolean isRing = algorithm == Algorithm.RING && !call.kind.hasRoot();
-    int rails =
+    int channels =
         isRing ? topology.rings().size() : algorithm == Algorithm.TREE ? plan.channels() : 1;
     boolean divides = call.op == ReduceOpKind.AVG;
     boolean scales =
         call.op == ReduceOpKind.PRE_MUL_SUM || (divides && call.type.isFloatingPoint());
-    long key = key(call, algorithm.ordinal(), rails, scales, divides);
-    Piece piece = find(key);
-    if (piece == null) {
+    long key = key(call, algorithm.ordinal(), channels, scales, divides);
+    CachedProgram cached = find(key);
+    if (cached == null) {
       List<List<Integer>> orders =
-          isRing ? topology.rings() : Collections.nCopies(rails, topology.rings().getFirst());
+          isRing ? topology.rings() : Collections.nCopies(channels, topology.rings().getFirst());
       ScheduleCompiler scheduled = new ScheduleCompiler(call.kind, algorithm, orders);
       int blocks = scheduled.schedule(0, rank, call.peer).blocks();
       Program program = scheduled.program(rank, call.peer, scales, divides);
-      piece = new Piece(key, program, blocks * rails, scheduled.widest(blocks));
-      pieces.add(piece);
+      cached =
+          new CachedProgram(key, program, blocks * channels, scheduled.maxChunksPerMessage(blocks));
+      cache.add(cached);
     }
     long segment = Math.max(CACHE_LINE, plan.segmentBytes() & -CACHE_LINE);
     if (call.kind.hasParts()) {
-      chunkLayout.intoParts(call.bytes(), rails);
+      chunkLayout.intoParts(call.bytes(), channels);
     } else if (algorithm == Algorithm.TREE) {
-      chunkLayout.intoPieces(call.bytes(), segment, rails);
+      chunkLayout.intoPieces(call.bytes(), segment, channels);
     } else {
-      chunkLayout.intoBlocks(call.bytes(), segment * rails, piece.blocks);
+      chunkLayout.intoBlocks(call.bytes(), segment * channels, cached.blocks);
     }
-    long scratch = SCRATCH_BYTES / Program.LAPS_IN_A_WAVE / (piece.widest + 1);
-    chunkLayout.pace(Math.min(topology.slotBytes() / piece.widest, scratch));
-    return piece.program;
+    long scratch = SCRATCH_BYTES / Program.CHUNKS_PER_BATCH / (cached.maxChunksPerMessage + 1);
+    chunkLayout.splitIntoChunks(
+        Math.min(topology.slotBytes() / cached.maxChunksPerMessage, scratch));
+    return cached.program;
   }
 
-  private static long key(Call call, int algorithm, int rails, boolean one, boolean other) {
+  private static long key(Call call, int algorithm, int channels, boolean one, boolean other) {
     return (long) call.peer << 32
-        | (long) rails << 12
+        | (long) channels << 12
         | (algorithm + 1) << 8
         | call.kind.ordinal() << 2
         | (one ? 2 : 0)
         | (other ? 1 : 0);
   }
 
-  private @Nullable Piece find(long key) {
-    for (int i = pieces.size() - 1; i >= 0; i--) {
-      if (pieces.get(i).key == key) {
-        return pieces.get(i);
+  private @Nullable CachedProgram find(long key) {
+    for (int i = cache.size() - 1; i >= 0; i--) {
+      if (cache.get(i).key == key) {
+        return cache.get(i);
       }
     }
     return null;

@@ -1,6 +1,6 @@
 package io.jccl.program;
 
-import io.jccl.program.FifoAccess.Role;
+import io.jccl.program.FifoAccess.FifoRole;
 import java.util.ArrayList;
 import java.util.List;
 import java.util.stream.IntStream;
@@ -14,8 +14,8 @@ import java.util.stream.IntStream;
  * one.
  */
 public final class Program {
-  public static final int LAPS_IN_A_WAVE = 2;
-  public static final int SLOTS = 2 * LAPS_IN_A_WAVE;
+  public static final int CHUNKS_PER_BATCH = 2;
+  public static final int SLOTS = 2 * CHUNKS_PER_BATCH;
 
   /** The words that come before the first step. */
   private static final int PREAMBLE = 2;
@@ -29,10 +29,10 @@ public final class Program {
     steps = new ArrayList<>(given);
     ProgramStep drain = new ProgramStep(true);
     given.stream()
-        .flatMap(step -> step.ports.stream())
-        .filter(port -> port.role() == Role.LEND)
-        .forEach(port -> drain.open(port.peer(), Role.DRAIN));
-    if (!drain.ports.isEmpty()) {
+        .flatMap(step -> step.fifos.stream())
+        .filter(fifo -> fifo.role() == FifoRole.EXPOSE)
+        .forEach(fifo -> drain.open(fifo.peer(), FifoRole.DRAIN));
+    if (!drain.fifos.isEmpty()) {
       steps.add(drain);
     }
     starts = new int[steps.size()];
@@ -41,7 +41,7 @@ public final class Program {
       starts[i] = i == 0 ? PREAMBLE : starts[i - 1] + encoded.get(i - 1).length;
     }
     IntStream preamble =
-        IntStream.of(drain.ports.isEmpty() ? 0 : starts[starts.length - 1], scratchBlocks());
+        IntStream.of(drain.fifos.isEmpty() ? 0 : starts[starts.length - 1], scratchBlocks());
     words = IntStream.concat(preamble, encoded.stream().flatMapToInt(IntStream::of)).toArray();
   }
 
@@ -62,9 +62,9 @@ public final class Program {
 
   int scratchBlocks() {
     return steps.stream()
-        .flatMap(step -> step.cells.stream())
-        .flatMap(cell -> cell.targets().stream())
-        .filter(operand -> operand.area() == Operand.Area.SCRATCH)
+        .flatMap(step -> step.operations.stream())
+        .flatMap(operation -> operation.targets().stream())
+        .filter(operand -> operand.area() == Operand.OperandArea.SCRATCH)
         .mapToInt(operand -> operand.index() + 1)
         .max()
         .orElse(0);
@@ -72,13 +72,16 @@ public final class Program {
 
   private static int[] encode(ProgramStep step) {
     IntStream.Builder out = IntStream.builder();
-    out.add(0).add(step.isOnce() ? 1 : 0).add(step.ports.size()).add(step.cells.size());
-    step.ports.forEach(
-        port -> out.add(port.end() << 2 | port.role().ordinal()).add(port.argument()));
-    for (ReduceCopy cell : step.cells) {
-      out.add(cell.mode()).add(cell.block()).add(cell.sources().size()).add(cell.targets().size());
-      cell.sources().forEach(operand -> out.add(encode(operand)));
-      cell.targets().forEach(operand -> out.add(encode(operand)));
+    out.add(0).add(step.isOnce() ? 1 : 0).add(step.fifos.size()).add(step.operations.size());
+    step.fifos.forEach(
+        fifo -> out.add(fifo.endpoint() << 2 | fifo.role().ordinal()).add(fifo.argument()));
+    for (ReduceCopy operation : step.operations) {
+      out.add(operation.mode())
+          .add(operation.block())
+          .add(operation.sources().size())
+          .add(operation.targets().size());
+      operation.sources().forEach(operand -> out.add(encode(operand)));
+      operation.targets().forEach(operand -> out.add(encode(operand)));
     }
     int[] words = out.build().toArray();
     words[0] = words.length;
@@ -86,6 +89,6 @@ public final class Program {
   }
 
   private static int encode(Operand operand) {
-    return operand.index() << 8 | operand.port() << 2 | operand.area().ordinal();
+    return operand.index() << 8 | operand.fifo() << 2 | operand.area().ordinal();
   }
 }

@@ -1,6 +1,6 @@
 package io.jccl.program;
 
-import io.jccl.program.FifoAccess.Role;
+import io.jccl.program.FifoAccess.FifoRole;
 import java.util.ArrayList;
 import java.util.List;
 
@@ -10,8 +10,8 @@ import java.util.List;
  */
 public final class ProgramStep {
   private final boolean isOnce;
-  final List<FifoAccess> ports = new ArrayList<>();
-  final List<ReduceCopy> cells = new ArrayList<>();
+  final List<FifoAccess> fifos = new ArrayList<>();
+  final List<ReduceCopy> operations = new ArrayList<>();
 
   /** A step that {@code isOnce} runs for the last chunk only. */
   ProgramStep(boolean isOnce) {
@@ -23,30 +23,30 @@ public final class ProgramStep {
   }
 
   /** Not to be changed. */
-  public List<FifoAccess> ports() {
-    return ports;
+  public List<FifoAccess> fifos() {
+    return fifos;
   }
 
   /** Returns the index of a FIFO access, which is added with an empty message if it is new. */
-  int open(int peer, Role role) {
+  int open(int peer, FifoRole role) {
     int index = indexOf(peer, role);
     if (index < 0) {
-      ports.add(new FifoAccess(peer, role, 0));
+      fifos.add(new FifoAccess(peer, role, 0));
     }
-    return index < 0 ? ports.size() - 1 : index;
+    return index < 0 ? fifos.size() - 1 : index;
   }
 
   /** Lengthens the message in a FIFO by one piece, and returns that piece. */
-  Operand extend(int peer, Role role) {
-    int port = open(peer, role);
-    int cell = ports.get(port).argument();
-    ports.set(port, new FifoAccess(peer, role, cell + 1));
-    return new Operand(Operand.Area.PORT, port, cell);
+  Operand extend(int peer, FifoRole role) {
+    int fifo = open(peer, role);
+    int piece = fifos.get(fifo).argument();
+    fifos.set(fifo, new FifoAccess(peer, role, piece + 1));
+    return new Operand(Operand.OperandArea.FIFO, fifo, piece);
   }
 
-  int indexOf(int peer, Role role) {
-    for (int i = 0; i < ports.size(); i++) {
-      if (ports.get(i).peer() == peer && ports.get(i).role() == role) {
+  int indexOf(int peer, FifoRole role) {
+    for (int i = 0; i < fifos.size(); i++) {
+      if (fifos.get(i).peer() == peer && fifos.get(i).role() == role) {
         return i;
       }
     }
@@ -54,11 +54,12 @@ public final class ProgramStep {
   }
 
   /** Adds another step's work. Where both use a FIFO, its pieces follow this step's. */
-  void absorb(ProgramStep other) {
-    other.ports.forEach(port -> open(port.peer(), port.role()));
-    for (ReduceCopy cell : other.cells) {
-      List<Operand> sources = adopt(other, cell.sources());
-      cells.add(new ReduceCopy(cell.mode(), cell.block(), sources, adopt(other, cell.targets())));
+  void merge(ProgramStep other) {
+    other.fifos.forEach(fifo -> open(fifo.peer(), fifo.role()));
+    for (ReduceCopy piece : other.operations) {
+      List<Operand> sources = adopt(other, piece.sources());
+      operations.add(
+          new ReduceCopy(piece.mode(), piece.block(), sources, adopt(other, piece.targets())));
     }
   }
 
@@ -66,11 +67,11 @@ public final class ProgramStep {
     List<Operand> adopted = new ArrayList<>(operands);
     adopted.replaceAll(
         operand -> {
-          if (operand.area() != Operand.Area.PORT) {
+          if (operand.area() != Operand.OperandArea.FIFO) {
             return operand;
           }
-          FifoAccess port = other.ports.get(operand.port());
-          return extend(port.peer(), port.role());
+          FifoAccess fifo = other.fifos.get(operand.fifo());
+          return extend(fifo.peer(), fifo.role());
         });
     return adopted;
   }

@@ -20,11 +20,11 @@ public record ReduceCopy(int mode, int block, List<Operand> sources, List<Operan
     return new ReduceCopy(0, block, List.of(source), List.of(target));
   }
 
-  ReduceCopy alsoTo(Operand target) {
-    return to(Stream.concat(targets.stream(), Stream.of(target)).toList());
+  ReduceCopy withExtraTarget(Operand target) {
+    return withTargets(Stream.concat(targets.stream(), Stream.of(target)).toList());
   }
 
-  ReduceCopy to(List<Operand> others) {
+  ReduceCopy withTargets(List<Operand> others) {
     return new ReduceCopy(mode, block, sources, others);
   }
 }

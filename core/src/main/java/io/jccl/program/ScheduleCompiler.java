@@ -1,8 +1,8 @@
 package io.jccl.program;
 
-import static io.jccl.program.Operand.Area.INPUT;
-import static io.jccl.program.Operand.Area.OUTPUT;
-import static io.jccl.program.Operand.Area.SCRATCH;
+import static io.jccl.program.Operand.OperandArea.INPUT;
+import static io.jccl.program.Operand.OperandArea.OUTPUT;
+import static io.jccl.program.Operand.OperandArea.SCRATCH;
 
 import io.jccl.call.CallKind;
 import io.jccl.schedule.Algorithm;
@@ -40,7 +40,7 @@ final class ScheduleCompiler {
    *
    * @param blocks the number of blocks in the schedule
    */
-  int widest(int blocks) {
+  int maxChunksPerMessage(int blocks) {
     return switch (algorithm) {
       case HALVING, PAT, DOUBLING -> blocks;
       case TREE -> Math.ceilDiv(orders.size(), 2);
@@ -58,20 +58,20 @@ final class ScheduleCompiler {
     };
   }
 
-  Schedule schedule(int rail, int rank, int root) {
-    List<Integer> order = orders.get(rail);
+  Schedule schedule(int channel, int rank, int root) {
+    List<Integer> order = orders.get(channel);
     return algorithm.schedule(
-        kind, order.size(), order.indexOf(rank), order.indexOf(root), rail % 2);
+        kind, order.size(), order.indexOf(rank), order.indexOf(root), channel % 2);
   }
 
   /**
    * As on the host, inputs are scaled and rounded before they travel, and sums are divided last.
    */
   Program program(int rank, int root, boolean scales, boolean divides) {
-    int turns = algorithm == Algorithm.TREE ? Math.min(2, orders.size()) : 1;
+    int phases = algorithm == Algorithm.TREE ? Math.min(2, orders.size()) : 1;
     List<ProgramStep> all = new ArrayList<>();
-    for (int turn = 0; turn < turns; turn++) {
-      List<ProgramStep> steps = sideBySide(turn, turns, rank, root);
+    for (int phase = 0; phase < phases; phase++) {
+      List<ProgramStep> steps = sideBySide(phase, phases, rank, root);
       dropDeadStores(steps);
       if (scales) {
         steps.forEach(ScheduleCompiler::scaleInputs);
@@ -86,59 +86,65 @@ final class ScheduleCompiler {
   }
 
   private List<ProgramStep> sideBySide(int first, int stride, int rank, int root) {
-    List<ProgramStep> steps = railSteps(first, rank, root);
-    for (int rail = first + stride; rail < orders.size(); rail += stride) {
-      List<ProgramStep> more = railSteps(rail, rank, root);
-      IntStream.range(0, steps.size()).forEach(i -> steps.get(i).absorb(more.get(i)));
+    List<ProgramStep> steps = channelSteps(first, rank, root);
+    for (int channel = first + stride; channel < orders.size(); channel += stride) {
+      List<ProgramStep> more = channelSteps(channel, rank, root);
+      IntStream.range(0, steps.size()).forEach(i -> steps.get(i).merge(more.get(i)));
     }
     return steps;
   }
 
-  private List<ProgramStep> railSteps(int rail, int rank, int root) {
-    return new ChannelCompiler(kind, schedule(rail, rank, root), orders.get(rail), rail).steps();
+  private List<ProgramStep> channelSteps(int channel, int rank, int root) {
+    return new ChannelCompiler(kind, schedule(channel, rank, root), orders.get(channel), channel)
+        .steps();
   }
 
   /** An operand, distinguished from the same index on another channel. */
-  private record Memory(Operand operand, int block) {}
+  private record ChannelOperand(Operand operand, int block) {}
 
   /** A sum that is only passed on need not be stored. */
   private static void dropDeadStores(List<ProgramStep> steps) {
-    Set<Memory> read = new HashSet<>();
-    Set<Memory> overwritten = new HashSet<>();
+    Set<ChannelOperand> read = new HashSet<>();
+    Set<ChannelOperand> overwritten = new HashSet<>();
     for (ProgramStep step : steps.reversed()) {
-      step.cells
+      step.operations
           .reversed()
           .replaceAll(
-              cell -> {
+              operation -> {
                 List<Operand> live = new ArrayList<>();
-                for (Operand target : cell.targets()) {
-                  Memory memory = new Memory(target, cell.block());
+                for (Operand target : operation.targets()) {
+                  ChannelOperand memory = new ChannelOperand(target, operation.block());
                   boolean isResult = target.area() == OUTPUT && overwritten.add(memory);
-                  if (read.remove(memory) || isResult || target.area() == Operand.Area.PORT) {
+                  if (read.remove(memory)
+                      || isResult
+                      || target.area() == Operand.OperandArea.FIFO) {
                     live.add(target);
                   }
                 }
-                cell.sources().forEach(source -> read.add(new Memory(source, cell.block())));
-                return cell.to(live);
+                operation
+                    .sources()
+                    .forEach(source -> read.add(new ChannelOperand(source, operation.block())));
+                return operation.withTargets(live);
               });
     }
   }
 
   private static void scaleInputs(ProgramStep step) {
     Operand scaled = SCRATCH.block(-1); // until the scratch is packed
-    List<ReduceCopy> given = List.copyOf(step.cells);
-    step.cells.clear();
-    for (ReduceCopy cell : given) {
-      List<Operand> sources = new ArrayList<>(cell.sources());
+    List<ReduceCopy> given = List.copyOf(step.operations);
+    step.operations.clear();
+    for (ReduceCopy operation : given) {
+      List<Operand> sources = new ArrayList<>(operation.sources());
       if (sources.getFirst().area() != INPUT) {
-        step.cells.add(cell);
+        step.operations.add(operation);
       } else if (sources.size() == 1) {
-        step.cells.add(new ReduceCopy(ReduceCopy.SCALES, cell.block(), sources, cell.targets()));
+        step.operations.add(
+            new ReduceCopy(ReduceCopy.SCALES, operation.block(), sources, operation.targets()));
       } else {
         Operand input = sources.set(0, scaled);
-        step.cells.add(
-            new ReduceCopy(ReduceCopy.SCALES, cell.block(), List.of(input), List.of(scaled)));
-        step.cells.add(new ReduceCopy(0, cell.block(), sources, cell.targets()));
+        step.operations.add(
+            new ReduceCopy(ReduceCopy.SCALES, operation.block(), List.of(input), List.of(scaled)));
+        step.operations.add(new ReduceCopy(0, operation.block(), sources, operation.targets()));
       }
     }
   }
@@ -146,13 +152,13 @@ final class ScheduleCompiler {
   private static void packScratch(List<ProgramStep> steps) {
     Map<Operand, Operand> packed = new HashMap<>();
     for (ProgramStep step : steps) {
-      step.cells.replaceAll(
-          cell ->
+      step.operations.replaceAll(
+          operation ->
               new ReduceCopy(
-                  cell.mode(),
-                  cell.block(),
-                  pack(cell.sources(), packed),
-                  pack(cell.targets(), packed)));
+                  operation.mode(),
+                  operation.block(),
+                  pack(operation.sources(), packed),
+                  pack(operation.targets(), packed)));
     }
   }
 
@@ -167,15 +173,19 @@ final class ScheduleCompiler {
   }
 
   private static ProgramStep division(List<ProgramStep> steps) {
-    Set<Memory> results = new LinkedHashSet<>();
+    Set<ChannelOperand> results = new LinkedHashSet<>();
     steps.stream()
-        .flatMap(step -> step.cells.stream())
-        .forEach(cell -> cell.targets().forEach(to -> results.add(new Memory(to, cell.block()))));
+        .flatMap(step -> step.operations.stream())
+        .forEach(
+            operation ->
+                operation
+                    .targets()
+                    .forEach(to -> results.add(new ChannelOperand(to, operation.block()))));
     ProgramStep step = new ProgramStep(false);
-    for (Memory result : results) {
+    for (ChannelOperand result : results) {
       if (result.operand.area() == OUTPUT) {
         List<Operand> operand = List.of(result.operand);
-        step.cells.add(new ReduceCopy(ReduceCopy.DIVIDES, result.block, operand, operand));
+        step.operations.add(new ReduceCopy(ReduceCopy.DIVIDES, result.block, operand, operand));
       }
     }
     return step;

@@ -1,9 +1,9 @@
 package io.jccl.program;
 
-import static io.jccl.program.Operand.Area.INPUT;
-import static io.jccl.program.Operand.Area.OUTPUT;
+import static io.jccl.program.Operand.OperandArea.INPUT;
+import static io.jccl.program.Operand.OperandArea.OUTPUT;
 
-import io.jccl.program.FifoAccess.Role;
+import io.jccl.program.FifoAccess.FifoRole;
 import java.util.List;
 
 /**
@@ -12,7 +12,7 @@ import java.util.List;
  */
 public final class SendRecvPrograms {
   public static final Program SEND = send();
-  public static final Program LEND = lend();
+  public static final Program EXPOSE = expose();
   public static final Program RECEIVE = receive();
 
   /** From the input to the output. */
@@ -22,18 +22,18 @@ public final class SendRecvPrograms {
 
   private static Program send() {
     ProgramStep step = new ProgramStep(false);
-    return of(step, INPUT.block(0), step.extend(0, Role.OUT));
+    return of(step, INPUT.block(0), step.extend(0, FifoRole.OUT));
   }
 
-  private static Program lend() {
+  private static Program expose() {
     ProgramStep step = new ProgramStep(false);
-    step.open(0, Role.LEND);
+    step.open(0, FifoRole.EXPOSE);
     return new Program(List.of(step));
   }
 
   private static Program receive() {
     ProgramStep step = new ProgramStep(false);
-    return of(step, step.extend(0, Role.IN), OUTPUT.block(0));
+    return of(step, step.extend(0, FifoRole.IN), OUTPUT.block(0));
   }
 
   private static Program copy() {
@@ -41,7 +41,7 @@ public final class SendRecvPrograms {
   }
 
   private static Program of(ProgramStep step, Operand source, Operand target) {
-    step.cells.add(ReduceCopy.copy(0, source, target));
+    step.operations.add(ReduceCopy.copy(0, source, target));
     return new Program(List.of(step));
   }
 }

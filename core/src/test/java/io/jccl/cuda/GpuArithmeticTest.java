@@ -26,7 +26,7 @@ import org.junit.jupiter.params.provider.ValueSource;
  */
 @ExtendWith(NeedsGpu.class)
 class GpuArithmeticTest {
-  private static final List<CallMode> KERNEL_WAYS =
+  private static final List<CallMode> STREAM_MODES =
       List.of(CallMode.PRIVATE_STREAM, CallMode.EXPOSED_STREAM);
   private static final int MARGIN = 32;
 
@@ -56,13 +56,13 @@ class GpuArithmeticTest {
   @ValueSource(ints = {1, 2, 3, 4, 8})
   void everyTypeAndOp(int ranks) {
     try (GpuRanks fused = new GpuRanks(ranks, CallMode.PRIVATE_STREAM);
-        GpuRanks apart = new GpuRanks(ranks, CallMode.EXPOSED_STREAM)) {
+        GpuRanks separate = new GpuRanks(ranks, CallMode.EXPOSED_STREAM)) {
       for (DataType type : DataType.values()) {
         for (ReduceOpKind op : ReduceOpKind.values()) {
           for (int bytes : new int[] {2008, 9016}) { // one-shot and two-shot
             Case sample = sample(type, op, ranks, bytes / type.byteSize());
             check(fused, sample, _ -> 0, random.nextBoolean());
-            check(apart, sample, _ -> 0, random.nextBoolean());
+            check(separate, sample, _ -> 0, random.nextBoolean());
           }
         }
       }
@@ -85,9 +85,9 @@ class GpuArithmeticTest {
         second.putShort((short) (i + random.nextInt(2048)));
       }
     }
-    try (GpuRanks crew = new GpuRanks(2, CallMode.PRIVATE_STREAM)) {
+    try (GpuRanks ranks = new GpuRanks(2, CallMode.PRIVATE_STREAM)) {
       for (ReduceOpKind op : ReduceOpKind.values()) {
-        check(crew, caseOf(type, op, List.of(inputs)), _ -> 0, false);
+        check(ranks, caseOf(type, op, List.of(inputs)), _ -> 0, false);
       }
     }
   }
@@ -96,14 +96,14 @@ class GpuArithmeticTest {
   @EnumSource(names = {"UINT8", "BFLOAT16", "FLOAT32", "INT64"})
   void anyCountAndAlignment(DataType type) {
     int limit = KernelSource.ONE_SHOT_BYTES / type.byteSize();
-    for (CallMode mode : KERNEL_WAYS) {
-      try (GpuRanks crew = new GpuRanks(3, mode)) {
+    for (CallMode mode : STREAM_MODES) {
+      try (GpuRanks ranks = new GpuRanks(3, mode)) {
         for (int count : new int[] {0, 1, 2, 15, 17, 513, limit - 1, limit, limit + 1, 40_001}) {
           Case sample = sample(type, ReduceOpKind.SUM, 3, count);
           for (boolean inPlace : new boolean[] {false, true}) {
-            check(crew, sample, _ -> 0, inPlace);
-            check(crew, sample, _ -> 1, inPlace);
-            check(crew, sample, rank -> rank + random.nextInt(14), inPlace);
+            check(ranks, sample, _ -> 0, inPlace);
+            check(ranks, sample, _ -> 1, inPlace);
+            check(ranks, sample, rank -> rank + random.nextInt(14), inPlace);
           }
         }
       }
@@ -114,49 +114,52 @@ class GpuArithmeticTest {
   @EnumSource
   void longInputs(CallMode mode) {
     Case sample = sample(DataType.INT32, ReduceOpKind.SUM, 3, 3_000_003);
-    try (GpuRanks crew = new GpuRanks(3, mode)) {
-      check(crew, sample, _ -> 0, false);
-      check(crew, sample, _ -> 3, true);
-      check(crew, sample, rank -> rank, false);
+    try (GpuRanks ranks = new GpuRanks(3, mode)) {
+      check(ranks, sample, _ -> 0, false);
+      check(ranks, sample, _ -> 3, true);
+      check(ranks, sample, rank -> rank, false);
     }
   }
 
   @ParameterizedTest
   @EnumSource
-  void theMostRanks(CallMode mode) {
-    try (GpuRanks crew = new GpuRanks(KernelSource.MAX_RANKS, mode)) {
+  void theMaximumNumberOfRanks(CallMode mode) {
+    try (GpuRanks ranks = new GpuRanks(KernelSource.MAX_RANKS, mode)) {
       for (int count : new int[] {5, 20_001}) {
-        check(crew, sample(DataType.FLOAT32, ReduceOpKind.AVG, crew.size(), count), _ -> 0, false);
+        check(
+            ranks, sample(DataType.FLOAT32, ReduceOpKind.AVG, ranks.size(), count), _ -> 0, false);
       }
     }
   }
 
   /** Runs a case on buffers that start {@code offsets} elements after an aligned address. */
-  private void check(GpuRanks crew, Case sample, IntUnaryOperator offsets, boolean inPlace) {
+  private void check(GpuRanks ranks, Case sample, IntUnaryOperator offsets, boolean inPlace) {
     int size = sample.type.byteSize();
     int count = sample.result.length / size;
-    List<Buffer> rooms = new ArrayList<>();
+    List<Buffer> allocations = new ArrayList<>();
     List<byte[]> expected = new ArrayList<>();
-    for (int rank = 0; rank < crew.size(); rank++) {
+    for (int rank = 0; rank < ranks.size(); rank++) {
       int sendAt = offsets.applyAsInt(rank);
       int recvAt = inPlace ? sendAt : (count / 16 * 16 + MARGIN) + offsets.applyAsInt(rank);
       byte[] image = new byte[2 * (count + MARGIN) * size];
       Arrays.fill(image, (byte) 0x5a);
       System.arraycopy(sample.inputs.get(rank), 0, image, sendAt * size, count * size);
-      Buffer room = crew.rank(rank).allocate(sample.type, image.length / size);
-      GpuRanks.write(image, room);
-      rooms.add(room);
+      Buffer allocation = ranks.rank(rank).allocate(sample.type, image.length / size);
+      GpuRanks.write(image, allocation);
+      allocations.add(allocation);
       System.arraycopy(sample.result, 0, image, recvAt * size, count * size);
       expected.add(image);
       ReduceOp op = reduceOp(sample.op, sample.scalars[rank]);
-      crew.start(rank, c -> c.allReduce(room.slice(sendAt, count), room.slice(recvAt, count), op));
+      ranks.start(
+          rank,
+          c -> c.allReduce(allocation.slice(sendAt, count), allocation.slice(recvAt, count), op));
     }
-    for (int rank = 0; rank < crew.size(); rank++) {
-      crew.finish(rank);
-      assertThat(Arrays.mismatch(GpuRanks.bytes(rooms.get(rank)), expected.get(rank)))
+    for (int rank = 0; rank < ranks.size(); rank++) {
+      ranks.finish(rank);
+      assertThat(Arrays.mismatch(GpuRanks.bytes(allocations.get(rank)), expected.get(rank)))
           .as("first wrong byte of %s of %d x %s on rank %d", sample.op, count, sample.type, rank)
           .isEqualTo(-1);
-      rooms.get(rank).close();
+      allocations.get(rank).close();
     }
   }
 

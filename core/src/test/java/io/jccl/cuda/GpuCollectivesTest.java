@@ -94,8 +94,8 @@ class GpuCollectivesTest {
         "aa",
         settings,
         comparison -> {
-          for (int way = 0; way < 6; way++) {
-            if (way == 3) {
+          for (int round = 0; round < 6; round++) {
+            if (round == 3) {
               comparison.transfers(1); // A transfer exposes the stream.
             }
             comparison.compare(
@@ -113,41 +113,41 @@ class GpuCollectivesTest {
   }
 
   @Test
-  void transfersThatWaitBehindEachOtherAreACircle() {
-    try (GpuRanks crew = new GpuRanks(2, CallMode.EXPOSED_STREAM, Duration.ofSeconds(4))) {
-      List<Buffer> data = crew.numbered(100_000);
+  void transfersThatWaitBehindEachOtherAreACycle() {
+    try (GpuRanks ranks = new GpuRanks(2, CallMode.EXPOSED_STREAM, Duration.ofSeconds(4))) {
+      List<Buffer> data = ranks.numbered(100_000);
       List<String> warnings = new CopyOnWriteArrayList<>();
       for (int rank = 0; rank < 2; rank++) {
-        Collectives calls = crew.rank(rank).on(crew.stream(rank));
+        Collectives calls = ranks.rank(rank).on(ranks.stream(rank));
         calls.send(data.get(rank), 1 - rank);
         calls.recv(data.get(rank), 1 - rank);
       }
       Throwable late =
-          Log.withWarningListener(warnings::add, () -> catchThrowable(() -> crew.finish(0)));
+          Log.withWarningListener(warnings::add, () -> catchThrowable(() -> ranks.finish(0)));
       assertThat(late).hasMessageContainingAll("The cycle is: rank", "in one group");
       assertThat(warnings).anyMatch(text -> text.contains("in a cycle"));
-      assertThatThrownBy(() -> crew.finish(1)).isInstanceOf(JcclTimeoutException.class);
+      assertThatThrownBy(() -> ranks.finish(1)).isInstanceOf(JcclTimeoutException.class);
     }
   }
 
   @Test
   void receivesThatWaitLeaveRoomForTheirSenders() {
     int count = NeedsGpu.isEmulated() ? 50_000 : 1_000_000;
-    try (GpuRanks crew = new GpuRanks(4, CallMode.SUBMIT)) {
-      List<Buffer> out = crew.numbered(count);
+    try (GpuRanks ranks = new GpuRanks(4, CallMode.SUBMIT)) {
+      List<Buffer> out = ranks.numbered(count);
       List<Buffer> in = new ArrayList<>();
       List<Work> pending = new ArrayList<>();
       for (int i = 0; i < 12; i++) {
-        in.add(crew.filled(i % 4, count, 0));
+        in.add(ranks.filled(i % 4, count, 0));
       }
       for (int i = 0; i < 12; i++) {
         Buffer target = in.get(i);
         int peer = (i + 1 + i / 4) % 4;
-        pending.add(crew.rank(i % 4).submit(calls -> calls.recv(target, peer)));
+        pending.add(ranks.rank(i % 4).submit(calls -> calls.recv(target, peer)));
       }
       for (int i = 0; i < 12; i++) {
         int rank = (i + 1 + i / 4) % 4;
-        crew.rank(rank).send(out.get(rank), i % 4);
+        ranks.rank(rank).send(out.get(rank), i % 4);
         pending.get(i).await();
         assertThat(GpuRanks.distinctInts(in.get(i))).containsExactly(rank + 1);
       }
@@ -156,7 +156,7 @@ class GpuCollectivesTest {
 
   @ParameterizedTest
   @ValueSource(strings = {"aa", "ab"})
-  void aTransferThatWaitsHoldsUpNoOtherLane(String layout) {
+  void aWaitingTransferBlocksNoOtherQueue(String layout) {
     List<Communicator> ranks =
         Communicator.initAll(
             layout

@@ -100,7 +100,7 @@ class GpuFailureTest {
 
   @ParameterizedTest
   @EnumSource
-  void abortInFullFlowEndsEveryRank(CallMode mode) {
+  void abortDuringRunningCallsEndsEveryRank(CallMode mode) {
     for (int count : COUNTS) {
       try (GpuRanks ranks = new GpuRanks(4, mode)) {
         List<Buffer> data = ranks.numbered(count);
@@ -230,7 +230,7 @@ class GpuFailureTest {
       assertThatThrownBy(() -> call.get(200, MILLISECONDS)).isInstanceOf(TimeoutException.class);
       ranks.rank(0).abort();
       assertThatThrownBy(() -> call.get(200, MILLISECONDS)).isInstanceOf(TimeoutException.class);
-      blocker.lift();
+      blocker.release();
       assertThatThrownBy(call::join).hasMessageContaining("aborted");
       assertThatThrownBy(ranks.rank(1)::check).hasMessageContaining("aborted");
     }

@@ -132,7 +132,7 @@ class GpuGraphTest {
   }
 
   @Test
-  void aReplayThatWaitsInVainEnds() {
+  void aReplayWithoutItsPeerTimesOut() {
     makeContextCurrent();
     try (GpuRanks job = new GpuRanks(2, CallMode.EXPOSED_STREAM, Duration.ofMillis(500))) {
       Buffer data = job.filled(0, 10, 1);

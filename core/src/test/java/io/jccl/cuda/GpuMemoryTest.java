@@ -26,7 +26,7 @@ import org.junit.jupiter.params.provider.EnumSource;
 @ExtendWith(NeedsGpu.class)
 class GpuMemoryTest {
   @Test
-  void copiesGoEveryWayAndMayOverlap() {
+  void copiesWorkInEveryDirectionAndMayOverlap() {
     int count = 2_500_000;
     int[] values = IntStream.range(0, count).toArray();
     try (GpuRanks ranks = new GpuRanks(1, CallMode.SUBMIT)) {
@@ -120,7 +120,7 @@ class GpuMemoryTest {
       List<GpuDevice> gpus = List.of((GpuDevice) ranks.device);
       GpuBuffer wrapped = (GpuBuffer) ranks.device.wrap(data.address(), INT32, 10);
       assertThat(wrapped.firstWithoutAccess(gpus)).isNull();
-      assertThat(gpus.getFirst().memory().canUse(4096)).isFalse();
+      assertThat(gpus.getFirst().memory().canAccess(4096)).isFalse();
     }
   }
 

@@ -36,10 +36,10 @@ class GpuOrderTest {
   private static final int[] COUNTS = {100, 100_000, NeedsGpu.isEmulated() ? 300_000 : 3_000_000};
 
   /** Returns the value in the numbered buffers after {@code calls} in-place sums. */
-  private static int afterSums(GpuRanks crew, int calls) {
-    int value = crew.total();
+  private static int afterSums(GpuRanks job, int calls) {
+    int value = job.total();
     for (int call = 1; call < calls; call++) {
-      value *= crew.size();
+      value *= job.size();
     }
     return value;
   }
@@ -48,19 +48,19 @@ class GpuOrderTest {
   @EnumSource
   void oneThreadMayRunEachRankFarAheadOfTheNext(CallMode mode) {
     for (int ranks : new int[] {3, 8, 17}) {
-      try (GpuRanks crew = new GpuRanks(ranks, mode)) {
+      try (GpuRanks job = new GpuRanks(ranks, mode)) {
         for (int count : COUNTS) {
-          List<Buffer> data = crew.numbered(count);
+          List<Buffer> data = job.numbered(count);
           for (int rank = 0; rank < ranks; rank++) {
             for (int call = 0; call < 9; call++) {
-              crew.startSum(rank, data.get(rank));
+              job.startSum(rank, data.get(rank));
             }
             // Allocating, copying and freeing must not wait for the kernels.
-            crew.filled(rank, 10, 1).close();
+            job.filled(rank, 10, 1).close();
           }
-          crew.forEachRank(crew::finish);
-          assertThat(distinctInts(data.getFirst())).containsExactly(afterSums(crew, 9));
-          assertThat(distinctInts(data.getLast())).containsExactly(afterSums(crew, 9));
+          job.forEachRank(job::finish);
+          assertThat(distinctInts(data.getFirst())).containsExactly(afterSums(job, 9));
+          assertThat(distinctInts(data.getLast())).containsExactly(afterSums(job, 9));
         }
       }
     }
@@ -68,18 +68,18 @@ class GpuOrderTest {
 
   @ParameterizedTest
   @ValueSource(booleans = {false, true})
-  void eachRankMayChangeItsWayFromCallToCall(boolean virtual) {
+  void eachRankMayChangeItsModeFromCallToCall(boolean virtual) {
     int calls = NeedsGpu.isEmulated() ? 200 : 600;
-    try (GpuRanks crew = new GpuRanks(5, CallMode.PRIVATE_STREAM)) {
-      List<Buffer> data = crew.numbered(COUNTS[2]);
-      crew.inThreads(
+    try (GpuRanks job = new GpuRanks(5, CallMode.PRIVATE_STREAM)) {
+      List<Buffer> data = job.numbered(COUNTS[2]);
+      job.inThreads(
           virtual ? Thread.ofVirtual() : Thread.ofPlatform(),
           rank -> {
             Random own = new Random(rank);
             Random shared = new Random(7);
-            Communicator comm = crew.rank(rank);
-            try (CudaStream other = crew.device.newStream()) {
-              CudaStream wrapped = crew.device.wrapStream(other.handle());
+            Communicator comm = job.rank(rank);
+            try (CudaStream other = job.device.newStream()) {
+              CudaStream wrapped = job.device.wrapStream(other.handle());
               for (int call = 0; call < calls; call++) {
                 Buffer part = data.get(rank).slice(0, COUNTS[shared.nextInt(3)]);
                 switch (own.nextInt(12)) {
@@ -87,7 +87,7 @@ class GpuOrderTest {
                   case 1 -> comm.group(c -> c.allReduce(part, part, SUM));
                   case 2 -> comm.submit(c -> c.allReduce(part, part, SUM));
                   case 3 -> comm.on(wrapped).allReduce(part, part, SUM);
-                  default -> crew.startSum(rank, part);
+                  default -> job.startSum(rank, part);
                 }
                 if (shared.nextInt(20) == 0) {
                   comm.barrier();
@@ -97,7 +97,7 @@ class GpuOrderTest {
               comm.allReduce(none, none, SUM);
             }
             assertThat(distinctInts(data.get(rank).slice(0, COUNTS[0])))
-                .containsExactly(afterSums(crew, calls));
+                .containsExactly(afterSums(job, calls));
           });
     }
   }
@@ -106,67 +106,67 @@ class GpuOrderTest {
   @EnumSource(names = {"PRIVATE_STREAM", "SUBMIT"})
   void aRankMayBeFurtherAheadThanCudasQueueIsLong(CallMode mode) {
     int calls = NeedsGpu.isEmulated() ? 1200 : 3000;
-    try (GpuRanks crew = new GpuRanks(3, mode);
-        CudaStream exposed = crew.device.newStream()) {
-      List<Buffer> data = crew.numbered(10);
+    try (GpuRanks job = new GpuRanks(3, mode);
+        CudaStream exposed = job.device.newStream()) {
+      List<Buffer> data = job.numbered(10);
       exposed.handle();
       for (int call = 0; call < calls; call++) {
-        crew.startSum(0, data.get(0));
-        crew.startSum(1, data.get(1));
+        job.startSum(0, data.get(0));
+        job.startSum(1, data.get(1));
       }
       // Rank 0's next call forces separate launches of all earlier calls, and then waits for rank 2
       // to make them.
       CompletableFuture<Void> last =
           CompletableFuture.runAsync(
-              () -> crew.rank(0).on(exposed).allReduce(data.get(0), data.get(0), SUM));
+              () -> job.rank(0).on(exposed).allReduce(data.get(0), data.get(0), SUM));
       assertThatThrownBy(() -> last.get(100, MILLISECONDS)).isInstanceOf(TimeoutException.class);
       for (int call = 0; call <= calls; call++) {
-        crew.startSum(2, data.get(2));
+        job.startSum(2, data.get(2));
       }
-      crew.startSum(1, data.get(1));
+      job.startSum(1, data.get(1));
       last.join();
       exposed.synchronize();
-      assertThat(distinctInts(data.get(0))).containsExactly(afterSums(crew, calls + 1));
+      assertThat(distinctInts(data.get(0))).containsExactly(afterSums(job, calls + 1));
     }
   }
 
   @Test
-  void aNewStreamIsNotTakenForTheOneWhoseHandleItHas() {
-    try (GpuRanks crew = new GpuRanks(2, CallMode.PRIVATE_STREAM)) {
-      List<Buffer> data = crew.numbered(10);
-      crew.startSum(0, data.get(0));
-      long handle = ((GpuStream) crew.stream(0)).peekHandle();
-      crew.stream(0).close();
+  void aReusedHandleIsNotMistakenForTheOldStream() {
+    try (GpuRanks job = new GpuRanks(2, CallMode.PRIVATE_STREAM)) {
+      List<Buffer> data = job.numbered(10);
+      job.startSum(0, data.get(0));
+      long handle = ((GpuStream) job.stream(0)).peekHandle();
+      job.stream(0).close();
       // The driver reuses its other spare handles first.
-      GpuStream next = (GpuStream) crew.device.newStream();
+      GpuStream next = (GpuStream) job.device.newStream();
       for (int tries = 0; tries < 5000 && next.peekHandle() != handle; tries++) {
         next.close();
-        next = (GpuStream) crew.device.newStream();
+        next = (GpuStream) job.device.newStream();
       }
-      try (GpuStream heir = next) {
-        crew.rank(1).on(heir).allReduce(data.get(1), data.get(1), SUM);
-        heir.synchronize();
+      try (GpuStream successor = next) {
+        job.rank(1).on(successor).allReduce(data.get(1), data.get(1), SUM);
+        successor.synchronize();
         assertThat(distinctInts(data.get(0))).containsExactly(3);
-        assumeTrue(heir.peekHandle() == handle, "the driver did not reuse the handle");
+        assumeTrue(successor.peekHandle() == handle, "the driver did not reuse the handle");
       }
     }
   }
 
   @Test
   void aCallerSleepsWhileItsKernelIsQueued() throws InterruptedException {
-    try (GpuRanks crew = new GpuRanks(1, CallMode.EXPOSED_STREAM);
+    try (GpuRanks job = new GpuRanks(1, CallMode.EXPOSED_STREAM);
         StreamBlocker blocker = new StreamBlocker()) {
-      Buffer data = crew.filled(0, 10, 1);
-      blocker.block(crew.stream(0));
-      crew.startSum(0, data);
-      Thread caller = Thread.ofPlatform().start(() -> crew.finish(0));
+      Buffer data = job.filled(0, 10, 1);
+      blocker.block(job.stream(0));
+      job.startSum(0, data);
+      Thread caller = Thread.ofPlatform().start(() -> job.finish(0));
       boolean sleeps = false;
-      for (int look = 0; look < 1000 && !sleeps; look++) {
+      for (int attempt = 0; attempt < 1000 && !sleeps; attempt++) {
         Thread.sleep(2);
         sleeps = caller.getState() == Thread.State.TIMED_WAITING;
       }
       assertThat(sleeps).isTrue();
-      blocker.lift();
+      blocker.release();
       caller.join();
     }
   }
@@ -174,17 +174,17 @@ class GpuOrderTest {
   @Test
   void ranksThatStartAtTheSameInstantDoNotBlockEachOther() {
     for (int round = 0; round < 30; round++) {
-      try (GpuRanks crew = new GpuRanks(8, CallMode.SUBMIT)) {
-        List<Buffer> data = crew.numbered(100);
+      try (GpuRanks job = new GpuRanks(8, CallMode.SUBMIT)) {
+        List<Buffer> data = job.numbered(100);
         AtomicInteger ready = new AtomicInteger();
-        crew.inThreads(
+        job.inThreads(
             Thread.ofPlatform(),
             rank -> {
               CudaStream unused =
-                  crew.device.wrapStream(((GpuStream) crew.stream(rank)).peekHandle());
-              Collectives calls = crew.rank(rank).on(unused);
+                  job.device.wrapStream(((GpuStream) job.stream(rank)).peekHandle());
+              Collectives calls = job.rank(rank).on(unused);
               ready.incrementAndGet();
-              while (ready.get() < crew.size()) {
+              while (ready.get() < job.size()) {
                 Thread.onSpinWait();
               }
               for (int call = 0; call < 4; call++) {
@@ -192,7 +192,7 @@ class GpuOrderTest {
               }
               unused.synchronize();
             });
-        assertThat(distinctInts(data.getFirst())).containsExactly(afterSums(crew, 4));
+        assertThat(distinctInts(data.getFirst())).containsExactly(afterSums(job, 4));
       }
     }
   }
@@ -201,30 +201,30 @@ class GpuOrderTest {
   @EnumSource
   void threadsMayRaceThroughManyShortCalls(CallMode mode) {
     int calls = NeedsGpu.isEmulated() ? 2000 : 10_000;
-    try (GpuRanks crew = new GpuRanks(3, mode)) {
-      List<Buffer> data = crew.numbered(3000);
-      crew.inThreads(
+    try (GpuRanks job = new GpuRanks(3, mode)) {
+      List<Buffer> data = job.numbered(3000);
+      job.inThreads(
           Thread.ofPlatform(),
           rank -> {
             Buffer[] parts = {data.get(rank), data.get(rank).slice(0, 500)};
             for (int call = 0; call < calls; call++) {
-              crew.startSum(rank, parts[call % 4 == 0 ? 0 : 1]);
+              job.startSum(rank, parts[call % 4 == 0 ? 0 : 1]);
             }
-            crew.finish(rank);
+            job.finish(rank);
             assertThat(distinctInts(data.get(rank)))
-                .containsExactly(afterSums(crew, calls), afterSums(crew, calls / 4));
+                .containsExactly(afterSums(job, calls), afterSums(job, calls / 4));
           });
     }
   }
 
   @Test
   void theThreadIsLeftWithoutAContext() {
-    try (GpuRanks crew = new GpuRanks(2, CallMode.EXPOSED_STREAM)) {
-      crew.inThreads(
+    try (GpuRanks job = new GpuRanks(2, CallMode.EXPOSED_STREAM)) {
+      job.inThreads(
           Thread.ofPlatform(),
           rank -> {
-            crew.startSum(rank, crew.filled(rank, 10, 1));
-            crew.finish(rank);
+            job.startSum(rank, job.filled(rank, 10, 1));
+            job.finish(rank);
             assertThat(CudaDriver.output(out -> CudaDriver.cuCtxPopCurrent_v2.invoke(out, 0, 0, 0)))
                 .isZero();
           });
@@ -233,38 +233,38 @@ class GpuOrderTest {
 
   @Test
   void workOnTheHandleFollowsCallsMadeBeforeItWasTaken() {
-    try (GpuRanks crew = new GpuRanks(2, CallMode.PRIVATE_STREAM)) {
-      List<Buffer> data = crew.numbered(1000);
-      Buffer copy = crew.filled(0, 1000, -1);
-      crew.startSum(0, data.get(0));
-      copyOn(crew, 0, data.get(0), copy);
-      crew.startSum(1, data.get(1));
-      crew.finish(0);
+    try (GpuRanks job = new GpuRanks(2, CallMode.PRIVATE_STREAM)) {
+      List<Buffer> data = job.numbered(1000);
+      Buffer copy = job.filled(0, 1000, -1);
+      job.startSum(0, data.get(0));
+      copyOn(job, 0, data.get(0), copy);
+      job.startSum(1, data.get(1));
+      job.finish(0);
       assertThat(distinctInts(copy)).containsExactly(3);
     }
   }
 
   @Test
   void aCallRunsBetweenTheUsersOwnWork() {
-    try (GpuRanks crew = new GpuRanks(2, CallMode.EXPOSED_STREAM)) {
+    try (GpuRanks job = new GpuRanks(2, CallMode.EXPOSED_STREAM)) {
       for (int count : COUNTS) {
-        List<Buffer> inputs = crew.numbered(count);
-        List<Buffer> data = List.of(crew.filled(0, count, 0), crew.filled(1, count, 0));
+        List<Buffer> inputs = job.numbered(count);
+        List<Buffer> data = List.of(job.filled(0, count, 0), job.filled(1, count, 0));
         for (int rank = 0; rank < 2; rank++) {
-          copyOn(crew, rank, inputs.get(rank), data.get(rank));
-          crew.startSum(rank, data.get(rank));
-          copyOn(crew, rank, data.get(rank), inputs.get(rank));
+          copyOn(job, rank, inputs.get(rank), data.get(rank));
+          job.startSum(rank, data.get(rank));
+          copyOn(job, rank, data.get(rank), inputs.get(rank));
         }
-        crew.forEachRank(crew::finish);
+        job.forEachRank(job::finish);
         inputs.forEach(result -> assertThat(distinctInts(result)).containsExactly(3));
       }
     }
   }
 
   /** Enqueues a copy, which stands in for a user's kernel. */
-  private static void copyOn(GpuRanks crew, int rank, Buffer source, Buffer target) {
-    long stream = crew.stream(rank).handle();
-    ((GpuDevice) crew.device)
+  private static void copyOn(GpuRanks job, int rank, Buffer source, Buffer target) {
+    long stream = job.stream(rank).handle();
+    ((GpuDevice) job.device)
         .call(
             CudaDriver.cuMemcpyAsync,
             target.address(),
@@ -289,11 +289,11 @@ class GpuOrderTest {
 
   @Test
   void oneRankMayUseTheDefaultStream() {
-    try (GpuRanks crew = new GpuRanks(2, CallMode.PRIVATE_STREAM)) {
-      List<Buffer> data = crew.numbered(1000);
-      CudaStream legacy = crew.device.wrapStream(0);
-      crew.rank(0).on(legacy).allReduce(data.get(0), data.get(0), SUM);
-      crew.rank(1).allReduce(data.get(1), data.get(1), SUM);
+    try (GpuRanks job = new GpuRanks(2, CallMode.PRIVATE_STREAM)) {
+      List<Buffer> data = job.numbered(1000);
+      CudaStream legacy = job.device.wrapStream(0);
+      job.rank(0).on(legacy).allReduce(data.get(0), data.get(0), SUM);
+      job.rank(1).allReduce(data.get(1), data.get(1), SUM);
       legacy.synchronize();
       assertThat(distinctInts(data.get(0))).containsExactly(3);
     }
@@ -301,25 +301,25 @@ class GpuOrderTest {
 
   @Test
   void makingStreamsAndCommunicatorsWaitsForNoKernel() {
-    try (GpuRanks crew = new GpuRanks(2, CallMode.EXPOSED_STREAM)) {
-      List<Buffer> data = crew.numbered(1000);
-      crew.startSum(0, data.get(0));
-      Stream.generate(crew.device::newStream).limit(200).toList().forEach(CudaStream::close);
+    try (GpuRanks job = new GpuRanks(2, CallMode.EXPOSED_STREAM)) {
+      List<Buffer> data = job.numbered(1000);
+      job.startSum(0, data.get(0));
+      Stream.generate(job.device::newStream).limit(200).toList().forEach(CudaStream::close);
       new GpuRanks(4, CallMode.SUBMIT).close();
-      crew.startSum(1, data.get(1));
-      crew.finish(0);
+      job.startSum(1, data.get(1));
+      job.finish(0);
       assertThat(distinctInts(data.get(0))).containsExactly(3);
     }
   }
 
   @Test
   void splitKeepsTheGpu() {
-    try (GpuRanks crew = new GpuRanks(4, CallMode.SUBMIT)) {
-      List<Buffer> data = crew.numbered(5000);
-      crew.inThreads(
+    try (GpuRanks job = new GpuRanks(4, CallMode.SUBMIT)) {
+      List<Buffer> data = job.numbered(5000);
+      job.inThreads(
           Thread.ofPlatform(),
           rank -> {
-            try (Communicator half = crew.rank(rank).split(rank % 2, 0)) {
+            try (Communicator half = job.rank(rank).split(rank % 2, 0)) {
               Buffer sum = half.allocate(DataType.INT32, 5000);
               half.allReduce(data.get(rank), sum, SUM);
               assertThat(distinctInts(sum)).containsExactly(rank % 2 == 0 ? 4 : 6);
@@ -332,9 +332,9 @@ class GpuOrderTest {
   @EnumSource(names = {"PRIVATE_STREAM", "EXPOSED_STREAM"})
   void aWarmEnqueueAllocatesNothing(CallMode mode) {
     ThreadMXBean threads = (ThreadMXBean) ManagementFactory.getThreadMXBean();
-    try (GpuRanks crew = new GpuRanks(2, mode)) {
-      List<Buffer> data = crew.numbered(4);
-      Collectives[] ranks = {crew.rank(0).on(crew.stream(0)), crew.rank(1).on(crew.stream(1))};
+    try (GpuRanks job = new GpuRanks(2, mode)) {
+      List<Buffer> data = job.numbered(4);
+      Collectives[] ranks = {job.rank(0).on(job.stream(0)), job.rank(1).on(job.stream(1))};
       long allocated = -1;
       for (int round = 0; round < 50 && allocated != 0; round++) {
         long before = threads.getCurrentThreadAllocatedBytes();

@@ -68,15 +68,15 @@ class GpuProcessesTest {
     "aaa,NCCL_P2P_DISABLE=1,via SHM/direct",
     "aaba,'',via NET/"
   })
-  void everyCall(String layout, String settings, String way) throws Exception {
+  void everyCall(String layout, String settings, String transport) throws Exception {
     try (var job = start(layout, "NCCL_DEBUG=INFO " + settings, "compareEveryCall")) {
       for (int rank = 0; rank < layout.length(); rank++) {
-        assertThat(job.succeeds(rank)).contains(way);
+        assertThat(job.succeeds(rank)).contains(transport);
       }
     }
   }
 
-  static void drill() {
+  static void compareEveryCall() {
     try (Communicator comm = join("");
         HostComparison comparison = new HostComparison(comm, device())) {
       comparison.everything(1, NeedsGpu.isEmulated() ? 70_001 : 5_000_011);
@@ -107,7 +107,7 @@ class GpuProcessesTest {
     ProcessRanks.runAlone(Map.of("EMULATOR_DEVICES", "2"), getClass(), "compareEveryCallOnThreads");
   }
 
-  static void drillThreads() {
+  static void compareEveryCallOnThreads() {
     List<Config> configs =
         IntStream.of(0, 1, 1).mapToObj(gpu -> HostComparison.config(gpu, "")).toList();
     ThreadRanks.each(
@@ -137,13 +137,13 @@ class GpuProcessesTest {
         "initWithOldDriver");
   }
 
-  static void meetOldDriver() {
+  static void initWithOldDriver() {
     assertThatThrownBy(() -> Communicator.initAll(1, HostComparison.config(0, "")))
         .hasMessageContainingAll("CUDA 13", "CUDA 12", "update the driver");
   }
 
   @Test
-  void allocatedMemoryComesToBeReadInPlace() throws Exception {
+  void allocatedMemoryBecomesZeroCopy() throws Exception {
     try (var job =
         start("aa", "EMULATOR_DEVICES=2 NCCL_DEBUG=INFO NCCL_DEBUG_SUBSYS=P2P", "sendZeroCopy")) {
       assertThat(job.succeeds(0)).contains("in place");
@@ -151,7 +151,7 @@ class GpuProcessesTest {
     }
   }
 
-  static void lend() throws InterruptedException {
+  static void sendZeroCopy() throws InterruptedException {
     int count = NeedsGpu.isEmulated() ? 300_000 : 10_000_000;
     try (Communicator comm = join("")) {
       int peer = 1 - comm.rank();
@@ -221,7 +221,7 @@ class GpuProcessesTest {
     }
   }
 
-  static void receiveOutOfTurn() {
+  static void receiveOutOfOrder() {
     try (Communicator comm = join("JCCL_TIMEOUT=20")) {
       Buffer token = comm.allocate(DataType.INT32, 4);
       Buffer bulk = comm.allocate(DataType.INT8, 10_000_000);
@@ -252,7 +252,7 @@ class GpuProcessesTest {
     }
   }
 
-  static void err() {
+  static void makeMistakes() {
     try (Communicator world = join("")) {
       boolean first = world.rank() == 0;
       fails(

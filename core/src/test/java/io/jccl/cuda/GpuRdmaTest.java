@@ -34,7 +34,7 @@ class GpuRdmaTest {
   private static final String DIRECT = "JCCL_TIMEOUT=20 NCCL_NET_GDR_LEVEL=SYS";
 
   @TestFactory
-  Stream<DynamicTest> onAStandInForVerbs(@TempDir Path folder) throws Exception {
+  Stream<DynamicTest> scenariosOnFakeVerbs(@TempDir Path folder) throws Exception {
     assumeTrue(NeedsGpu.isEmulated(), "the fake libibverbs can only access the emulator's memory");
     return FakeVerbs.run(getClass(), folder);
   }
@@ -48,7 +48,7 @@ class GpuRdmaTest {
   }
 
   /** Makes short and long calls of all kinds, and returns the first rank's log. */
-  private static String drill(String first, String second) throws IOException {
+  private static String compareEveryCall(String first, String second) throws IOException {
     Path log = Files.createTempFile(Path.of(System.getenv("SYSFS_PATH")), "log", "");
     FakeVerbs.set("delay_micros", 200);
     ThreadRanks.each(
@@ -65,21 +65,21 @@ class GpuRdmaTest {
 
   @Scenario
   static void everyCallThroughPinnedMemory() throws IOException {
-    assertThat(drill(PINNED, PINNED))
+    assertThat(compareEveryCall(PINNED, PINNED))
         .contains("NCCL_NET_GDR_LEVEL is LOC; using pinned host memory", "via NET/IB/0 ")
         .doesNotContain("GDRDMA", "via NET/Socket");
   }
 
   @Scenario
   static void everyCallByGpuDirect() throws IOException {
-    assertThat(drill(DIRECT, DIRECT))
+    assertThat(compareEveryCall(DIRECT, DIRECT))
         .contains("GPU Direct RDMA Enabled", "[receive] via NET/IB/0/GDRDMA (roce0 port 1)")
         .doesNotContain("via NET/Socket");
   }
 
   @Scenario
   static void everyCallBetweenGpuDirectAndASocket() throws IOException {
-    assertThat(drill(DIRECT, "NCCL_IB_DISABLE=1"))
+    assertThat(compareEveryCall(DIRECT, "NCCL_IB_DISABLE=1"))
         .contains("GPU Direct RDMA Enabled", "via NET/Socket")
         .doesNotContain("via NET/IB");
   }
@@ -94,8 +94,8 @@ class GpuRdmaTest {
 
   @Scenario
   static void longMessagesAreWrittenStraightIntoTheirSlots() {
-    for (String way : List.of(PINNED, DIRECT)) {
-      List<Communicator> ranks = open(way, way);
+    for (String settings : List.of(PINNED, DIRECT)) {
+      List<Communicator> ranks = open(settings, settings);
       FakeVerbs.clearCounts();
       ThreadRanks.each(
           Thread.ofPlatform(),
@@ -109,8 +109,8 @@ class GpuRdmaTest {
    * Injects a fault between two calls. Both ranks must fail with this message, and then recover by
    * a shrink.
    */
-  private static void survive(Runnable trouble, String words) {
-    CyclicBarrier idle = new CyclicBarrier(2, trouble);
+  private static void assertRecovers(Runnable fault, String message) {
+    CyclicBarrier idle = new CyclicBarrier(2, fault);
     ThreadRanks.each(
         Thread.ofPlatform(),
         open(DIRECT, DIRECT),
@@ -129,7 +129,7 @@ class GpuRdmaTest {
                         }
                       })
                   .isInstanceOf(JcclException.class)
-                  .hasMessageContaining(words);
+                  .hasMessageContaining(message);
               try (Communicator rest = comm.shrink();
                   HostComparison comparison = new HostComparison(rest, CudaDevice.of(0))) {
                 comparison.reductions(10);
@@ -139,13 +139,13 @@ class GpuRdmaTest {
 
   @Scenario
   static void completionErrorIsNamedAfterItsKernelHasEnded() {
-    survive(
+    assertRecovers(
         () -> FakeVerbs.set("failing_status", REMOTE_ACCESS_ERROR),
         "from rank 0 on roce0 port 1: remote access error");
   }
 
   @Scenario
   static void portThatGoesDownIsNamedAndShrinkFallsBack() {
-    survive(() -> FakeVerbs.call("unplug", 0), "roce0 port 1 has gone down");
+    assertRecovers(() -> FakeVerbs.call("unplug", 0), "roce0 port 1 has gone down");
   }
 }

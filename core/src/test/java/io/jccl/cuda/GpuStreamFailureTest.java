@@ -115,43 +115,43 @@ class GpuStreamFailureTest {
   @ParameterizedTest
   @ValueSource(booleans = {false, true})
   void aStreamThatIsExposedAfterItsCallIsHeldToo(boolean afterTheFailure) {
-    try (GpuRanks crew = new GpuRanks(2, CallMode.PRIVATE_STREAM)) {
-      crew.startSum(0, crew.filled(0, 10, 1));
+    try (GpuRanks ranks = new GpuRanks(2, CallMode.PRIVATE_STREAM)) {
+      ranks.startSum(0, ranks.filled(0, 10, 1));
       awaitHold(
           () -> {
             if (afterTheFailure) {
-              crew.rank(1).close();
+              ranks.rank(1).close();
               Polling.sleep(Duration.ofMillis(500).toNanos());
             }
-            crew.stream(0).handle();
-            crew.rank(1).close();
+            ranks.stream(0).handle();
+            ranks.rank(1).close();
           });
-      assertThat(query(crew.stream(0).handle())).isEqualTo(CudaDriver.NOT_READY);
-      assertThatThrownBy(() -> crew.finish(0)).isInstanceOf(RankFailedException.class);
+      assertThat(query(ranks.stream(0).handle())).isEqualTo(CudaDriver.NOT_READY);
+      assertThatThrownBy(() -> ranks.finish(0)).isInstanceOf(RankFailedException.class);
     }
   }
 
   @Test
-  void aFutureThatNobodyLooksAtLetsGoOfNoStream() {
-    try (GpuRanks crew = new GpuRanks(2, CallMode.EXPOSED_STREAM)) {
-      Work idle = crew.rank(0).submit(calls -> calls.recv(Buffer.of(new int[1]), 1));
+  void anUnobservedFutureReleasesNoStream() {
+    try (GpuRanks ranks = new GpuRanks(2, CallMode.EXPOSED_STREAM)) {
+      Work idle = ranks.rank(0).submit(calls -> calls.recv(Buffer.of(new int[1]), 1));
       var future = idle.toCompletableFuture();
-      crew.startSum(0, crew.filled(0, 10, 1));
-      awaitHold(crew.rank(1)::close);
+      ranks.startSum(0, ranks.filled(0, 10, 1));
+      awaitHold(ranks.rank(1)::close);
       Polling.until(future::isDone);
-      assertThat(query(crew.stream(0).handle())).isEqualTo(CudaDriver.NOT_READY);
-      assertThatThrownBy(crew.rank(0)::close).isInstanceOf(RankFailedException.class);
+      assertThat(query(ranks.stream(0).handle())).isEqualTo(CudaDriver.NOT_READY);
+      assertThatThrownBy(ranks.rank(0)::close).isInstanceOf(RankFailedException.class);
     }
   }
 
   @ParameterizedTest
   @ValueSource(booleans = {false, true})
   void submittedWorkBehindAHeldStreamEndsOnceItIsAwaited(boolean polls) {
-    try (GpuRanks crew = new GpuRanks(2, CallMode.EXPOSED_STREAM)) {
-      Buffer data = crew.filled(0, 10, 1);
-      crew.startSum(0, data);
-      Work work = crew.rank(0).submit(calls -> calls.allReduce(data, data, SUM));
-      awaitHold(crew.rank(1)::close);
+    try (GpuRanks ranks = new GpuRanks(2, CallMode.EXPOSED_STREAM)) {
+      Buffer data = ranks.filled(0, 10, 1);
+      ranks.startSum(0, data);
+      Work work = ranks.rank(0).submit(calls -> calls.allReduce(data, data, SUM));
+      awaitHold(ranks.rank(1)::close);
       Polling.until(() -> !polls || work.isDone());
       assertThatThrownBy(work::await).isInstanceOf(RankFailedException.class);
     }
@@ -160,10 +160,10 @@ class GpuStreamFailureTest {
   @ParameterizedTest
   @EnumSource
   void closeReportsWhatFailedWhileItWaited(CallMode mode) {
-    try (GpuRanks crew = new GpuRanks(2, mode)) {
-      crew.startSum(0, crew.filled(0, 10, 1));
-      crew.rank(1).close();
-      assertThatThrownBy(crew.rank(0)::close).isInstanceOf(RankFailedException.class);
+    try (GpuRanks ranks = new GpuRanks(2, mode)) {
+      ranks.startSum(0, ranks.filled(0, 10, 1));
+      ranks.rank(1).close();
+      assertThatThrownBy(ranks.rank(0)::close).isInstanceOf(RankFailedException.class);
     }
   }
 
@@ -185,14 +185,14 @@ class GpuStreamFailureTest {
   @ParameterizedTest
   @EnumSource(names = {"PRIVATE_STREAM", "EXPOSED_STREAM"})
   void aStreamGoesOnWithTheSuccessorWhileTheParentIsOpen(CallMode mode) {
-    try (GpuRanks crew = new GpuRanks(2, mode)) {
-      Buffer data = crew.filled(0, 10, 7);
-      crew.startSum(0, data);
-      crew.rank(1).close();
-      assertThatThrownBy(() -> crew.finish(0)).isInstanceOf(RankFailedException.class);
-      try (Communicator rest = crew.rank(0).shrink()) {
-        rest.on(crew.stream(0)).allReduce(data, data, SUM);
-        crew.finish(0);
+    try (GpuRanks ranks = new GpuRanks(2, mode)) {
+      Buffer data = ranks.filled(0, 10, 7);
+      ranks.startSum(0, data);
+      ranks.rank(1).close();
+      assertThatThrownBy(() -> ranks.finish(0)).isInstanceOf(RankFailedException.class);
+      try (Communicator rest = ranks.rank(0).shrink()) {
+        rest.on(ranks.stream(0)).allReduce(data, data, SUM);
+        ranks.finish(0);
         assertThat(distinctInts(data)).containsExactly(7);
       }
     }
@@ -208,22 +208,22 @@ class GpuStreamFailureTest {
                 .contains("CUDA_ERROR_LAUNCH_FAILED"));
   }
 
-  static void neverAsk() {
-    GpuRanks crew = new GpuRanks(2, CallMode.EXPOSED_STREAM);
-    crew.startSum(0, crew.filled(0, 10, 1));
+  static void neverCheckForErrors() {
+    GpuRanks ranks = new GpuRanks(2, CallMode.EXPOSED_STREAM);
+    ranks.startSum(0, ranks.filled(0, 10, 1));
     long start = System.nanoTime();
-    crew.rank(1).close();
-    printCudaError(crew.stream(0).handle());
+    ranks.rank(1).close();
+    printCudaError(ranks.stream(0).handle());
     assertThat(Duration.ofNanos(System.nanoTime() - start)).isGreaterThan(Duration.ofSeconds(29));
   }
 
   static void replayAfterClosing() {
-    GpuRanks crew = new GpuRanks(2, CallMode.EXPOSED_STREAM);
-    Buffer data = crew.filled(0, 10, 1);
-    GraphExec graph = new GraphExec(crew.stream(0), () -> crew.startSum(0, data));
-    crew.forEachRank(rank -> crew.rank(rank).close());
+    GpuRanks ranks = new GpuRanks(2, CallMode.EXPOSED_STREAM);
+    Buffer data = ranks.filled(0, 10, 1);
+    GraphExec graph = new GraphExec(ranks.stream(0), () -> ranks.startSum(0, data));
+    ranks.forEachRank(rank -> ranks.rank(rank).close());
     graph.launch();
-    printCudaError(crew.stream(0).handle());
+    printCudaError(ranks.stream(0).handle());
   }
 
   private static void printCudaError(long stream) {
@@ -234,18 +234,18 @@ class GpuStreamFailureTest {
   @ParameterizedTest
   @EnumSource
   void aCallThatOneRankSkipsFailsBoth(CallMode mode) {
-    try (GpuRanks crew = new GpuRanks(2, mode)) {
-      List<Buffer> data = crew.numbered(10);
-      crew.startSum(0, data.get(0));
+    try (GpuRanks ranks = new GpuRanks(2, mode)) {
+      List<Buffer> data = ranks.numbered(10);
+      ranks.startSum(0, data.get(0));
       assertThatIllegalArgumentException()
-          .isThrownBy(() -> crew.start(1, c -> c.allReduce(data.get(1), null, SUM)));
+          .isThrownBy(() -> ranks.start(1, c -> c.allReduce(data.get(1), null, SUM)));
       assertThatThrownBy(
               () -> {
-                crew.startSum(1, data.get(1));
-                crew.finish(1);
+                ranks.startSum(1, data.get(1));
+                ranks.finish(1);
               })
           .isInstanceOf(JcclException.class);
-      assertThatThrownBy(() -> crew.finish(0)).hasMessageFindingMatch("out of step|did not make");
+      assertThatThrownBy(() -> ranks.finish(0)).hasMessageFindingMatch("out of step|did not make");
       assertThat(distinctInts(data.get(0))).containsExactly(1);
     }
   }
@@ -280,17 +280,17 @@ class GpuStreamFailureTest {
   @ParameterizedTest
   @EnumSource
   void aCallHasItsOwnTimeOut(CallMode mode) throws Exception {
-    try (GpuRanks crew = new GpuRanks(2, mode, Duration.ofMillis(300))) {
-      List<Buffer> data = crew.numbered(10);
-      crew.start(0, calls -> calls.withoutTimeout().allReduce(data.get(0), data.get(0), SUM));
+    try (GpuRanks ranks = new GpuRanks(2, mode, Duration.ofMillis(300))) {
+      List<Buffer> data = ranks.numbered(10);
+      ranks.start(0, calls -> calls.withoutTimeout().allReduce(data.get(0), data.get(0), SUM));
       Thread.sleep(800);
-      crew.start(1, calls -> calls.withoutTimeout().allReduce(data.get(1), data.get(1), SUM));
-      crew.forEachRank(crew::finish);
+      ranks.start(1, calls -> calls.withoutTimeout().allReduce(data.get(1), data.get(1), SUM));
+      ranks.forEachRank(ranks::finish);
       assertThat(distinctInts(data.get(0))).containsExactly(3);
 
       Duration own = Duration.ofMillis(700);
-      crew.start(0, calls -> calls.withTimeout(own).allReduce(data.get(0), data.get(0), SUM));
-      assertThatThrownBy(() -> crew.finish(0))
+      ranks.start(0, calls -> calls.withTimeout(own).allReduce(data.get(0), data.get(0), SUM));
+      assertThatThrownBy(() -> ranks.finish(0))
           .isInstanceOf(JcclTimeoutException.class)
           .hasMessageContaining("waited 0.7 s for rank 1; withTimeout sets this limit");
     }

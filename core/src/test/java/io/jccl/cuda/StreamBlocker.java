@@ -10,22 +10,22 @@ import java.util.concurrent.TimeUnit;
  */
 final class StreamBlocker implements AutoCloseable {
 
-  private static final int LONGEST_SECONDS = 5;
+  private static final int MAX_SECONDS = 5;
 
   private final GpuDevice device = GpuDevice.open(0);
-  private final long word = PinnedMemoryPool.take(device, 8).address;
+  private final long word = PinnedMemoryPool.allocate(device, 8).address;
 
   void block(CudaStream stream) {
-    CompletableFuture.delayedExecutor(LONGEST_SECONDS, TimeUnit.SECONDS).execute(this::lift);
-    device.holdUp(stream.handle(), word, 1);
+    CompletableFuture.delayedExecutor(MAX_SECONDS, TimeUnit.SECONDS).execute(this::release);
+    device.streamWaitValue(stream.handle(), word, 1);
   }
 
-  void lift() {
+  void release() {
     RawMemory.setRelease(word, 1);
   }
 
   @Override
   public void close() {
-    lift();
+    release();
   }
 }

@@ -44,7 +44,7 @@ class WithoutGpuTest {
     assumeTrue(found.isPresent(), "NVRTC was not found; set CUDA_HOME");
     List<byte[]> images =
         IntStream.of(70, 75, 80, 86, 89, 90, 100)
-            .filter(found.get()::knows)
+            .filter(found.get()::supports)
             .parallel()
             .mapToObj(architecture -> new KernelSource(architecture).compile(found.get()))
             .toList();
@@ -72,7 +72,7 @@ class WithoutGpuTest {
   }
 
   @Test
-  void theCacheKeepsWhatIsWholeAndReplacesWhatIsNot(@TempDir Path folder) throws IOException {
+  void theCacheKeepsIntactFilesAndReplacesDamagedOnes(@TempDir Path folder) throws IOException {
     byte[] first = {1, 2, 3};
     byte[] second = {4, 5};
     assertThat(KernelCache.get(folder, "key", () -> first)).isEqualTo(first);
@@ -94,14 +94,14 @@ class WithoutGpuTest {
 
   @ParameterizedTest
   @ValueSource(longs = {0, 7, (1L << 32) - 2, (1L << 32) - 1, 1L << 32, 5L << 32 | 9})
-  void ticketsGoOnRisingWhereCallNumbersWrap(long previous) {
+  void sequenceNumbersKeepRisingWhenCallNumbersWrap(long previous) {
     for (long hostCalls : new long[] {0, 1, 1000}) {
       long number = previous + hostCalls;
       long signature =
           CallSignature.of(number, CallKind.ALL_REDUCE, DataType.INT8, ReduceOpKind.SUM, 0, true);
-      assertThat(KernelCallArgs.ticketAfter(previous, signature)).isEqualTo(number + 1);
-      assertThat(KernelCallArgs.ticketUpTo(number + 1, signature)).isEqualTo(number + 1);
-      assertThat(KernelCallArgs.ticketUpTo(number + 50, signature)).isEqualTo(number + 1);
+      assertThat(KernelCallArgs.sequenceAfter(previous, signature)).isEqualTo(number + 1);
+      assertThat(KernelCallArgs.sequenceUpTo(number + 1, signature)).isEqualTo(number + 1);
+      assertThat(KernelCallArgs.sequenceUpTo(number + 50, signature)).isEqualTo(number + 1);
     }
   }
 }

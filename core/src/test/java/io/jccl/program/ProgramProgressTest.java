@@ -26,18 +26,20 @@ class ProgramProgressTest {
   private static final int SLOT_BYTES = 16 << 10;
 
   /** Returns one rank's steps, in the order of the kernel's batches and chunks. */
-  private static Deque<ProgramStep> turns(Program program, long laps) {
-    Deque<ProgramStep> turns = new ArrayDeque<>();
-    for (long first = 0; first < laps; first += Program.LAPS_IN_A_WAVE) {
+  private static Deque<ProgramStep> stepSequence(Program program, long chunks) {
+    Deque<ProgramStep> steps = new ArrayDeque<>();
+    for (long first = 0; first < chunks; first += Program.CHUNKS_PER_BATCH) {
       for (ProgramStep step : program.steps()) {
-        for (long lap = first; lap < Math.min(first + Program.LAPS_IN_A_WAVE, laps); lap++) {
-          if (!step.isOnce() || lap == laps - 1) {
-            turns.add(step);
+        for (long chunk = first;
+            chunk < Math.min(first + Program.CHUNKS_PER_BATCH, chunks);
+            chunk++) {
+          if (!step.isOnce() || chunk == chunks - 1) {
+            steps.add(step);
           }
         }
       }
     }
-    return turns;
+    return steps;
   }
 
   @ParameterizedTest
@@ -57,7 +59,7 @@ class ProgramProgressTest {
                 kind == CallKind.BARRIER
                     ? new long[] {0}
                     : new long[] {0, 9, size > 16 ? 9_000 : 70_000}) {
-              play(ranks, kind, count, !spansMachines);
+              simulate(ranks, kind, count, !spansMachines);
             }
           }
         }
@@ -65,7 +67,8 @@ class ProgramProgressTest {
     }
   }
 
-  private static void play(List<GpuPlanner> ranks, CallKind kind, long count, boolean someLend) {
+  private static void simulate(
+      List<GpuPlanner> ranks, CallKind kind, long count, boolean someExpose) {
     int size = ranks.size();
     Call call = new Call();
     call.reset(kind, DataType.FLOAT32, ReduceOpKind.SUM, kind.hasRoot() ? size / 2 : 0);
@@ -74,14 +77,14 @@ class ProgramProgressTest {
     for (int rank = 0; rank < size; rank++) {
       ChunkLayout chunkLayout = new ChunkLayout();
       Program program =
-          ranks.get(rank).prepare(call, someLend && count > 0 && rank % 2 == 0, chunkLayout);
-      left.add(turns(program, chunkLayout.laps()));
+          ranks.get(rank).prepare(call, someExpose && count > 0 && rank % 2 == 0, chunkLayout);
+      left.add(stepSequence(program, chunkLayout.chunks()));
     }
     int[][] unread = new int[size][size];
     for (boolean moved = true; moved; ) {
       moved = false;
       for (int rank = 0; rank < size; rank++) {
-        while (!left.get(rank).isEmpty() && take(left.get(rank).peek(), rank, unread)) {
+        while (!left.get(rank).isEmpty() && tryStep(left.get(rank).peek(), rank, unread)) {
           left.get(rank).remove();
           moved = true;
         }
@@ -92,23 +95,23 @@ class ProgramProgressTest {
     assertThat(unread).as(what).isDeepEqualTo(new int[size][size]);
   }
 
-  private static boolean take(ProgramStep step, int rank, int[][] unread) {
-    for (FifoAccess port : step.ports()) {
+  private static boolean tryStep(ProgramStep step, int rank, int[][] unread) {
+    for (FifoAccess fifo : step.fifos()) {
       boolean isReady =
-          switch (port.role()) {
-            case IN -> unread[port.peer()][rank] > 0;
-            case OUT, LEND -> unread[rank][port.peer()] < Program.SLOTS;
-            case DRAIN -> unread[rank][port.peer()] == 0;
+          switch (fifo.role()) {
+            case IN -> unread[fifo.peer()][rank] > 0;
+            case OUT, EXPOSE -> unread[rank][fifo.peer()] < Program.SLOTS;
+            case DRAIN -> unread[rank][fifo.peer()] == 0;
           };
       if (!isReady) {
         return false;
       }
     }
-    for (FifoAccess port : step.ports()) {
-      if (port.role() == FifoAccess.Role.IN) {
-        unread[port.peer()][rank]--;
-      } else if (port.role() != FifoAccess.Role.DRAIN) {
-        unread[rank][port.peer()]++;
+    for (FifoAccess fifo : step.fifos()) {
+      if (fifo.role() == FifoAccess.FifoRole.IN) {
+        unread[fifo.peer()][rank]--;
+      } else if (fifo.role() != FifoAccess.FifoRole.DRAIN) {
+        unread[rank][fifo.peer()]++;
       }
     }
     return true;

@@ -123,7 +123,7 @@ final class CommGroupCalls implements Consumer<Collectives> {
     CudaStream first = streams.getFirst();
     try {
       for (int i = 1; i < streams.size(); i++) {
-        NcclInterop.follow(first, streams.get(i));
+        NcclInterop.makeStreamWait(first, streams.get(i));
       }
     } catch (RuntimeException e) {
       refuse(e);
@@ -131,7 +131,7 @@ final class CommGroupCalls implements Consumer<Collectives> {
     }
     makeAll(requireNonNull(engine).on(first));
     for (int i = 1; i < streams.size(); i++) {
-      NcclInterop.follow(streams.get(i), first);
+      NcclInterop.makeStreamWait(streams.get(i), first);
     }
   }
 

@@ -6,7 +6,7 @@ import io.jccl.CudaDevice;
 import io.jccl.JcclException;
 import io.jccl.cli.text.Printable;
 import io.jccl.communicator.CommunicatorImpl;
-import io.jccl.cuda.CudaInstallation.Gpu;
+import io.jccl.cuda.CudaInstallation.InstalledGpu;
 import io.jccl.os.HostInfo;
 import io.jccl.peers.RankLayout;
 import io.jccl.rdma.PortSelector;
@@ -36,7 +36,7 @@ public final class Doctor {
   private final Settings settings;
   private final Map<String, String> cleared;
   private final Duration timeout;
-  private final List<Gpu> gpus;
+  private final List<InstalledGpu> gpus;
   private final PortSelector rdma;
 
   private Doctor(SettingChecks given) {

@@ -4,9 +4,9 @@ import static java.util.stream.Collectors.joining;
 
 import io.jccl.JcclException;
 import io.jccl.cuda.CudaInstallation;
-import io.jccl.cuda.CudaInstallation.Compiler;
-import io.jccl.cuda.CudaInstallation.Gpu;
-import io.jccl.cuda.CudaInstallation.Release;
+import io.jccl.cuda.CudaInstallation.CudaVersion;
+import io.jccl.cuda.CudaInstallation.InstalledGpu;
+import io.jccl.cuda.CudaInstallation.NvrtcLibrary;
 import java.nio.file.Files;
 import java.nio.file.Path;
 import java.util.ArrayList;
@@ -17,7 +17,7 @@ import java.util.List;
  *
  * @param usable the GPUs, or an empty list if any check is an error
  */
-record GpuChecks(List<Check> checks, List<Gpu> usable) {
+record GpuChecks(List<Check> checks, List<InstalledGpu> usable) {
   static GpuChecks run() {
     try {
       return CudaInstallation.find().map(GpuChecks::of).orElseGet(() -> only(noDriver()));
@@ -64,7 +64,7 @@ record GpuChecks(List<Check> checks, List<Gpu> usable) {
                         "not found on the library path, in a conda or Python environment, or under"
                             + " CUDA_HOME, CUDA_PATH or /usr/local/cuda",
                         install(cuda.driver()))));
-    for (Gpu gpu : cuda.gpus()) {
+    for (InstalledGpu gpu : cuda.gpus()) {
       checks.add(
           Check.ok("gpus", "GPU %d: %s at %s".formatted(gpu.ordinal(), gpu.name(), gpu.busId())));
     }
@@ -79,7 +79,7 @@ record GpuChecks(List<Check> checks, List<Gpu> usable) {
    * Checks the NVRTC version. A driver can load code from any NVRTC of the same or an older major
    * version.
    */
-  private static Check nvrtc(Compiler nvrtc, Release driver) {
+  private static Check nvrtc(NvrtcLibrary nvrtc, CudaVersion driver) {
     String text = nvrtc.release() + " in " + nvrtc.file();
     return nvrtc.release().major() <= driver.major()
         ? Check.ok("nvrtc", text)
@@ -89,12 +89,12 @@ record GpuChecks(List<Check> checks, List<Gpu> usable) {
             "update the driver, or " + install(driver));
   }
 
-  private static String install(Release driver) {
+  private static String install(CudaVersion driver) {
     return "install the toolkit of CUDA %d or conda-forge's cuda-nvrtc=%d, and set CUDA_HOME to it"
         .formatted(driver.major(), driver.major());
   }
 
-  private static Check peerAccess(List<Gpu> gpus) {
+  private static Check peerAccess(List<InstalledGpu> gpus) {
     int all = gpus.size() - 1;
     if (gpus.stream().allMatch(gpu -> gpu.peers().size() == all)) {
       return Check.ok("peer-access", "CUDA lets each GPU reach all others");

@@ -5,9 +5,9 @@ import static org.assertj.core.api.Assertions.tuple;
 
 import io.jccl.cli.doctor.Check.Status;
 import io.jccl.cuda.CudaInstallation;
-import io.jccl.cuda.CudaInstallation.Compiler;
-import io.jccl.cuda.CudaInstallation.Gpu;
-import io.jccl.cuda.CudaInstallation.Release;
+import io.jccl.cuda.CudaInstallation.CudaVersion;
+import io.jccl.cuda.CudaInstallation.InstalledGpu;
+import io.jccl.cuda.CudaInstallation.NvrtcLibrary;
 import io.jccl.os.RdmaPort;
 import io.jccl.os.RdmaPort.Gid;
 import io.jccl.peers.RankLayout;
@@ -114,10 +114,12 @@ class ChecksTest {
 
   @Test
   void peerAccessIsJudgedForEachPairAndNvrtcByItsMajorVersion() {
-    List<Gpu> pairs =
-        IntStream.range(0, 4).mapToObj(i -> new Gpu(i, "A40", "bus" + i, List.of(i ^ 1))).toList();
-    Release driver = new Release(12, 2);
-    Compiler newer = new Compiler(new Release(12, 9), "libnvrtc.so.12");
+    List<InstalledGpu> pairs =
+        IntStream.range(0, 4)
+            .mapToObj(i -> new InstalledGpu(i, "A40", "bus" + i, List.of(i ^ 1)))
+            .toList();
+    CudaVersion driver = new CudaVersion(12, 2);
+    NvrtcLibrary newer = new NvrtcLibrary(new CudaVersion(12, 9), "libnvrtc.so.12");
     GpuChecks fine = GpuChecks.of(new CudaInstallation(driver, Optional.of(newer), pairs));
     assertThat(troubles(fine.checks()))
         .singleElement()
