@@ -30,27 +30,28 @@ class AcrossMachinesTest {
 
   @ParameterizedTest
   @ValueSource(strings = {"ab", "abcde", "aab", "abab", "abacbaa"})
-  void everyLayout(String layout) {
-    LoopbackMachines.run(layout, AcrossMachinesTest::everything);
-    LoopbackMachines.run(layout, SMALL_SEGMENTS, comm -> trials(comm, false, 9000, 70_000));
+  void collectivesAreCorrectInEveryLayout(String layout) {
+    LoopbackMachines.run(layout, AcrossMachinesTest::checkAllCollectives);
+    LoopbackMachines.run(
+        layout, SMALL_SEGMENTS, comm -> checkRandomCases(comm, false, 9000, 70_000));
   }
 
   @ParameterizedTest
   @ValueSource(strings = {"Ring", "Tree", "Doubling", "Halving,PAT", "Star,Pairwise"})
-  void everyAlgorithm(String names) {
-    String settings = SMALL_SEGMENTS + " NCCL_MIN_NCHANNELS=3 NCCL_ALGO=" + names;
+  void collectivesAreCorrectWithEveryAlgorithm(String algorithms) {
+    String settings = SMALL_SEGMENTS + " NCCL_MIN_NCHANNELS=3 NCCL_ALGO=" + algorithms;
     for (String layout : List.of("abcdef", "abcab")) {
-      LoopbackMachines.run(layout, settings, comm -> trials(comm, false, 0, 8, 50_000));
+      LoopbackMachines.run(layout, settings, comm -> checkRandomCases(comm, false, 0, 8, 50_000));
     }
   }
 
   @Test
-  void copyingProtocol() {
-    LoopbackMachines.run("abc", "NCCL_PROTO=LL", comm -> trials(comm, false, 300_000));
+  void collectivesAreCorrectWithTheLlProtocol() {
+    LoopbackMachines.run("abc", "NCCL_PROTO=LL", comm -> checkRandomCases(comm, false, 300_000));
   }
 
   @Test
-  void amongProcesses() throws Exception {
+  void collectivesAreCorrectAmongProcesses() throws Exception {
     try (ProcessRanks job =
         ProcessRanks.start(
             3,
@@ -58,13 +59,13 @@ class AcrossMachinesTest {
             "checkAllCollectives",
             rank -> List.of("env", "NCCL_HOSTID=h" + rank % 2))) {
       for (int rank = 0; rank < 3; rank++) {
-        job.succeeds(rank);
+        job.awaitSuccess(rank);
       }
     }
   }
 
-  static void everything(Communicator comm) {
-    trials(comm, false, 0, 8, 1000, 9000, 300_000);
+  static void checkAllCollectives(Communicator comm) {
+    checkRandomCases(comm, false, 0, 8, 1000, 9000, 300_000);
     new CollectiveCase(
             CallKind.ALL_REDUCE,
             DataType.INT64,
@@ -75,9 +76,9 @@ class AcrossMachinesTest {
             MemoryKind.CONFINED,
             4)
         .check(comm);
-    floatsThatAnyOrderGetsRight(comm);
-    CollectivesTest.unevenAllToAll(comm);
-    CollectivesTest.bytesOfUnknownLength(comm);
+    checkOrderIndependentReductions(comm);
+    CollectivesTest.checkAllToAllV(comm);
+    CollectivesTest.checkByteArrayCollectives(comm);
   }
 
   /**
@@ -85,20 +86,28 @@ class AcrossMachinesTest {
    * Unless {@code reducesInRankOrder} is set, floats are only reduced with MIN, because the
    * rounding of arithmetic depends on the order.
    */
-  static void trials(Communicator comm, boolean inRankOrder, int... lengths) {
-    SplittableRandom common = new SplittableRandom(comm.size());
-    SplittableRandom own = new SplittableRandom(100 + comm.rank());
+  static void checkRandomCases(Communicator comm, boolean reducesInRankOrder, int... byteLengths) {
+    SplittableRandom sharedRandom = new SplittableRandom(comm.size());
+    SplittableRandom rankRandom = new SplittableRandom(100 + comm.rank());
     for (CallKind kind : CollectiveCase.KINDS) {
-      for (int bytes : lengths) {
+      for (int bytes : byteLengths) {
         for (int variant = 0; variant < 3; variant++) {
-          DataType type = DataType.values()[common.nextInt(DataType.values().length)];
-          ReduceOpKind op = ReduceOpKind.values()[common.nextInt(ReduceOpKind.values().length)];
-          op = type.isFloatingPoint() && !inRankOrder ? ReduceOpKind.MIN : op;
-          int count = bytes / type.byteSize() + (bytes > 40 ? common.nextInt(3) : 0);
-          MemoryKind memory = MemoryKind.values()[own.nextInt(MemoryKind.values().length)];
-          int root = common.nextInt(comm.size());
+          DataType type = DataType.values()[sharedRandom.nextInt(DataType.values().length)];
+          ReduceOpKind op =
+              ReduceOpKind.values()[sharedRandom.nextInt(ReduceOpKind.values().length)];
+          op = type.isFloatingPoint() && !reducesInRankOrder ? ReduceOpKind.MIN : op;
+          int count = bytes / type.byteSize() + (bytes > 40 ? sharedRandom.nextInt(3) : 0);
+          MemoryKind memory = MemoryKind.values()[rankRandom.nextInt(MemoryKind.values().length)];
+          int root = sharedRandom.nextInt(comm.size());
           new CollectiveCase(
-                  kind, type, op, count, root, own.nextBoolean(), memory, common.nextLong())
+                  kind,
+                  type,
+                  op,
+                  count,
+                  root,
+                  rankRandom.nextBoolean(),
+                  memory,
+                  sharedRandom.nextLong())
               .check(comm);
         }
       }
@@ -109,7 +118,7 @@ class AcrossMachinesTest {
    * Checks arithmetic reductions on inputs whose result is the same in any order. Two ranks
    * contribute a small number, and the others contribute 0, or 1 for a product.
    */
-  private static void floatsThatAnyOrderGetsRight(Communicator comm) {
+  private static void checkOrderIndependentReductions(Communicator comm) {
     for (DataType type : DataType.values()) {
       for (ReduceOpKind op :
           List.of(
@@ -118,7 +127,7 @@ class AcrossMachinesTest {
             IntStream.range(0, comm.size())
                 .mapToObj(
                     rank ->
-                        filled(
+                        elementsWithValue(
                             type,
                             rank == 0
                                 ? 4
@@ -136,7 +145,7 @@ class AcrossMachinesTest {
   }
 
   /** Returns 100 elements with a small whole value, computed by multiplying ones by that value. */
-  private static byte[] filled(DataType type, int value) {
+  private static byte[] elementsWithValue(DataType type, int value) {
     long one =
         switch (type) {
           case FLOAT8_E4M3 -> 0x38;
@@ -157,29 +166,29 @@ class AcrossMachinesTest {
 
   @ParameterizedTest
   @ValueSource(strings = {"ab", "abc", "abab", "abacb"})
-  void deterministicModeHasTheBitsOfOneMachine(String layout) {
+  void deterministicModeGivesTheSameBitsAsOneMachine(String layout) {
     LoopbackMachines.run(
         layout,
         "JCCL_DETERMINISTIC=1 " + SMALL_SEGMENTS,
         comm -> {
-          CollectivesTest.everyTypeAndOp(comm);
-          trials(comm, true, 0, 8, 1000, 50_000);
+          CollectivesTest.checkEveryTypeAndOp(comm);
+          checkRandomCases(comm, true, 0, 8, 1000, 50_000);
         });
   }
 
   @ParameterizedTest
   @CsvSource({"abcd,Ring", "abcd,Tree", "abcd,Star", "abac,Doubling"})
-  void sumsAreTheSameOnAllRanksAndInEveryRunWhoeverIsLate(String layout, String algorithm) {
+  void floatSumsAreIdenticalOnAllRanksWhicheverRankIsLate(String layout, String algorithm) {
     float[] terms = {1e8f, 1, -1e8f, 1};
     Set<String> results = ConcurrentHashMap.newKeySet();
     LoopbackMachines.run(
         layout,
         SMALL_SEGMENTS + " NCCL_ALGO=" + algorithm,
         comm -> {
-          for (int late = 0; late < 8; late++) {
+          for (int run = 0; run < 8; run++) {
             float[] data = new float[20_000];
             Arrays.fill(data, terms[comm.rank()]);
-            Thread.sleep(late % 4 == comm.rank() ? 10 : 0);
+            Thread.sleep(run % 4 == comm.rank() ? 10 : 0);
             comm.allReduce(Buffer.of(data), Buffer.of(data), ReduceOp.SUM);
             results.add(Arrays.toString(data));
           }
@@ -189,7 +198,7 @@ class AcrossMachinesTest {
 
   @ParameterizedTest
   @ValueSource(strings = {"ab", "abcde", "abacb"})
-  void compressionKeepsToItsBoundAndGivesAllRanksTheSameBits(String layout) {
+  void compressionStaysWithinItsErrorBoundAndGivesAllRanksTheSameBits(String layout) {
     int size = layout.length();
     int count = 3000 * size;
     long machines = layout.chars().distinct().count();
@@ -239,12 +248,12 @@ class AcrossMachinesTest {
 
   @ParameterizedTest
   @ValueSource(strings = {"abcd", "aabb", "abab"})
-  void splitKeepsTheMachines(String layout) {
-    LoopbackMachines.run(layout, InitTest::splits);
+  void splitWorksAcrossMachines(String layout) {
+    LoopbackMachines.run(layout, InitTest::checkSplits);
   }
 
   @Test
-  void oneThreadDrivesAllRanksAndVirtualThreadsCanBeRanks() {
+  void ranksCanShareOneThreadOrRunOnVirtualThreads() {
     List<Communicator> comms = LoopbackMachines.open("abb", "");
     int[][] data = {{1}, {2}, {3}};
     comms.stream()
@@ -257,7 +266,7 @@ class AcrossMachinesTest {
         .toList()
         .forEach(Work::await);
     assertThat(data).isDeepEqualTo(new int[][] {{6}, {6}, {6}});
-    ThreadRanks.each(
-        Thread.ofVirtual(), comms, ThreadRanks.closing(comm -> trials(comm, false, 8)));
+    ThreadRanks.runConcurrently(
+        Thread.ofVirtual(), comms, ThreadRanks.thenClose(comm -> checkRandomCases(comm, false, 8)));
   }
 }

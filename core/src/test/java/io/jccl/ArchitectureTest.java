@@ -15,7 +15,7 @@ import org.junit.jupiter.api.Test;
 /** Enforces the layers that docs/architecture.md describes. */
 class ArchitectureTest {
   /** The internal packages, top layer first. Each may import those after it, and the API. */
-  private static final List<String> PARTS =
+  private static final List<String> PACKAGES =
       List.of(
               "communicator",
               "engine",
@@ -46,7 +46,7 @@ class ArchitectureTest {
               "settings",
               "os")
           .stream()
-          .map(part -> "io.jccl." + part)
+          .map(packageName -> "io.jccl." + packageName)
           .toList();
 
   private static final JavaClasses CLASSES =
@@ -55,17 +55,17 @@ class ArchitectureTest {
           .importPackages("io.jccl");
 
   @Test
-  void everyPackageIsAKnownPart() {
+  void everyPackageIsInTheLayerList() {
     assertThat(
             CLASSES.stream().map(JavaClass::getPackageName).filter(name -> !name.equals("io.jccl")))
-        .hasSameElementsAs(PARTS);
+        .hasSameElementsAs(PACKAGES);
   }
 
   @Test
-  void everyPackageStatesItsJob() {
+  void everyPackageHasAPackageComment() {
     Path sources = Path.of(System.getProperty("jccl.root"), "core/src/main/java");
-    for (String part : PARTS) {
-      assertThat(sources.resolve(part.replace('.', '/') + "/package-info.java"))
+    for (String packageName : PACKAGES) {
+      assertThat(sources.resolve(packageName.replace('.', '/') + "/package-info.java"))
           .content()
           .startsWith("/**");
     }
@@ -82,20 +82,20 @@ class ArchitectureTest {
   }
 
   @Test
-  void importsPointDown() {
-    for (int i = 1; i < PARTS.size(); i++) {
+  void packagesImportOnlyFromLowerLayers() {
+    for (int i = 1; i < PACKAGES.size(); i++) {
       noClasses()
           .that()
-          .resideInAPackage(PARTS.get(i))
+          .resideInAPackage(PACKAGES.get(i))
           .should()
           .dependOnClassesThat()
-          .resideInAnyPackage(PARTS.subList(0, i).toArray(String[]::new))
+          .resideInAnyPackage(PACKAGES.subList(0, i).toArray(String[]::new))
           .check(CLASSES);
     }
   }
 
   @Test
-  void onlyTheApisFactoriesImportAPart() {
+  void onlyTheApisFactoryClassesImportInternalPackages() {
     noClasses()
         .that()
         .resideInAPackage("io.jccl")
@@ -104,7 +104,7 @@ class ArchitectureTest {
             Communicator.class, Buffer.class, CudaDevice.class, Config.class, UniqueId.class)
         .should()
         .dependOnClassesThat()
-        .resideInAnyPackage(PARTS.toArray(String[]::new))
+        .resideInAnyPackage(PACKAGES.toArray(String[]::new))
         .check(CLASSES);
   }
 

@@ -23,8 +23,8 @@ import org.junit.jupiter.api.Test;
 /** Tests groups, {@code submit} and {@link Work}. Most tests call both ranks from one thread. */
 class BackgroundTest {
   private final List<Communicator> comms = Communicator.initAll(2, ThreadRanks.CONFIG);
-  private final Communicator zero = comms.get(0);
-  private final Communicator one = comms.get(1);
+  private final Communicator rank0 = comms.get(0);
+  private final Communicator rank1 = comms.get(1);
 
   @AfterEach
   void close() {
@@ -32,24 +32,24 @@ class BackgroundTest {
     comms.forEach(Communicator::close);
   }
 
-  private static Work sum(Communicator comm, Buffer data) {
+  private static Work submitSum(Communicator comm, Buffer data) {
     return comm.submit(calls -> calls.allReduce(data, data, ReduceOp.SUM));
   }
 
   @Test
-  void oneThreadDrivesAllRanks() {
+  void oneThreadCanSubmitAndAwaitForAllRanks() {
     int[] a = {1};
     int[] b = {2};
-    Work first = sum(zero, Buffer.of(a));
+    Work first = submitSum(rank0, Buffer.of(a));
     assertThat(first.await(Duration.ofMillis(20))).isFalse();
     assertThat(first.isDone()).isFalse();
-    sum(one, Buffer.of(b)).await();
+    submitSum(rank1, Buffer.of(b)).await();
     assertThat(first.await(Duration.ofDays(400_000))).isTrue();
     assertThat(a).containsExactly(3).isEqualTo(b);
   }
 
   @Test
-  void blockingCallsTakeTheirPlaceBehindSubmittedOnes() {
+  void blockingCallRunsAfterEarlierSubmittedCalls() {
     ThreadRanks.run(
         3,
         comm -> {
@@ -58,7 +58,7 @@ class BackgroundTest {
             MemorySegment result = arena.allocate(JAVA_INT, data.length);
             for (int i = 1; i <= 200; i++) {
               data[19_999] = i;
-              Work earlier = sum(comm, Buffer.of(data));
+              Work earlier = submitSum(comm, Buffer.of(data));
               comm.allReduce(Buffer.of(data), Buffer.of(result, DataType.INT32), ReduceOp.SUM);
               assertThat(earlier.isDone()).isTrue();
               assertThat(result.getAtIndex(JAVA_INT, 19_999)).isEqualTo(9 * i);
@@ -68,10 +68,10 @@ class BackgroundTest {
   }
 
   @Test
-  void groupThatThrowsStartsNothing() {
+  void groupWhoseFunctionThrowsStartsNoCall() {
     int[] data = {5};
     Buffer buffer = Buffer.of(data);
-    for (Communicator comm : List.of(zero, one)) {
+    for (Communicator comm : List.of(rank0, rank1)) {
       assertThatThrownBy(
               () ->
                   comm.group(
@@ -81,54 +81,54 @@ class BackgroundTest {
                       }))
           .isInstanceOf(ArithmeticException.class);
     }
-    Work other = sum(one, Buffer.of(new int[] {2}));
-    zero.group(outer -> outer.group(inner -> inner.allReduce(buffer, buffer, ReduceOp.SUM)));
+    Work other = submitSum(rank1, Buffer.of(new int[] {2}));
+    rank0.group(outer -> outer.group(inner -> inner.allReduce(buffer, buffer, ReduceOp.SUM)));
     other.await();
     assertThat(data).containsExactly(7);
   }
 
   @Test
-  void groupOnlyRecordsOnItsArgumentAndWhileItRuns() {
-    assertThatIllegalStateException().isThrownBy(() -> zero.group(_ -> zero.barrier()));
-    assertThatIllegalStateException().isThrownBy(() -> zero.submit(_ -> zero.close()));
+  void groupAcceptsCallsOnlyOnItsArgumentAndOnlyWhileItsFunctionRuns() {
+    assertThatIllegalStateException().isThrownBy(() -> rank0.group(_ -> rank0.barrier()));
+    assertThatIllegalStateException().isThrownBy(() -> rank0.submit(_ -> rank0.close()));
     AtomicReference<Collectives> leaked = new AtomicReference<>();
-    zero.group(leaked::set);
+    rank0.group(leaked::set);
     assertThatIllegalStateException().isThrownBy(leaked.get()::barrier);
-    zero.submit(leaked::set).await();
+    rank0.submit(leaked::set).await();
     assertThatIllegalStateException().isThrownBy(leaked.get()::barrier);
   }
 
   @Test
-  void secondThreadIsRefused() {
-    zero.group(
+  void concurrentCallFromASecondThreadIsRefused() {
+    rank0.group(
         _ ->
-            ThreadRanks.threads(
+            ThreadRanks.runThreads(
                 1,
                 _ ->
                     assertThatIllegalStateException()
-                        .isThrownBy(zero::barrier)
+                        .isThrownBy(rank0::barrier)
                         .withMessageContaining("one thread at a time")));
   }
 
   @Test
-  void confinedMemoryIsRefused() {
+  void submitRefusesConfinedMemory() {
     try (Arena arena = Arena.ofConfined()) {
       Buffer confined = Buffer.of(arena.allocate(8), DataType.INT32);
       assertThatIllegalArgumentException()
-          .isThrownBy(() -> sum(zero, confined))
+          .isThrownBy(() -> submitSum(rank0, confined))
           .withMessageContaining("confined");
     }
   }
 
   @Test
-  void blockedCallbackHoldsUpNothing() {
+  void blockedCallbackDoesNotDelayOtherWork() {
     CompletableFuture<Void> release = new CompletableFuture<>();
-    Work first = zero.submit(Collectives::barrier);
+    Work first = rank0.submit(Collectives::barrier);
     CompletableFuture<Void> callback = first.toCompletableFuture().thenRun(release::join);
     first.toCompletableFuture().cancel(true);
-    Work second = zero.submit(Collectives::barrier);
-    one.barrier();
-    one.barrier();
+    Work second = rank0.submit(Collectives::barrier);
+    rank1.barrier();
+    rank1.barrier();
     second.await();
     first.await();
     assertThat(callback).isNotDone();
@@ -137,48 +137,48 @@ class BackgroundTest {
   }
 
   @Test
-  void failureReachesTheWorkItsFutureAndCheck() {
-    Work work = sum(zero, Buffer.of(new int[2]));
+  void failureIsReportedByAwaitByTheFutureAndByCheck() {
+    Work work = submitSum(rank0, Buffer.of(new int[2]));
     CompletableFuture<Void> future = work.toCompletableFuture();
-    zero.check();
-    Work other = sum(one, Buffer.of(new int[3]));
+    rank0.check();
+    Work other = submitSum(rank1, Buffer.of(new int[3]));
     assertThatThrownBy(work::await).isInstanceOf(MismatchException.class);
     assertThatThrownBy(other::await).isInstanceOf(MismatchException.class);
     assertThatThrownBy(future::join).hasCauseInstanceOf(MismatchException.class);
-    assertThatThrownBy(zero::check).isInstanceOf(MismatchException.class);
+    assertThatThrownBy(rank0::check).isInstanceOf(MismatchException.class);
   }
 
   @Test
   void closeFinishesPendingWork() {
     int[] data = {1};
-    Work work = sum(zero, Buffer.of(data));
-    Work other = sum(one, Buffer.of(new int[] {2}));
-    zero.close();
+    Work work = submitSum(rank0, Buffer.of(data));
+    Work other = submitSum(rank1, Buffer.of(new int[] {2}));
+    rank0.close();
     assertThat(work.isDone()).isTrue();
     assertThat(data).containsExactly(3);
     other.await();
   }
 
   @Test
-  void ourBufferClosedInFlightLastsUntilItsCallEnds() {
-    Buffer doomed = zero.allocate(DataType.INT32, 100_000);
-    MemorySegment memory = doomed.segment();
+  void allocatedBufferClosedDuringACallIsFreedWhenTheCallEnds() {
+    Buffer closedEarly = rank0.allocate(DataType.INT32, 100_000);
+    MemorySegment memory = closedEarly.segment();
     memory.setAtIndex(JAVA_INT, 99_999, 7);
-    Work work = sum(zero, doomed);
-    doomed.close();
+    Work work = submitSum(rank0, closedEarly);
+    closedEarly.close();
     int[] data = new int[100_000];
-    sum(one, Buffer.of(data)).await();
+    submitSum(rank1, Buffer.of(data)).await();
     work.await();
     assertThat(data[99_999]).isEqualTo(7);
     assertThat(memory.scope().isAlive()).isFalse();
   }
 
   @Test
-  void usersArenaClosedInFlightIsAnException() {
+  void closingTheUsersArenaDuringACallFailsTheCall() {
     Arena arena = Arena.ofShared();
-    Work work = sum(zero, Buffer.of(arena.allocate(400_000), DataType.INT32));
+    Work work = submitSum(rank0, Buffer.of(arena.allocate(400_000), DataType.INT32));
     arena.close();
-    assertThatThrownBy(() -> sum(one, Buffer.of(new int[100_000])).await())
+    assertThatThrownBy(() -> submitSum(rank1, Buffer.of(new int[100_000])).await())
         .isInstanceOf(JcclException.class);
     assertThatThrownBy(work::await)
         .isInstanceOf(JcclException.class)
@@ -186,26 +186,26 @@ class BackgroundTest {
   }
 
   @Test
-  void millionCallsUnderGarbageCollection() throws Exception {
+  void millionSubmittedCallsAreCorrectUnderGarbageCollection() throws Exception {
     ProcessRanks.run(2, BackgroundTest.class, "submitMillionCalls");
   }
 
-  @ProcessRanks.FullSpeed
+  @ProcessRanks.NeedsFullJit
   @SuppressWarnings("ModifiedButNotUsed") // the garbage is only there to be collected
-  static void flood(Communicator comm) {
+  static void submitMillionCalls(Communicator comm) {
     @SuppressWarnings("ArrayRecordComponent")
-    record Sum(Work work, int[] data, int expected) {}
-    Queue<Sum> pending = new ArrayDeque<>();
+    record PendingSum(Work work, int[] data, int expected) {}
+    Queue<PendingSum> pending = new ArrayDeque<>();
     List<byte[]> garbage = new ArrayList<>();
     for (int i = 0; i < 1_000_000 || !pending.isEmpty(); i++) {
       if (i < 1_000_000) {
         int[] data = {i + comm.rank()};
-        pending.add(new Sum(sum(comm, Buffer.of(data)), data, 2 * i + 1));
+        pending.add(new PendingSum(submitSum(comm, Buffer.of(data)), data, 2 * i + 1));
         garbage.add(new byte[1000]);
       }
       if (i % 5000 == 0) {
         garbage.clear();
-        for (Sum sum; (sum = pending.poll()) != null; ) {
+        for (PendingSum sum; (sum = pending.poll()) != null; ) {
           sum.work.await();
           assertThat(sum.data[0]).isEqualTo(sum.expected);
         }

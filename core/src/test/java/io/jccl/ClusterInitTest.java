@@ -29,13 +29,13 @@ import org.junit.jupiter.params.provider.ValueSource;
 
 /** Tests init over TCP on loopback: which connections may join, and how failures are reported. */
 class ClusterInitTest {
-  private static final String APART = "NCCL_SHM_DISABLE=1 ";
+  private static final String OVER_TCP = "NCCL_SHM_DISABLE=1 ";
 
   /**
    * Returns the first of {@code count} consecutive free ports. They are below the ephemeral range,
    * so no outgoing connection takes them before the test does.
    */
-  static int freePorts(int count) {
+  static int findFreePorts(int count) {
     for (int first = 14_000 + (int) (ProcessHandle.current().pid() % 500) * 8; ; first += count) {
       try {
         for (int port = first; port < first + count; port++) {
@@ -48,36 +48,40 @@ class ClusterInitTest {
     }
   }
 
-  static void sumsToSize(Communicator comm) {
+  static void assertAllReduceWorks(Communicator comm) {
     int[] one = {1};
     comm.allReduce(Buffer.of(one), Buffer.of(one), ReduceOp.SUM);
     assertThat(one).containsExactly(comm.size());
   }
 
   /** Asserts that init fails on every rank, with a message that contains all the given text. */
-  private static void allFail(int size, IntFunction<String> settings, String... words) {
+  private static void assertInitFailsOnAllRanks(
+      int size, IntFunction<String> settings, String... expectedText) {
     UniqueId id = UniqueId.create();
-    ThreadRanks.threads(
+    ThreadRanks.runThreads(
         size,
         rank ->
             assertThatThrownBy(
                     () ->
                         Communicator.initRank(
-                            size, id, rank, LoopbackMachines.config(APART + settings.apply(rank))))
+                            size,
+                            id,
+                            rank,
+                            LoopbackMachines.config(OVER_TCP + settings.apply(rank))))
                 .isInstanceOf(JcclException.class)
-                .hasMessageContainingAll(words));
+                .hasMessageContainingAll(expectedText));
   }
 
   @ParameterizedTest
   @ValueSource(strings = {"NCCL_ALGO=Ring", "NCCL_BUFFSIZE=65536", "JCCL_DETERMINISTIC=1"})
-  void settingOnOneRankOnlyIsNamedOnAll(String setting) {
-    allFail(
+  void settingThatDiffersOnOneRankIsReportedOnAllRanks(String setting) {
+    assertInitFailsOnAllRanks(
         3, rank -> rank == 2 ? setting : "", setting.split("=", 2)[0], "rank 0 has", "rank 2 has");
   }
 
   @Test
-  void unknownInterfaceOnOneRankIsNamedOnAll() {
-    allFail(
+  void unknownInterfaceOnOneRankIsReportedOnAllRanks() {
+    assertInitFailsOnAllRanks(
         3,
         rank -> rank == 1 ? "NCCL_SOCKET_IFNAME=eth9" : "",
         "NCCL_SOCKET_IFNAME=eth9",
@@ -85,61 +89,64 @@ class ClusterInitTest {
   }
 
   @Test
-  void compressionAndDeterminismExcludeEachOther() {
+  void compressionAndDeterministicModeCannotBeCombined() {
     assertThatIllegalArgumentException()
         .isThrownBy(() -> LoopbackMachines.open("ab", "JCCL_COMPRESSION=bf16 JCCL_DETERMINISTIC=1"))
         .withMessageContaining("not both");
   }
 
   @Test
-  void timeOutNamesTheMissingRanks() {
+  void initTimeoutNamesTheMissingRanks() {
     UniqueId id = UniqueId.create();
-    ThreadRanks.threads(
+    ThreadRanks.runThreads(
         2,
         rank ->
             assertThatThrownBy(
                     () ->
                         Communicator.initRank(
-                            4, id, 2 * rank, LoopbackMachines.config(APART + "JCCL_TIMEOUT=2")))
+                            4, id, 2 * rank, LoopbackMachines.config(OVER_TCP + "JCCL_TIMEOUT=2")))
                 .isInstanceOf(JcclTimeoutException.class)
                 .hasMessageContaining("ranks [1, 3]"));
   }
 
   @Test
-  void differentSizesAndRanksClaimedTwiceAreNamed() {
-    for (String words : List.of("same size", "two callers claim rank 1")) {
+  void differentSizesAndDuplicateRanksAreReported() {
+    for (String expectedText : List.of("same size", "two callers claim rank 1")) {
       UniqueId id = UniqueId.create();
-      boolean sizes = words.equals("same size");
-      ThreadRanks.threads(
+      boolean sizesDiffer = expectedText.equals("same size");
+      ThreadRanks.runThreads(
           2,
           i ->
               assertThatThrownBy(
                       () ->
                           Communicator.initRank(
-                              sizes ? 2 + i : 3, id, sizes ? i : 1, LoopbackMachines.config(APART)))
-                  .hasMessageContaining(words));
+                              sizesDiffer ? 2 + i : 3,
+                              id,
+                              sizesDiffer ? i : 1,
+                              LoopbackMachines.config(OVER_TCP)))
+                  .hasMessageContaining(expectedText));
     }
   }
 
   @Test
-  void portRangeSkipsWhatIsTakenAndIsNamedWhenItRunsOut() throws Exception {
-    int low = freePorts(4);
-    String range = "JCCL_PORT_RANGE=" + low + "-" + (low + 3);
+  void portRangeSkipsPortsInUseAndIsReportedWhenExhausted() throws Exception {
+    int firstPort = findFreePorts(4);
+    String range = "JCCL_PORT_RANGE=" + firstPort + "-" + (firstPort + 3);
     UniqueId id = UniqueId.create();
-    try (ServerSocket _ = new ServerSocket(low + 1, 1, InetAddress.getLoopbackAddress())) {
-      ThreadRanks.threads(
+    try (ServerSocket _ = new ServerSocket(firstPort + 1, 1, InetAddress.getLoopbackAddress())) {
+      ThreadRanks.runThreads(
           3,
           rank -> {
             try (Communicator comm =
-                Communicator.initRank(3, id, rank, LoopbackMachines.config(APART + range))) {
+                Communicator.initRank(3, id, rank, LoopbackMachines.config(OVER_TCP + range))) {
               if (rank == 0) {
-                allFail(2, _ -> range, range);
-                for (int port : new int[] {low, low + 2, low + 3}) {
-                  scan(new InetSocketAddress(InetAddress.getLoopbackAddress(), port))
+                assertInitFailsOnAllRanks(2, _ -> range, range);
+                for (int port : new int[] {firstPort, firstPort + 2, firstPort + 3}) {
+                  imitatePortScan(new InetSocketAddress(InetAddress.getLoopbackAddress(), port))
                       .forEach(ClusterInitTest::close);
                 }
               }
-              sumsToSize(comm);
+              assertAllReduceWorks(comm);
             }
           });
     }
@@ -148,21 +155,21 @@ class ClusterInitTest {
   @Test
   void portScanNeitherBreaksNorJoinsInit() throws Exception {
     UniqueId id = UniqueId.create();
-    List<Socket> strangers =
-        scan(UniqueIdCodec.handle(id, Settings.of(Map.of())).addresses().getFirst());
-    ThreadRanks.threads(
+    List<Socket> unauthenticated =
+        imitatePortScan(UniqueIdCodec.handle(id, Settings.of(Map.of())).addresses().getFirst());
+    ThreadRanks.runThreads(
         3,
         rank ->
-            ThreadRanks.closing(ClusterInitTest::sumsToSize)
-                .run(Communicator.initRank(3, id, rank, LoopbackMachines.config(APART))));
-    strangers.forEach(ClusterInitTest::close);
+            ThreadRanks.thenClose(ClusterInitTest::assertAllReduceWorks)
+                .run(Communicator.initRank(3, id, rank, LoopbackMachines.config(OVER_TCP))));
+    unauthenticated.forEach(ClusterInitTest::close);
   }
 
   /**
    * Imitates a port scan of a listener that this test has started. One connection closes at once,
    * one sends nothing, and three send random bytes. Returns the four that are still open.
    */
-  private static List<Socket> scan(InetSocketAddress address) throws IOException {
+  private static List<Socket> imitatePortScan(InetSocketAddress address) throws IOException {
     new Socket(address.getAddress(), address.getPort()).close();
     List<Socket> open = new ArrayList<>();
     for (int length : new int[] {0, 3, 108, 1000}) {
@@ -183,40 +190,40 @@ class ClusterInitTest {
   }
 
   @Test
-  void wrongSecretIsNamed() throws Exception {
-    String address = "NCCL_COMM_ID=127.0.0.1:" + freePorts(1);
+  void wrongSecretIsReportedWithoutBeingPrinted() throws Exception {
+    String address = "NCCL_COMM_ID=127.0.0.1:" + findFreePorts(1);
     try (ProcessRanks job =
         ProcessRanks.start(
             2,
             getClass(),
             "printInitFailure",
             rank -> List.of("env", address, "JCCL_SECRET=secret number " + rank))) {
-      assertThat(job.succeeds(1))
+      assertThat(job.awaitSuccess(1))
           .contains("rank 1 has another secret", "JCCL_SECRET")
           .doesNotContain("secret number");
     }
   }
 
-  static void printFailure() {
+  static void printInitFailure() {
     assertThatThrownBy(Communicator::fromEnvironment)
         .satisfies(e -> System.out.println(e.getMessage()));
   }
 
   @Test
-  void withCommIdEveryProcessMakesTheSameId() throws Exception {
+  void everyProcessCreatesTheSameIdWhenCommIdIsSet() throws Exception {
     List<String> prefix =
-        List.of("env", "NCCL_COMM_ID=localhost:" + freePorts(1), "NCCL_SHM_DISABLE=1");
+        List.of("env", "NCCL_COMM_ID=localhost:" + findFreePorts(1), "NCCL_SHM_DISABLE=1");
     try (ProcessRanks job =
         ProcessRanks.start(2, getClass(), "initWithLocallyCreatedId", _ -> prefix)) {
-      job.succeeds(0);
-      job.succeeds(1);
+      job.awaitSuccess(0);
+      job.awaitSuccess(1);
     }
   }
 
-  static void joinByOwnId() throws Exception {
+  static void initWithLocallyCreatedId() throws Exception {
     int rank = Integer.parseInt(System.getenv("JCCL_RANK"));
-    for (int again = 0; again < 3; again++) {
-      ThreadRanks.closing(ClusterInitTest::sumsToSize)
+    for (int repeat = 0; repeat < 3; repeat++) {
+      ThreadRanks.thenClose(ClusterInitTest::assertAllReduceWorks)
           .run(Communicator.initRank(2, UniqueId.create(), rank));
     }
   }
@@ -232,7 +239,7 @@ class ClusterInitTest {
                 "NCCL_ALGO=ring",
                 "NCCL_HOSTID=h" + rank % 2);
     try (ProcessRanks job = ProcessRanks.start(3, getClass(), "assertAllReduceWorks", prefix)) {
-      assertThat(job.succeeds(0))
+      assertThat(job.awaitSuccess(0))
           .contains(
               "Bootstrap: Using lo:127.0.0.1",
               "NET/Socket : Using [0]lo:127.0.0.1",
@@ -248,19 +255,19 @@ class ClusterInitTest {
   }
 
   @Test
-  void manyMachinesNeedFewSocketsEachAndLeaveNothingBehind() throws Exception {
-    ProcessRanks.runAlone(Map.of(), getClass(), "openAndCloseManyMachines");
+  void manyMachinesUseFewSocketsEachAndLeakNoSocketsOrThreads() throws Exception {
+    ProcessRanks.runSingleProcess(Map.of(), getClass(), "openAndCloseManyMachines");
   }
 
-  static void manyMachines() throws Exception {
+  static void openAndCloseManyMachines() throws Exception {
     int size = 256;
-    List<Communicator> comms = Communicator.initAll(size, LoopbackMachines.config(APART));
-    ThreadRanks.each(Thread.ofPlatform(), comms, ClusterInitTest::sumsToSize);
+    List<Communicator> comms = Communicator.initAll(size, LoopbackMachines.config(OVER_TCP));
+    ThreadRanks.runConcurrently(Thread.ofPlatform(), comms, ClusterInitTest::assertAllReduceWorks);
     // The all-reduce has eight doubling steps, each with another peer. A rank that stalls also
     // connects to the rank that it waits for.
-    assertThat(sockets()).isBetween(size * 8L, size * (1 + 4 * 8L));
-    ThreadRanks.each(Thread.ofPlatform(), comms, Communicator::close);
-    assertThat(sockets()).isLessThanOrEqualTo(1); // the JDK keeps one for closing sockets
+    assertThat(socketCount()).isBetween(size * 8L, size * (1 + 4 * 8L));
+    ThreadRanks.runConcurrently(Thread.ofPlatform(), comms, Communicator::close);
+    assertThat(socketCount()).isLessThanOrEqualTo(1); // the JDK keeps one for closing sockets
     assertThat(Thread.getAllStackTraces().keySet())
         .map(Thread::getName)
         .noneMatch(name -> name.matches("jccl-(root|network|init).*"));
@@ -269,31 +276,31 @@ class ClusterInitTest {
   @Test
   void manyThreadsJoinByIdWithoutASocketForEachPair() {
     UniqueId id = UniqueId.create();
-    ThreadRanks.threads(
+    ThreadRanks.runThreads(
         256,
         rank ->
-            ThreadRanks.closing(ClusterInitTest::sumsToSize)
+            ThreadRanks.thenClose(ClusterInitTest::assertAllReduceWorks)
                 .run(Communicator.initRank(256, id, rank, ThreadRanks.CONFIG)));
   }
 
   @Test
-  void crowdedMachineActsAsSeveral() {
+  void machineWithTooManyRanksIsTreatedAsSeveralMachines() {
     UniqueId id = UniqueId.create();
-    ThreadRanks.threads(
+    ThreadRanks.runThreads(
         67,
         rank -> {
           try (Communicator comm =
               Communicator.initRank(
-                  67, id, rank, LoopbackMachines.config(rank == 1 ? APART : ""))) {
+                  67, id, rank, LoopbackMachines.config(rank == 1 ? OVER_TCP : ""))) {
             assertThat(((CommunicatorImpl) comm).ranksOnEachMachine()).containsExactly(33, 1, 33);
-            sumsToSize(comm);
+            assertAllReduceWorks(comm);
           }
         });
   }
 
-  private static long sockets() throws IOException {
+  private static long socketCount() throws IOException {
     try (Stream<Path> links = Files.list(Path.of("/proc/self/fd"))) {
-      return links.filter(link -> ResourceUsageTest.target(link).startsWith("socket:")).count();
+      return links.filter(link -> ResourceUsageTest.linkTarget(link).startsWith("socket:")).count();
     }
   }
 }

@@ -37,47 +37,49 @@ class CollectivesTest {
    * Lengths around each threshold at which a direct collective changes how it passes data to its
    * peers, which rows of {@code DirectPattern} it runs, or its number of chunks.
    */
-  private static final int[] BYTES = {0, 8, 32, 40, 1000, 2048, 9000, 70_000, 300_000};
+  private static final int[] BYTE_LENGTHS = {0, 8, 32, 40, 1000, 2048, 9000, 70_000, 300_000};
 
   @ParameterizedTest
   @ValueSource(ints = {1, 2, 3, 5, 8})
-  void amongThreads(int size) {
-    ThreadRanks.run(size, CollectivesTest::everything);
+  void collectivesAreCorrectAmongThreads(int size) {
+    ThreadRanks.run(size, CollectivesTest::checkAllCollectives);
   }
 
   @ParameterizedTest
   @ValueSource(ints = {2, 3})
-  void amongProcesses(int size) throws Exception {
+  void collectivesAreCorrectAmongProcesses(int size) throws Exception {
     ProcessRanks.run(size, CollectivesTest.class, "checkAllCollectives");
   }
 
-  @ProcessRanks.FullSpeed
-  static void everything(Communicator comm) {
-    everyLength(comm);
-    longCalls(comm);
-    everyTypeAndOp(comm);
-    unevenAllToAll(comm);
-    bytesOfUnknownLength(comm);
+  @ProcessRanks.NeedsFullJit
+  static void checkAllCollectives(Communicator comm) {
+    checkEveryLength(comm);
+    checkLongBuffers(comm);
+    checkEveryTypeAndOp(comm);
+    checkAllToAllV(comm);
+    checkByteArrayCollectives(comm);
   }
 
   /**
    * Checks each collective at each length. In half of the cases all ranks use allocated buffers,
    * and either all or none work in place. In the other half each rank chooses both at random.
    */
-  private static void everyLength(Communicator comm) {
-    SplittableRandom common = new SplittableRandom(1);
-    SplittableRandom own = new SplittableRandom(100 + comm.rank());
+  private static void checkEveryLength(Communicator comm) {
+    SplittableRandom sharedRandom = new SplittableRandom(1);
+    SplittableRandom rankRandom = new SplittableRandom(100 + comm.rank());
     for (CallKind kind : CollectiveCase.KINDS) {
-      for (int bytes : BYTES) {
+      for (int bytes : BYTE_LENGTHS) {
         for (int variant = 0; variant < 4; variant++) {
-          DataType type = DataType.values()[common.nextInt(DataType.values().length)];
-          int count = bytes / type.byteSize() + (bytes > 40 ? common.nextInt(3) : 0);
-          ReduceOpKind op = ReduceOpKind.values()[common.nextInt(ReduceOpKind.values().length)];
+          DataType type = DataType.values()[sharedRandom.nextInt(DataType.values().length)];
+          int count = bytes / type.byteSize() + (bytes > 40 ? sharedRandom.nextInt(3) : 0);
+          ReduceOpKind op =
+              ReduceOpKind.values()[sharedRandom.nextInt(ReduceOpKind.values().length)];
           MemoryKind[] kinds = MemoryKind.values();
-          MemoryKind memory = variant < 2 ? MemoryKind.ALLOCATED : kinds[own.nextInt(kinds.length)];
-          boolean inPlace = variant < 2 ? variant == 1 : own.nextBoolean();
-          int root = common.nextInt(comm.size());
-          new CollectiveCase(kind, type, op, count, root, inPlace, memory, common.nextLong())
+          MemoryKind memory =
+              variant < 2 ? MemoryKind.ALLOCATED : kinds[rankRandom.nextInt(kinds.length)];
+          boolean inPlace = variant < 2 ? variant == 1 : rankRandom.nextBoolean();
+          int root = sharedRandom.nextInt(comm.size());
+          new CollectiveCase(kind, type, op, count, root, inPlace, memory, sharedRandom.nextLong())
               .check(comm);
         }
       }
@@ -88,7 +90,7 @@ class CollectivesTest {
    * Checks buffers that are so long that even two ranks divide a reduction between them, and that
    * zero-copy reads take two rounds.
    */
-  private static void longCalls(Communicator comm) {
+  private static void checkLongBuffers(Communicator comm) {
     if (comm.size() == 2) {
       for (int count : new int[] {(2 << 20) + 1, (2 << 20) + 999}) {
         new CollectiveCase(
@@ -118,7 +120,7 @@ class CollectivesTest {
     }
   }
 
-  static void everyTypeAndOp(Communicator comm) {
+  static void checkEveryTypeAndOp(Communicator comm) {
     for (DataType type : DataType.values()) {
       for (ReduceOpKind op : ReduceOpKind.values()) {
         new CollectiveCase(CallKind.ALL_REDUCE, type, op, 1, 0, true, MemoryKind.CONFINED, 1)
@@ -129,29 +131,29 @@ class CollectivesTest {
     }
   }
 
-  static void unevenAllToAll(Communicator comm) {
+  static void checkAllToAllV(Communicator comm) {
     for (int scale : new int[] {0, 1, 40_000}) {
       List<Buffer> send = new ArrayList<>();
       List<Buffer> recv = new ArrayList<>();
       for (int peer = 0; peer < comm.size(); peer++) {
-        int[] part = part(comm.rank(), peer, scale);
+        int[] part = expectedPart(comm.rank(), peer, scale);
         send.add(peer % 2 == 0 ? Buffer.of(part) : comm.allocate(DataType.INT32, part.length));
         Buffer.of(part).copyTo(send.getLast());
-        recv.add(Buffer.of(new int[part(peer, comm.rank(), scale).length]));
+        recv.add(Buffer.of(new int[expectedPart(peer, comm.rank(), scale).length]));
       }
       comm.allToAll(send, recv);
       for (int peer = 0; peer < comm.size(); peer++) {
         assertThat(recv.get(peer).segment().toArray(JAVA_INT))
-            .isEqualTo(part(peer, comm.rank(), scale));
+            .isEqualTo(expectedPart(peer, comm.rank(), scale));
       }
     }
   }
 
-  private static int[] part(int from, int to, int scale) {
+  private static int[] expectedPart(int from, int to, int scale) {
     return new SplittableRandom(100 * from + to).ints((from + 2L * to) % 4 * scale).toArray();
   }
 
-  static void bytesOfUnknownLength(Communicator comm) {
+  static void checkByteArrayCollectives(Communicator comm) {
     int root = comm.size() - 1;
     byte[] data = comm.rank() == root ? "hello".getBytes(UTF_8) : null;
     assertThat(comm.broadcastBytes(data, root)).asString(UTF_8).isEqualTo("hello");
@@ -161,7 +163,7 @@ class CollectivesTest {
   }
 
   @Test
-  void manyRanksOnFewCores() {
+  void collectivesAreCorrectWithManyRanksOnFewCores() {
     ThreadRanks.run(
         67,
         comm -> {
@@ -175,31 +177,32 @@ class CollectivesTest {
   }
 
   @Test
-  void mostRanksThatAMachineTakes() {
+  void initAllAcceptsTheMaximumOf1024Ranks() {
     List<Communicator> comms = Communicator.initAll(1024, ThreadRanks.CONFIG);
     assertThat(comms).map(Communicator::rank).isEqualTo(IntStream.range(0, 1024).boxed().toList());
     comms.forEach(Communicator::close);
   }
 
   @Test
-  void withoutPeerAccessEverythingIsStaged() {
-    ThreadRanks.run(3, LoopbackMachines.config("NCCL_P2P_DISABLE=1"), CollectivesTest::everyLength);
+  void collectivesAreCorrectWithP2pDisabled() {
+    ThreadRanks.run(
+        3, LoopbackMachines.config("NCCL_P2P_DISABLE=1"), CollectivesTest::checkEveryLength);
   }
 
   @Test
-  void virtualThreadsAsRanks() {
-    ThreadRanks.each(
+  void reductionsAreCorrectOnVirtualThreads() {
+    ThreadRanks.runConcurrently(
         Thread.ofVirtual(),
         Communicator.initAll(9, ThreadRanks.CONFIG),
-        ThreadRanks.closing(
+        ThreadRanks.thenClose(
             comm -> {
               Thread.sleep(5L * comm.rank());
-              everyTypeAndOp(comm);
+              checkEveryTypeAndOp(comm);
             }));
   }
 
   @Test
-  void barrierHoldsEveryRankUntilTheLastHasCome() {
+  void barrierBlocksEveryRankUntilTheLastArrives() {
     AtomicInteger arrivals = new AtomicInteger();
     ThreadRanks.run(
         4,
@@ -213,7 +216,7 @@ class CollectivesTest {
   }
 
   @Test
-  void sumsRunInRankOrderWhateverTheLength() {
+  void floatsAreSummedInRankOrderAtAnyLength() {
     float[] terms = {1e8f, 1, -1e8f, 1};
     ThreadRanks.run(
         4,
@@ -252,7 +255,7 @@ class CollectivesTest {
   }
 
   @Test
-  void lengthsPastTwoGigabytes() {
+  void allReduceHandlesBuffersOverTwoGigabytes() {
     long count = (1L << 31) + 5;
     assumeTrue(HostInfo.availableMemory() > 3 * count, "needs 6 GB of free memory");
     ThreadRanks.run(

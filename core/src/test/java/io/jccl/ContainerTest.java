@@ -25,7 +25,7 @@ import org.junit.jupiter.api.condition.OS;
 @EnabledOnOs(OS.LINUX)
 class ContainerTest {
   /** Runs a command in its own user and mount namespaces, where /dev/shm holds one page. */
-  private static final List<String> CONTAINER =
+  private static final List<String> CONTAINER_PREFIX =
       List.of(
           "unshare",
           "--map-root-user",
@@ -35,47 +35,48 @@ class ContainerTest {
           "mount -t tmpfs -o size=4k none /dev/shm && exec \"$@\"",
           "sh");
 
-  private static final int RANKS_A_PROCESS = 4;
+  private static final int RANKS_PER_PROCESS = 4;
 
   /** The buffers of the eight ranks together exceed the 64 MB of Docker's default /dev/shm. */
-  private static final int BYTES = 10 << 20;
+  private static final int BUFFER_BYTES = 10 << 20;
 
   @Test
-  void eightRanksShareMoreThanDevShmHoldsAndAKillCanLeaveNoneOfIt() throws Exception {
-    Process trial =
-        new ProcessBuilder(Stream.concat(CONTAINER.stream(), Stream.of("true")).toList()).start();
-    assumeTrue(trial.waitFor() == 0, "this user may not make namespaces");
+  void sharedMemoryIsAnonymousAndNotLimitedByDevShm() throws Exception {
+    Process probe =
+        new ProcessBuilder(Stream.concat(CONTAINER_PREFIX.stream(), Stream.of("true")).toList())
+            .start();
+    assumeTrue(probe.waitFor() == 0, "this user may not make namespaces");
     try (ProcessRanks job =
-        ProcessRanks.start(2, ContainerTest.class, "runInContainer", _ -> CONTAINER)) {
-      job.succeeds(0);
-      job.succeeds(1);
+        ProcessRanks.start(2, ContainerTest.class, "runInContainer", _ -> CONTAINER_PREFIX)) {
+      job.awaitSuccess(0);
+      job.awaitSuccess(1);
     }
   }
 
-  static void confined(Communicator processes) {
+  static void runInContainer(Communicator processes) {
     long[] pids = new long[2];
     processes.allGather(Buffer.of(new long[] {HostInfo.PID}), Buffer.of(pids));
     // Linux applies the same permission check to this file as to process_vm_readv.
-    Path peersMemory = Path.of("/proc/" + pids[1 - processes.rank()] + "/mem");
-    assertThatIOException().isThrownBy(() -> Files.newInputStream(peersMemory).close());
+    Path peerMemoryFile = Path.of("/proc/" + pids[1 - processes.rank()] + "/mem");
+    assertThatIOException().isThrownBy(() -> Files.newInputStream(peerMemoryFile).close());
 
     UniqueId id = ThreadRanks.sharedId(processes, 0);
-    ThreadRanks.threads(
-        RANKS_A_PROCESS,
+    ThreadRanks.runThreads(
+        RANKS_PER_PROCESS,
         thread -> {
-          int rank = RANKS_A_PROCESS * processes.rank() + thread;
-          try (Communicator comm = Communicator.initRank(2 * RANKS_A_PROCESS, id, rank)) {
-            sumsLentAndStaged(comm);
-            assertSharedMemoryIsNameless();
+          int rank = RANKS_PER_PROCESS * processes.rank() + thread;
+          try (Communicator comm = Communicator.initRank(2 * RANKS_PER_PROCESS, id, rank)) {
+            checkZeroCopyAndStagedSums(comm);
+            assertSharedMemoryIsAnonymous();
           }
         });
   }
 
-  private static void sumsLentAndStaged(Communicator comm) {
-    Buffer lent = comm.allocate(DataType.INT8, BYTES);
-    lent.segment().fill((byte) 1);
-    comm.allReduce(lent, lent, ReduceOp.SUM);
-    assertThat(lent.segment().get(JAVA_BYTE, BYTES - 1)).isEqualTo((byte) comm.size());
+  private static void checkZeroCopyAndStagedSums(Communicator comm) {
+    Buffer zeroCopy = comm.allocate(DataType.INT8, BUFFER_BYTES);
+    zeroCopy.segment().fill((byte) 1);
+    comm.allReduce(zeroCopy, zeroCopy, ReduceOp.SUM);
+    assertThat(zeroCopy.segment().get(JAVA_BYTE, BUFFER_BYTES - 1)).isEqualTo((byte) comm.size());
 
     int[] staged = new int[100_000];
     Arrays.fill(staged, 1);
@@ -84,7 +85,7 @@ class ContainerTest {
   }
 
   /** All shared memory must be memfd, which Linux frees even if its last user is killed. */
-  private static void assertSharedMemoryIsNameless() throws IOException {
+  private static void assertSharedMemoryIsAnonymous() throws IOException {
     assertThat(Files.readAllLines(Path.of("/proc/self/maps")))
         .filteredOn(mapping -> mapping.contains(" rw-s ") && !mapping.contains("hsperfdata"))
         .isNotEmpty()

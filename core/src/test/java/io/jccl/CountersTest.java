@@ -15,10 +15,10 @@ import org.junit.jupiter.params.provider.ValueSource;
 
 /** Tests the {@link Counters} that a communicator keeps of its calls. */
 class CountersTest {
-  private static final Duration LATE = Duration.ofMillis(100);
+  private static final Duration DELAY = Duration.ofMillis(100);
 
   @Test
-  void everyCallCountsWithItsLongerBuffer() {
+  void everyCallIsCountedWithTheBytesOfItsLongerBuffer() {
     ThreadRanks.run(
         2,
         comm -> {
@@ -31,8 +31,8 @@ class CountersTest {
                     calls.recv(floats(1000), 1 - comm.rank());
                   })
               .await();
-          List<Buffer> own = List.of(floats(comm.rank()), floats(comm.rank()));
-          comm.allToAll(own, List.of(floats(0), floats(1)));
+          List<Buffer> sendParts = List.of(floats(comm.rank()), floats(comm.rank()));
+          comm.allToAll(sendParts, List.of(floats(0), floats(1)));
           comm.barrier();
           assertThatThrownBy(() -> comm.reduce(floats(1), floats(1), ReduceOp.SUM, 2))
               .isInstanceOf(IllegalArgumentException.class);
@@ -45,13 +45,13 @@ class CountersTest {
 
   @ParameterizedTest
   @ValueSource(strings = {"aa", "ab"})
-  void anotherThreadSeesAWaitGrowAndTheClockStopsWithTheCall(String layout) throws Exception {
+  void waitingTimeGrowsDuringACallAndIdleTimeIsNotCounted(String layout) throws Exception {
     List<Communicator> ranks = LoopbackMachines.open(layout, "");
     try (Communicator early = ranks.get(0);
         Communicator late = ranks.get(1)) {
       long start = System.nanoTime();
       CompletableFuture<Void> barrier = CompletableFuture.runAsync(early::barrier);
-      while (early.counters().waiting().compareTo(LATE) < 0) {
+      while (early.counters().waiting().compareTo(DELAY) < 0) {
         Thread.sleep(10);
       }
       late.barrier();
@@ -59,23 +59,23 @@ class CountersTest {
       Duration elapsed = Duration.ofNanos(System.nanoTime() - start);
       Counters after = early.counters();
       assertThat(after.time()).isBetween(after.waiting(), elapsed);
-      assertThat(late.counters().time()).isLessThan(elapsed.minus(LATE));
+      assertThat(late.counters().time()).isLessThan(elapsed.minus(DELAY));
 
-      Thread.sleep(LATE);
+      Thread.sleep(DELAY);
       early.group(_ -> {});
-      Thread.sleep(LATE);
+      Thread.sleep(DELAY);
       Work work = early.submit(Collectives::barrier);
       late.barrier();
       work.await();
       elapsed = Duration.ofNanos(System.nanoTime() - start);
       assertThat(early.counters().time())
           .isGreaterThan(after.time())
-          .isLessThan(elapsed.minus(LATE.multipliedBy(2)));
+          .isLessThan(elapsed.minus(DELAY.multipliedBy(2)));
     }
   }
 
   @Test
-  void shortCallsAreTimedFromTheFirstReadingAndLongOnesAlways() {
+  void smallCallsAreTimedOnlyAfterCountersAreReadAndLargeCallsAlways() {
     try (Communicator small = Communicator.initAll(1).getFirst();
         Communicator large = Communicator.initAll(1).getFirst()) {
       small.allReduce(floats(2), floats(2), ReduceOp.SUM);

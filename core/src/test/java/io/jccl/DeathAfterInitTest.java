@@ -24,16 +24,16 @@ class DeathAfterInitTest {
 
   @ParameterizedTest
   @ValueSource(strings = {"dieAfterInit", "dieAfterSplit"})
-  void deathsAreProvedFromTheFirstMoment(String method) throws Exception {
+  void lastRankCanShrinkWhenAllOthersDieRightAfterInit(String method) throws Exception {
     try (ProcessRanks job =
         ProcessRanks.start(4, DeathAfterInitTest.class, method, _ -> List.of("env", OVER_TCP))) {
-      assertThat(job.succeeds(3)).contains("went on as rank 3, 1 in all");
+      assertThat(job.awaitSuccess(3)).contains("went on as rank 3, 1 in all");
     }
   }
 
   @Test
-  void initEndsWellIfTheNewsOfADeathOvertakesTheRootsLastAnswer() throws Exception {
-    int rootPort = ClusterInitTest.freePorts(1);
+  void initSucceedsIfAPeersDeathIsSeenBeforeTheLastBootstrapReply() throws Exception {
+    int rootPort = ClusterInitTest.findFreePorts(1);
     try (ServerSocket relay = new ServerSocket(0, 1, LOOPBACK);
         ProcessRanks job =
             ProcessRanks.start(
@@ -50,17 +50,17 @@ class DeathAfterInitTest {
         Socket root = connectOnceListening(rootPort, job.process(0))) {
       Thread.startVirtualThread(
           new FutureTask<>(() -> rank.getInputStream().transferTo(root.getOutputStream())));
-      forwardLate(root.getInputStream(), rank, job.process(0));
-      assertThat(job.succeeds(1)).contains("went on as rank 1, 1 in all");
+      forwardWithDelay(root.getInputStream(), rank, job.process(0));
+      assertThat(job.awaitSuccess(1)).contains("went on as rank 1, 1 in all");
     }
   }
 
-  private static Socket connectOnceListening(int port, Process listener) throws Exception {
+  private static Socket connectOnceListening(int port, Process listeningProcess) throws Exception {
     while (true) {
       try {
         return new Socket(LOOPBACK, port);
       } catch (ConnectException e) {
-        assertThat(listener.waitFor(10, MILLISECONDS)).as("rank 0 has ended").isFalse();
+        assertThat(listeningProcess.waitFor(10, MILLISECONDS)).as("rank 0 has ended").isFalse();
       }
     }
   }
@@ -69,11 +69,11 @@ class DeathAfterInitTest {
    * Forwards the bootstrap root's replies to the rank with a delay, so that the last reply arrives
    * just after the root's process has exited.
    */
-  private static void forwardLate(InputStream root, Socket rank, Process host)
+  private static void forwardWithDelay(InputStream root, Socket rank, Process rootProcess)
       throws IOException, InterruptedException {
     byte[] bytes = new byte[1 << 16];
     for (int count; (count = root.read(bytes)) > 0; ) {
-      if (host.waitFor(500, MILLISECONDS)) {
+      if (rootProcess.waitFor(500, MILLISECONDS)) {
         Thread.sleep(100);
       }
       rank.getOutputStream().write(bytes, 0, count);
@@ -85,8 +85,8 @@ class DeathAfterInitTest {
       Runtime.getRuntime().halt(1);
     }
     assertThatThrownBy(comm::barrier).isInstanceOf(RankFailedException.class);
-    try (Communicator rest = comm.shrink()) {
-      IO.println("went on as rank " + rest.parentRank(0) + ", " + rest.size() + " in all");
+    try (Communicator shrunk = comm.shrink()) {
+      IO.println("went on as rank " + shrunk.parentRank(0) + ", " + shrunk.size() + " in all");
     }
   }
 

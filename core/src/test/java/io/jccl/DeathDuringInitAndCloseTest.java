@@ -30,32 +30,32 @@ class DeathDuringInitAndCloseTest {
    * The time that the ranks get to connect to each other. The test must sleep, because an
    * incomplete init gives no sign that they have.
    */
-  private static final Duration TO_MEET = Duration.ofSeconds(1);
+  private static final Duration CONNECT_TIME = Duration.ofSeconds(1);
 
-  private enum Moment {
+  private enum Phase {
     INIT,
-    INIT_OF_ITS_OWN_ID,
+    INIT_WITH_VICTIMS_ID,
     SPLIT,
     CLOSE
   }
 
-  private record Scene(Moment moment, String settings) {
-    UniqueId share(Communicator processes) {
-      return ThreadRanks.sharedId(processes, moment == Moment.INIT_OF_ITS_OWN_ID ? VICTIM : 0);
+  private record Scenario(Phase phase, String settings) {
+    UniqueId shareId(Communicator processes) {
+      return ThreadRanks.sharedId(processes, phase == Phase.INIT_WITH_VICTIMS_ID ? VICTIM : 0);
     }
 
     /** Runs one rank of this scenario. Only the victim's death makes it end. */
-    void play(UniqueId id, int rank, Runnable ready) {
+    void runRank(UniqueId id, int rank, Runnable started) {
       Config config = LoopbackMachines.config(settings);
-      if (moment == Moment.INIT || moment == Moment.INIT_OF_ITS_OWN_ID) {
-        ready.run();
+      if (phase == Phase.INIT || phase == Phase.INIT_WITH_VICTIMS_ID) {
+        started.run();
         Communicator.initRank(4, id, rank, config).close(); // rank 3 never joins
         return;
       }
       Work pending;
       try (Communicator comm = Communicator.initRank(3, id, rank, config)) {
-        ready.run();
-        while (moment == Moment.SPLIT) {
+        started.run();
+        while (phase == Phase.SPLIT) {
           comm.split(0, -rank).close();
         }
         while (rank == VICTIM) {
@@ -67,16 +67,17 @@ class DeathDuringInitAndCloseTest {
     }
   }
 
-  private record Outcome(Scene scene, int rank, Future<Throwable> thrown) {}
+  private record Outcome(Scenario scenario, int rank, Future<Throwable> thrown) {}
 
-  private static List<Scene> scenes() {
-    return Stream.of(Moment.values())
-        .flatMap(m -> Stream.of(new Scene(m, ""), new Scene(m, "NCCL_SHM_DISABLE=1")))
+  private static List<Scenario> scenarios() {
+    return Stream.of(Phase.values())
+        .flatMap(
+            phase -> Stream.of(new Scenario(phase, ""), new Scenario(phase, "NCCL_SHM_DISABLE=1")))
         .toList();
   }
 
   @TestFactory
-  Stream<DynamicTest> everySurvivorNamesTheRankItsHostAndItsPid() throws Exception {
+  Stream<DynamicTest> everySurvivorReportsTheKilledRankWithItsHostAndPid() throws Exception {
     UniqueId id = UniqueId.create();
     try (ProcessRanks job =
             ProcessRanks.start(
@@ -85,48 +86,51 @@ class DeathDuringInitAndCloseTest {
                 "runVictim",
                 _ -> List.of("env", "ID=" + id));
         Communicator processes = Communicator.initRank(2, id, 0, ThreadRanks.CONFIG)) {
-      List<Outcome> outcomes = start(processes, SURVIVORS);
-      Thread.sleep(TO_MEET);
-      String culprit = "(pid " + job.process(0).destroyForcibly().pid() + " on " + HostInfo.name();
+      List<Outcome> outcomes = startScenarios(processes, SURVIVORS);
+      Thread.sleep(CONNECT_TIME);
+      String victimDescription =
+          "(pid " + job.process(0).destroyForcibly().pid() + " on " + HostInfo.name();
       return outcomes.stream()
           .map(
               outcome ->
                   DynamicTest.dynamicTest(
-                      outcome.scene + " on rank " + outcome.rank,
-                      () -> assertNames(outcome, culprit)));
+                      outcome.scenario + " on rank " + outcome.rank,
+                      () -> assertNamesVictim(outcome, victimDescription)));
     }
   }
 
-  private static void assertNames(Outcome outcome, String culprit) throws Exception {
+  private static void assertNamesVictim(Outcome outcome, String victimDescription)
+      throws Exception {
     assertThat(outcome.thrown.get())
-        .as("%s", outcome.scene)
+        .as("%s", outcome.scenario)
         .isInstanceOfSatisfying(
             RankFailedException.class, e -> assertThat(e.ranks()).containsExactly(VICTIM))
-        .hasMessageContainingAll("rank " + VICTIM, culprit);
+        .hasMessageContainingAll("rank " + VICTIM, victimDescription);
   }
 
-  static void victim() throws Exception {
+  static void runVictim() throws Exception {
     try (Communicator processes =
         Communicator.initRank(2, UniqueId.parse(System.getenv("ID")), VICTIM)) {
-      start(processes, List.of(VICTIM)).getFirst().thrown.get();
+      startScenarios(processes, List.of(VICTIM)).getFirst().thrown.get();
     }
   }
 
   /** Starts the given ranks of every scenario, and waits until both processes have done so. */
-  private static List<Outcome> start(Communicator processes, List<Integer> ranks)
+  private static List<Outcome> startScenarios(Communicator processes, List<Integer> ranks)
       throws InterruptedException {
     List<Outcome> outcomes = new ArrayList<>();
-    Semaphore ready = new Semaphore(0);
-    for (Scene scene : scenes()) {
-      UniqueId id = scene.share(processes);
+    Semaphore started = new Semaphore(0);
+    for (Scenario scenario : scenarios()) {
+      UniqueId id = scenario.shareId(processes);
       for (int rank : ranks) {
-        FutureTask<Throwable> part =
-            new FutureTask<>(() -> catchThrowable(() -> scene.play(id, rank, ready::release)));
-        Thread.ofPlatform().daemon().start(part);
-        outcomes.add(new Outcome(scene, rank, part));
+        FutureTask<Throwable> task =
+            new FutureTask<>(
+                () -> catchThrowable(() -> scenario.runRank(id, rank, started::release)));
+        Thread.ofPlatform().daemon().start(task);
+        outcomes.add(new Outcome(scenario, rank, task));
       }
     }
-    ready.acquire(outcomes.size());
+    started.acquire(outcomes.size());
     processes.barrier();
     return outcomes;
   }

@@ -29,39 +29,42 @@ class FailureTest {
    * Two calls that do not match, each with the text that describes it in the exception. Rank 1
    * makes one call, and all other ranks make the other.
    */
-  record Difference(
-      String usualText, Consumer<Communicator> usual, String oddText, Consumer<Communicator> odd) {
+  record Mismatch(
+      String majorityText,
+      Consumer<Communicator> majorityCall,
+      String rankOneText,
+      Consumer<Communicator> rankOneCall) {
     @Override
     public String toString() {
-      return usualText + " against " + oddText;
+      return majorityText + " against " + rankOneText;
     }
   }
 
-  static Stream<Difference> differences() {
+  static Stream<Mismatch> mismatches() {
     String sum = "allReduce(1000 x FLOAT32, SUM)";
     return Stream.of(
-        new Difference(sum, c -> sum(c, 1000), "allReduce(1001 x FLOAT32, SUM)", c -> sum(c, 1001)),
-        new Difference("(0 x FLOAT32", c -> sum(c, 0), "(1 x FLOAT32", c -> sum(c, 1)),
-        new Difference("(1 x FLOAT32", c -> sum(c, 1), "(900000 x", c -> sum(c, 900_000)),
-        new Difference(sum, c -> sum(c, 1000), "barrier()", Communicator::barrier),
-        new Difference(
+        new Mismatch(sum, c -> sum(c, 1000), "allReduce(1001 x FLOAT32, SUM)", c -> sum(c, 1001)),
+        new Mismatch("(0 x FLOAT32", c -> sum(c, 0), "(1 x FLOAT32", c -> sum(c, 1)),
+        new Mismatch("(1 x FLOAT32", c -> sum(c, 1), "(900000 x", c -> sum(c, 900_000)),
+        new Mismatch(sum, c -> sum(c, 1000), "barrier()", Communicator::barrier),
+        new Mismatch(
             sum,
             c -> sum(c, 1000),
             "(1000 x INT32, SUM)",
             c -> c.allReduce(ints(1000), ints(1000), ReduceOp.SUM)),
-        new Difference(
+        new Mismatch(
             "SUM",
             c -> c.allReduce(ints(4), ints(4), ReduceOp.SUM),
             "MAX",
             c -> c.allReduce(ints(4), ints(4), ReduceOp.MAX)),
-        new Difference(
+        new Mismatch(
             "broadcast(4 x INT32, root 0)",
             c -> c.broadcast(ints(4), ints(4), 0),
             "broadcast(4 x INT32, root 1)",
             c -> c.broadcast(ints(4), ints(4), 1)),
-        new Difference(
+        new Mismatch(
             sum, c -> sum(c, 1000), "allToAll(1 x INT32", c -> c.allToAll(ints(3), ints(3))),
-        new Difference(
+        new Mismatch(
             "send(2 x INT32)",
             c -> c.allToAll(parts(2, 2, 2), parts(2, 2, 2)),
             "recv(3 x INT32)",
@@ -70,41 +73,44 @@ class FailureTest {
 
   @ParameterizedTest
   @MethodSource("mismatches")
-  void everyRankSeesBothCallsOfAMismatch(Difference difference) {
-    ThreadRanks.run(3, comm -> mismatch(comm, difference));
+  void mismatchIsReportedOnEveryRankWithBothCalls(Mismatch mismatch) {
+    ThreadRanks.run(3, comm -> assertMismatchReported(comm, mismatch));
   }
 
   @ParameterizedTest
   @ValueSource(strings = {"abc", "aab", "aba"})
-  void mismatchesAmongMachines(String layout) {
-    differences()
-        .forEach(difference -> LoopbackMachines.run(layout, comm -> mismatch(comm, difference)));
+  void mismatchesAreReportedAcrossMachines(String layout) {
+    mismatches()
+        .forEach(
+            mismatch ->
+                LoopbackMachines.run(layout, comm -> assertMismatchReported(comm, mismatch)));
   }
 
   @Test
-  void mismatchesAmongProcesses() throws Exception {
+  void mismatchesAreReportedAmongProcesses() throws Exception {
     ProcessRanks.run(3, FailureTest.class, "checkAllMismatches");
   }
 
-  static void allMismatches() {
-    for (Difference difference : differences().toList()) {
+  static void checkAllMismatches() {
+    for (Mismatch mismatch : mismatches().toList()) {
       try (Communicator comm = Communicator.fromEnvironment()) {
-        mismatch(comm, difference);
+        assertMismatchReported(comm, mismatch);
       }
     }
   }
 
-  private static void mismatch(Communicator comm, Difference difference) {
+  private static void assertMismatchReported(Communicator comm, Mismatch mismatch) {
     assertThatExceptionOfType(MismatchException.class)
-        .isThrownBy(() -> (comm.rank() == 1 ? difference.odd : difference.usual).accept(comm))
-        .withMessageContainingAll(difference.usualText, difference.oddText, "rank 1")
+        .isThrownBy(
+            () -> (comm.rank() == 1 ? mismatch.rankOneCall : mismatch.majorityCall).accept(comm))
+        .withMessageContainingAll(mismatch.majorityText, mismatch.rankOneText, "rank 1")
         .matches(e -> e.code() == 5);
     assertThatThrownBy(comm::barrier).isInstanceOf(MismatchException.class);
   }
 
   @ParameterizedTest
   @ValueSource(ints = {0, 1000, 100_000})
-  void transferOfAnotherLengthIsAMismatch(int count) {
+  void sendAndRecvOfDifferentLengthsAreAMismatch(int count) {
     ThreadRanks.run(
         2,
         comm ->
@@ -130,7 +136,7 @@ class FailureTest {
     "loopOnSharedMemory,abb",
     "waitForTransfer,aba"
   })
-  void survivorsNameAKilledRank(String method, String layout) throws Exception {
+  void survivorsReportAKilledRankWithItsPid(String method, String layout) throws Exception {
     try (ProcessRanks job =
         ProcessRanks.start(
             3,
@@ -141,25 +147,25 @@ class FailureTest {
       job.awaitOutput(1, "running");
       job.process(1).destroyForcibly();
       String expected = "[1] rank 1 (pid " + job.process(1).pid();
-      assertThat(job.succeeds(0)).contains(expected);
-      assertThat(job.succeeds(2)).contains(expected);
+      assertThat(job.awaitSuccess(0)).contains(expected);
+      assertThat(job.awaitSuccess(2)).contains(expected);
     }
   }
 
   static void loopOnArrays(Communicator comm) {
-    untilFailure(comm, () -> sum(comm, 100_000));
+    repeatUntilFailure(comm, () -> sum(comm, 100_000));
   }
 
   static void loopOnSharedMemory(Communicator comm) {
     Buffer data = comm.allocate(DataType.INT32, 1_000_000);
-    untilFailure(comm, () -> comm.allReduce(data, data, ReduceOp.SUM));
+    repeatUntilFailure(comm, () -> comm.allReduce(data, data, ReduceOp.SUM));
   }
 
   static void waitForTransfer(Communicator comm) {
-    untilFailure(comm, () -> comm.recv(ints(1), (comm.rank() + 1) % 3));
+    repeatUntilFailure(comm, () -> comm.recv(ints(1), (comm.rank() + 1) % 3));
   }
 
-  private static void untilFailure(Communicator comm, Runnable call) {
+  private static void repeatUntilFailure(Communicator comm, Runnable call) {
     try {
       comm.barrier();
       System.out.println("running");
@@ -172,13 +178,13 @@ class FailureTest {
   }
 
   @Test
-  void peerThatClosesIsAnErrorOnlyForThoseWhoNeedIt() throws Exception {
-    ThreadRanks.run(3, FailureTest::rankTwoLeaves);
-    LoopbackMachines.run("abc", FailureTest::rankTwoLeaves);
+  void closedPeerFailsOnlyTheCallsThatNeedIt() throws Exception {
+    ThreadRanks.run(3, FailureTest::continueAfterRankTwoCloses);
+    LoopbackMachines.run("abc", FailureTest::continueAfterRankTwoCloses);
     ProcessRanks.run(3, FailureTest.class, "continueAfterRankTwoCloses");
   }
 
-  static void rankTwoLeaves(Communicator comm) throws Exception {
+  static void continueAfterRankTwoCloses(Communicator comm) throws Exception {
     if (comm.rank() == 2) {
       return;
     }
@@ -197,7 +203,7 @@ class FailureTest {
   }
 
   @Test
-  void shortSendToARankThatHasLeftFails() {
+  void shortSendToAClosedRankFails() {
     List<Communicator> comms = Communicator.initAll(2);
     comms.get(1).close();
     try (Communicator comm = comms.get(0)) {
@@ -207,29 +213,29 @@ class FailureTest {
 
   @ParameterizedTest
   @ValueSource(strings = {"aaa", "abc"})
-  void timeOutNamesTheCallAndWhoIsMissing(String layout) {
-    CountDownLatch over = new CountDownLatch(2);
+  void timeoutNamesTheCallAndTheMissingRank(String layout) {
+    CountDownLatch timedOut = new CountDownLatch(2);
     LoopbackMachines.run(
         layout,
         "JCCL_TIMEOUT=2",
         comm -> {
           if (comm.rank() != 1) {
             Throwable thrown = catchThrowable(() -> sum(comm, 5));
-            over.countDown();
+            timedOut.countDown();
             assertThat(thrown)
                 .isInstanceOf(JcclTimeoutException.class)
                 .hasMessageContainingAll("allReduce(5 x FLOAT32, SUM)", "2 s", "JCCL_TIMEOUT")
                 .hasMessageMatching(".*for (rank 1|ranks \\[(0, 1|1, 2)\\]).*");
           }
-          over.await();
+          timedOut.await();
         });
   }
 
   @ParameterizedTest
   @ValueSource(strings = {"aaa", "abc", "aba"})
-  void abortEndsTheWaitHereAndOnPeers(String layout) {
+  void abortEndsWaitingCallsOnTheRankAndItsPeers(String layout) {
     List<Communicator> comms = LoopbackMachines.open(layout, "");
-    ThreadRanks.threads(
+    ThreadRanks.runThreads(
         3,
         rank -> {
           if (rank == 2) {
@@ -247,11 +253,11 @@ class FailureTest {
 
   @ParameterizedTest
   @ValueSource(booleans = {false, true})
-  void interruptAbortsThrowsAndKeepsTheFlag(boolean inBackground) {
+  void interruptAbortsTheCommunicatorAndKeepsTheInterruptStatus(boolean isSubmitted) {
     List<Communicator> comms = Communicator.initAll(2, ThreadRanks.CONFIG);
     try (Communicator comm = comms.get(0);
         Communicator peer = comms.get(1)) {
-      Runnable wait = inBackground ? comm.submit(Collectives::barrier)::await : comm::barrier;
+      Runnable wait = isSubmitted ? comm.submit(Collectives::barrier)::await : comm::barrier;
       Thread waiter = Thread.currentThread();
       Thread.startVirtualThread(
           () -> {
@@ -267,27 +273,27 @@ class FailureTest {
   }
 
   @Test
-  void readerOfAnAbortedRanksBufferDoesNotSucceed() throws Exception {
+  void zeroCopyRecvFailsIfTheSenderHasAborted() throws Exception {
     List<Communicator> comms = Communicator.initAll(2, ThreadRanks.CONFIG);
-    try (Communicator lender = comms.get(0);
+    try (Communicator owner = comms.get(0);
         Communicator reader = comms.get(1)) {
-      Work lending = lender.submit(calls -> calls.send(ints(100_000), 1));
-      assertThat(lending.await(Duration.ofMillis(100))).isFalse();
-      lender.abort();
+      Work ownersWork = owner.submit(calls -> calls.send(ints(100_000), 1));
+      assertThat(ownersWork.await(Duration.ofMillis(100))).isFalse();
+      owner.abort();
       assertThatThrownBy(() -> reader.recv(ints(100_000), 0))
           .isInstanceOf(RankFailedException.class);
     }
   }
 
   @Test
-  void readerInACollectiveDoesNotSucceedOnceTheLenderHasAborted() throws Exception {
+  void zeroCopyBroadcastFailsIfTheRootHasAborted() throws Exception {
     List<Communicator> comms = Communicator.initAll(2, ThreadRanks.CONFIG);
-    try (Communicator lender = comms.get(0);
+    try (Communicator owner = comms.get(0);
         Communicator reader = comms.get(1)) {
       int[] data = new int[100_000];
-      Work lending = lender.submit(calls -> calls.broadcast(Buffer.of(data), Buffer.of(data), 0));
-      assertThat(lending.await(Duration.ofMillis(100))).isFalse();
-      lender.abort();
+      Work ownersWork = owner.submit(calls -> calls.broadcast(Buffer.of(data), Buffer.of(data), 0));
+      assertThat(ownersWork.await(Duration.ofMillis(100))).isFalse();
+      owner.abort();
       assertThatThrownBy(() -> reader.broadcast(null, ints(100_000), 0))
           .isInstanceOf(RankFailedException.class);
     }
@@ -295,8 +301,8 @@ class FailureTest {
 
   @ParameterizedTest
   @ValueSource(strings = {"aa", "ab"})
-  void ranksThatCloseWithTransfersThatNeverMatchDoNotWaitForEachOther(String layout) {
-    ThreadRanks.each(
+  void ranksThatCloseWithUnmatchedReceivesFailInsteadOfHanging(String layout) {
+    ThreadRanks.runConcurrently(
         Thread.ofPlatform(),
         LoopbackMachines.open(layout, "JCCL_TIMEOUT=600"),
         comm -> {
@@ -309,9 +315,9 @@ class FailureTest {
   }
 
   @Test
-  void closeIsRefusedForAllOfASplit() {
+  void closeIsRefusedWhileAnotherThreadIsInSplit() {
     List<Communicator> comms = Communicator.initAll(2, ThreadRanks.CONFIG);
-    ThreadRanks.threads(
+    ThreadRanks.runThreads(
         3,
         thread -> {
           if (thread < 2) {

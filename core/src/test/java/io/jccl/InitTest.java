@@ -22,25 +22,26 @@ import org.junit.jupiter.api.Test;
 
 /** Tests the ways to create a communicator: by id, by split and from the environment. */
 class InitTest {
-  private static final Config HASTY = Config.builder().timeout(Duration.ofSeconds(1)).build();
+  private static final Config SHORT_TIMEOUT =
+      Config.builder().timeout(Duration.ofSeconds(1)).build();
 
   /** Returns each rank's value, in rank order. */
-  private static int[] gather(Communicator comm, int value) {
+  private static int[] allGather(Communicator comm, int value) {
     int[] values = new int[comm.size()];
     comm.allGather(Buffer.of(new int[] {value}), Buffer.of(values));
     return values;
   }
 
   @Test
-  void threadsJoinByIdInAnyOrderAndCanUseItAgain() {
+  void threadsJoinByIdInAnyOrderAndCanReuseTheId() {
     UniqueId id = UniqueId.create();
-    ThreadRanks.threads(
+    ThreadRanks.runThreads(
         4,
         rank -> {
-          for (int again = 0; again < 5; again++) {
-            Thread.sleep((rank * 7L + again * 3L) % 10);
+          for (int repeat = 0; repeat < 5; repeat++) {
+            Thread.sleep((rank * 7L + repeat * 3L) % 10);
             try (Communicator comm = Communicator.initRank(4, id, rank, ThreadRanks.CONFIG)) {
-              assertThat(gather(comm, rank + 1)).containsExactly(1, 2, 3, 4);
+              assertThat(allGather(comm, rank + 1)).containsExactly(1, 2, 3, 4);
             }
           }
         });
@@ -51,57 +52,57 @@ class InitTest {
     ProcessRanks.run(2, InitTest.class, "runTwoRanksPerProcess");
   }
 
-  static void twoRanksEach(Communicator processes) {
+  static void runTwoRanksPerProcess(Communicator processes) {
     UniqueId id = ThreadRanks.sharedId(processes, 1);
-    ThreadRanks.threads(
+    ThreadRanks.runThreads(
         2,
         thread -> {
           try (Communicator comm = Communicator.initRank(4, id, 2 * processes.rank() + thread)) {
-            assertThat(gather(comm, comm.rank())).containsExactly(0, 1, 2, 3);
-            splits(comm);
+            assertThat(allGather(comm, comm.rank())).containsExactly(0, 1, 2, 3);
+            checkSplits(comm);
           }
         });
   }
 
   @Test
-  void splitAmongThreads() {
-    ThreadRanks.run(4, InitTest::splits);
+  void splitWorksAmongThreads() {
+    ThreadRanks.run(4, InitTest::checkSplits);
   }
 
   /** Splits a communicator of 4 ranks in several ways, and checks the results. */
-  static void splits(Communicator comm) {
+  static void checkSplits(Communicator comm) {
     int rank = comm.rank();
-    Buffer parents = comm.allocate(DataType.INT32, 50_000);
+    Buffer parentBuffer = comm.allocate(DataType.INT32, 50_000);
     try (Communicator parity = comm.split(rank % 2, -rank);
         Communicator halves = comm.split(rank / 2, 0);
-        Communicator three = comm.split(rank == 1 ? -1 : Integer.MAX_VALUE, 0);
-        Communicator alone = halves.split(rank, 0)) {
-      assertThat(gather(parity, rank)).containsExactly(2 + rank % 2, rank % 2);
+        Communicator withoutRankOne = comm.split(rank == 1 ? -1 : Integer.MAX_VALUE, 0);
+        Communicator singleton = halves.split(rank, 0)) {
+      assertThat(allGather(parity, rank)).containsExactly(2 + rank % 2, rank % 2);
       assertThat(IntStream.range(0, 2).map(parity::parentRank))
           .containsExactly(2 + rank % 2, rank % 2);
-      assertThat(gather(halves, rank)).containsExactly(rank & 2, rank | 1);
-      assertThat(three == null ? null : gather(three, rank))
+      assertThat(allGather(halves, rank)).containsExactly(rank & 2, rank | 1);
+      assertThat(withoutRankOne == null ? null : allGather(withoutRankOne, rank))
           .isEqualTo(rank == 1 ? null : new int[] {0, 2, 3});
-      assertThat(alone.parentRank(0)).isEqualTo(rank % 2);
-      parents.segment().setAtIndex(JAVA_INT, 49_999, rank);
-      parity.allReduce(parents, parents, ReduceOp.SUM);
-      assertThat(parents.segment().getAtIndex(JAVA_INT, 49_999)).isEqualTo(2 + 2 * (rank % 2));
+      assertThat(singleton.parentRank(0)).isEqualTo(rank % 2);
+      parentBuffer.segment().setAtIndex(JAVA_INT, 49_999, rank);
+      parity.allReduce(parentBuffer, parentBuffer, ReduceOp.SUM);
+      assertThat(parentBuffer.segment().getAtIndex(JAVA_INT, 49_999)).isEqualTo(2 + 2 * (rank % 2));
     }
-    assertThat(gather(comm, rank)).containsExactly(0, 1, 2, 3);
+    assertThat(allGather(comm, rank)).containsExactly(0, 1, 2, 3);
     assertThatIllegalStateException().isThrownBy(() -> comm.parentRank(0));
   }
 
   @Test
-  void initTimesOutNamingWhoIsMissing() {
+  void initTimeoutNamesTheMissingRanks() {
     assertThatExceptionOfType(JcclTimeoutException.class)
-        .isThrownBy(() -> Communicator.initRank(3, UniqueId.create(), 1, HASTY))
+        .isThrownBy(() -> Communicator.initRank(3, UniqueId.create(), 1, SHORT_TIMEOUT))
         .withMessageContaining("init waited 1 s for ranks [0, 2]");
   }
 
   @Test
-  void ranksThatGiveDifferentSizesAreTold() {
+  void differentSizesAreReportedOnAllRanks() {
     UniqueId id = UniqueId.create();
-    ThreadRanks.threads(
+    ThreadRanks.runThreads(
         2,
         rank ->
             assertThatExceptionOfType(JcclException.class)
@@ -110,20 +111,20 @@ class InitTest {
   }
 
   @Test
-  void rankClaimedTwiceIsAnError() {
+  void duplicateRankIsReported() {
     UniqueId id = UniqueId.create();
     List<String> messages = new CopyOnWriteArrayList<>();
-    ThreadRanks.threads(
+    ThreadRanks.runThreads(
         2,
         _ ->
             assertThatExceptionOfType(JcclException.class)
-                .isThrownBy(() -> Communicator.initRank(2, id, 1, HASTY))
+                .isThrownBy(() -> Communicator.initRank(2, id, 1, SHORT_TIMEOUT))
                 .satisfies(e -> messages.add(e.getMessage())));
     assertThat(messages).anyMatch(message -> message.contains("two callers claim rank 1"));
   }
 
   @Test
-  void badArgumentsAreNamed() {
+  void invalidInitArgumentsAreNamedInTheException() {
     assertThatIllegalArgumentException()
         .isThrownBy(() -> Communicator.initAll(0))
         .withMessageContaining("size is 0; expected 1 to 1024");
@@ -134,7 +135,7 @@ class InitTest {
   }
 
   @Test
-  void idSurvivesPastingAndSerialisationButNotDamage() throws Exception {
+  void idSurvivesPastingAndSerializationAndACorruptIdIsRejected() throws Exception {
     UniqueId id = UniqueId.create();
     String text = id.toString();
     assertThat(text).hasSize(2 * 128).isNotEqualTo(UniqueId.create().toString());
@@ -147,28 +148,28 @@ class InitTest {
         .isEqualTo(id);
     String flipped =
         text.substring(0, 9) + (text.charAt(9) == '0' ? '1' : '0') + text.substring(10);
-    for (String damaged : List.of(flipped, text.substring(2), "z" + text.substring(1))) {
+    for (String corrupt : List.of(flipped, text.substring(2), "z" + text.substring(1))) {
       assertThatIllegalArgumentException()
-          .isThrownBy(() -> UniqueId.parse(damaged))
+          .isThrownBy(() -> UniqueId.parse(corrupt))
           .withMessageNotContaining(text.substring(12, 40));
     }
   }
 
   @Test
-  void environmentDecidesWhatFromEnvironmentDoes() throws Exception {
-    assertThat(fromEnvironment(Map.of())).contains("rank 0 of 1").doesNotContain("NCCL");
-    assertThat(fromEnvironment(Map.of("JCCL_RANK", "0"))).contains("[JCCL_SIZE] unset");
-    assertThat(fromEnvironment(Map.of("JCCL_TIMEOUT", "soon")))
+  void fromEnvironmentDefaultsToOneRankAndRejectsInvalidVariables() throws Exception {
+    assertThat(outputOfFromEnvironment(Map.of())).contains("rank 0 of 1").doesNotContain("NCCL");
+    assertThat(outputOfFromEnvironment(Map.of("JCCL_RANK", "0"))).contains("[JCCL_SIZE] unset");
+    assertThat(outputOfFromEnvironment(Map.of("JCCL_TIMEOUT", "soon")))
         .contains("JCCL_TIMEOUT=soon is not");
-    assertThat(fromEnvironment(Map.of("JCCL_TIMOUT", "1")))
+    assertThat(outputOfFromEnvironment(Map.of("JCCL_TIMOUT", "1")))
         .contains("JCCL_TIMOUT is not a setting");
   }
 
   @Test
-  void ncclDebugLogsInNcclsFormatAndKeepsTheSecret() throws Exception {
+  void ncclDebugLogsInNcclsFormatAndOmitsTheSecret() throws Exception {
     String id = UniqueId.create().toString();
     assertThat(
-            fromEnvironment(
+            outputOfFromEnvironment(
                 Map.of(
                     "NCCL_DEBUG",
                     "trace",
@@ -186,8 +187,8 @@ class InitTest {
         .doesNotContain(id.substring(2, 20));
   }
 
-  private static String fromEnvironment(Map<String, String> environment) throws Exception {
-    return ProcessRanks.runAlone(environment, InitTest.class, "printRank");
+  private static String outputOfFromEnvironment(Map<String, String> environment) throws Exception {
+    return ProcessRanks.runSingleProcess(environment, InitTest.class, "printRank");
   }
 
   static void printRank() {

@@ -18,7 +18,7 @@ import org.junit.jupiter.api.io.TempDir;
 /** Tests jobs whose processes run on several hosts, each of which is a network namespace. */
 class NamespacesTest {
   private static final int COUNT = 2_000_000;
-  private static final String IPV4 = "NCCL_COMM_ID=10.77.0.1:7000";
+  private static final String IPV4_COMM_ID = "NCCL_COMM_ID=10.77.0.1:7000";
 
   /** Runs a job and returns each rank's output. {@code layout} has each rank's host, as a digit. */
   private static List<String> run(
@@ -29,14 +29,14 @@ class NamespacesTest {
             NamespacesTest.class,
             method,
             rank -> {
-              List<String> words = new ArrayList<>(hosts.on(layout.charAt(rank) - '0'));
-              words.addAll(List.of("env", "NCCL_SOCKET_IFNAME="));
-              words.addAll(List.of(settings));
-              return words;
+              List<String> prefix = new ArrayList<>(hosts.commandPrefix(layout.charAt(rank) - '0'));
+              prefix.addAll(List.of("env", "NCCL_SOCKET_IFNAME="));
+              prefix.addAll(List.of(settings));
+              return prefix;
             })) {
       List<String> printed = new ArrayList<>();
       for (int rank = 0; rank < layout.length(); rank++) {
-        printed.add(job.succeeds(rank));
+        printed.add(job.awaitSuccess(rank));
       }
       return printed;
     }
@@ -49,28 +49,28 @@ class NamespacesTest {
     assertThat(data).containsOnly(comm.size());
   }
 
-  static void sumInSuccessors(Communicator comm) {
-    try (Communicator part = comm.split(0, 0);
-        Communicator rest = part.shrink()) {
-      sum(rest);
+  static void sumAfterSplitAndShrink(Communicator comm) {
+    try (Communicator child = comm.split(0, 0);
+        Communicator shrunk = child.shrink()) {
+      sum(shrunk);
     }
   }
 
-  static void everything(Communicator comm) {
-    AcrossMachinesTest.trials(comm, false, 8, 100_000);
-    SendRecvTest.everything(comm);
-    InitTest.splits(comm);
+  static void checkAllOperations(Communicator comm) {
+    AcrossMachinesTest.checkRandomCases(comm, false, 8, 100_000);
+    SendRecvTest.checkAllTransfers(comm);
+    InitTest.checkSplits(comm);
   }
 
   @Test
-  void everythingWorksOnSlowAndDelayedLinks() throws Exception {
+  void allOperationsWorkOnSlowAndDelayedLinks() throws Exception {
     try (NamespaceHosts hosts = new NamespaceHosts("-r 500 -d 500 3")) {
-      run(hosts, "0120", "checkAllOperations", IPV4);
+      run(hosts, "0120", "checkAllOperations", IPV4_COMM_ID);
     }
   }
 
   @Test
-  void overIpv6() throws Exception {
+  void allReduceWorksOverIpv6() throws Exception {
     try (NamespaceHosts hosts = new NamespaceHosts("2")) {
       assertThat(
               run(
@@ -85,42 +85,43 @@ class NamespacesTest {
   }
 
   @Test
-  void moreRanksAHostSendNoMoreBytesAndCompressionHalvesThem() throws Exception {
+  void networkBytesDoNotGrowWithRanksPerHostAndCompressionHalvesThem() throws Exception {
     try (NamespaceHosts hosts = new NamespaceHosts("2")) {
-      long one = bytesSent(hosts, "01", IPV4);
-      assertThat(one).isBetween(4L * COUNT, 5L * COUNT);
-      assertThat(bytesSent(hosts, "0101", IPV4)).isLessThan(one * 105 / 100);
-      assertThat(bytesSent(hosts, "01", IPV4, "JCCL_COMPRESSION=bf16")).isLessThan(one * 53 / 100);
+      long baselineBytes = bytesSent(hosts, "01", IPV4_COMM_ID);
+      assertThat(baselineBytes).isBetween(4L * COUNT, 5L * COUNT);
+      assertThat(bytesSent(hosts, "0101", IPV4_COMM_ID)).isLessThan(baselineBytes * 105 / 100);
+      assertThat(bytesSent(hosts, "01", IPV4_COMM_ID, "JCCL_COMPRESSION=bf16"))
+          .isLessThan(baselineBytes * 53 / 100);
     }
   }
 
   private static long bytesSent(NamespaceHosts hosts, String layout, String... settings)
       throws Exception {
-    String counter = "awk '/eth0/ {print $10}' /proc/net/dev";
-    long before = Long.parseLong(hosts.run(0, counter).strip());
+    String readTxBytes = "awk '/eth0/ {print $10}' /proc/net/dev";
+    long before = Long.parseLong(hosts.run(0, readTxBytes).strip());
     run(hosts, layout, "sum", settings);
-    return Long.parseLong(hosts.run(0, counter).strip()) - before;
+    return Long.parseLong(hosts.run(0, readTxBytes).strip()) - before;
   }
 
   @Test
-  void hostsWithOneNameThatMeansLoopbackAndWithStrayInterfacesFindEachOther() throws Exception {
+  void hostsNamedLocalhostWithUnusableInterfacesStillConnect() throws Exception {
     try (NamespaceHosts hosts = new NamespaceHosts("2")) {
       for (int host = 0; host < 2; host++) {
         hosts.run(host, "hostname localhost");
         // Both hosts get the same addresses, as they would with Docker. The interface ib0 has the
         // highest priority, but reaches no other host.
-        addInterface(hosts, host, "docker0", "172.17.0.1/16");
-        addInterface(hosts, host, "ib0", "10.99.0.1/24");
+        addDeadEndInterface(hosts, host, "docker0", "172.17.0.1/16");
+        addDeadEndInterface(hosts, host, "ib0", "10.99.0.1/24");
       }
-      for (int more = 1; more < 4; more++) {
-        addInterface(hosts, 0, "ib" + more, "10.99." + more + ".1/24");
+      for (int extra = 1; extra < 4; extra++) {
+        addDeadEndInterface(hosts, 0, "ib" + extra, "10.99." + extra + ".1/24");
       }
       assertThat(
               run(
                   hosts,
                   "01",
                   "sumAfterSplitAndShrink",
-                  IPV4,
+                  IPV4_COMM_ID,
                   "NCCL_HOSTID=same",
                   "NCCL_DEBUG=INFO"))
           .allMatch(log -> log.contains("nNodes 2") && log.contains("Bootstrap: Using eth0:"));
@@ -128,15 +129,15 @@ class NamespacesTest {
   }
 
   @Test
-  void idFromAnotherHostIsTriedAtEachOfItsAddresses(@TempDir Path folder) throws Exception {
+  void rankTriesEveryAddressInAnIdFromAnotherHost(@TempDir Path folder) throws Exception {
     try (NamespaceHosts hosts = new NamespaceHosts("2")) {
-      addInterface(hosts, 0, "ib0", "10.99.0.1/24");
+      addDeadEndInterface(hosts, 0, "ib0", "10.99.0.1/24");
       run(hosts, "01", "initWithIdFromFile", "ID_FILE=" + folder.resolve("id"));
     }
   }
 
   /** Rank 0 creates the id, and passes it to rank 1 in a file. */
-  static void joinById() throws Exception {
+  static void initWithIdFromFile() throws Exception {
     int rank = Integer.parseInt(System.getenv("JCCL_RANK"));
     Path file = Path.of(System.getenv("ID_FILE"));
     if (rank == 0) {
@@ -152,8 +153,8 @@ class NamespacesTest {
   }
 
   /** Adds an interface that is up but reaches no other host. */
-  private static void addInterface(NamespaceHosts hosts, int host, String name, String address)
-      throws Exception {
+  private static void addDeadEndInterface(
+      NamespaceHosts hosts, int host, String name, String address) throws Exception {
     hosts.run(
         host,
         "set %s %s; ip link add $1 type veth peer name end$1; ip addr add $2 dev $1; ip link set $1 up; ip link set end$1 up"
@@ -161,12 +162,12 @@ class NamespacesTest {
   }
 
   @Test
-  void onlyTheMajorityGoesOnAfterAPartitionThatOutlastsTcp() throws Exception {
+  void onlyTheMajorityRecoversFromAPartitionThatBreaksTcpConnections() throws Exception {
     try (NamespaceHosts hosts = new NamespaceHosts("2")) {
       for (int host = 0; host < 2; host++) {
         hosts.run(host, "echo 1 >/proc/sys/net/ipv4/tcp_retries2");
       }
-      assertThat(run(hosts, "001", "shrinkAfterPartition", IPV4))
+      assertThat(run(hosts, "001", "shrinkAfterPartition", IPV4_COMM_ID))
           .satisfiesExactly(
               first -> assertThat(first).contains("2 ranks go on"),
               second -> assertThat(second).contains("2 ranks go on"),
@@ -174,7 +175,7 @@ class NamespacesTest {
     }
   }
 
-  static void outliveAPartition(Communicator world) throws Exception {
+  static void shrinkAfterPartition(Communicator world) throws Exception {
     UniqueId id = ThreadRanks.sharedId(world, 0);
     try (Communicator comm =
         Communicator.initRank(3, id, world.rank(), LoopbackMachines.config("JCCL_TIMEOUT=3"))) {
@@ -185,8 +186,8 @@ class NamespacesTest {
         new ProcessBuilder("ip", "link", "set", "eth0", "down").start().waitFor();
       }
       Throwable _ = catchThrowable(comm::barrier);
-      try (Communicator rest = comm.shrink()) {
-        IO.println(rest.size() + " ranks go on");
+      try (Communicator shrunk = comm.shrink()) {
+        IO.println(shrunk.size() + " ranks go on");
       } catch (JcclTimeoutException e) {
         IO.println(e.getMessage());
       }
@@ -194,24 +195,24 @@ class NamespacesTest {
   }
 
   @Test
-  void addressesThatLeadNowhereAreListed() throws Exception {
+  void unreachableAddressesAreListedInTheFailure() throws Exception {
     try (NamespaceHosts hosts = new NamespaceHosts("2")) {
-      addInterface(hosts, 0, "lonely0", "10.90.0.1/24");
-      addInterface(hosts, 1, "lonely0", "10.91.0.1/24");
+      addDeadEndInterface(hosts, 0, "lonely0", "10.90.0.1/24");
+      addDeadEndInterface(hosts, 1, "lonely0", "10.91.0.1/24");
 
       assertThat(
               run(
                   hosts,
                   "01",
                   "printInitFailure",
-                  IPV4,
+                  IPV4_COMM_ID,
                   "NCCL_SOCKET_IFNAME=lonely",
                   "NCCL_SOCKET_RETRY_CNT=1"))
           .allMatch(text -> text.contains("cannot be reached from rank 1 at 10.90.0.1:"));
     }
   }
 
-  static void printFailure() {
-    ClusterInitTest.printFailure();
+  static void printInitFailure() {
+    ClusterInitTest.printInitFailure();
   }
 }

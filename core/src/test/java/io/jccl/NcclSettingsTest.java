@@ -17,56 +17,57 @@ import org.junit.jupiter.api.io.TempDir;
 /** Runs jobs with the NCCL settings that container images and job scripts often contain. */
 @Timeout(120)
 class NcclSettingsTest {
-  private static final List<String> FOR_THE_NETWORK =
+  private static final List<String> UNSUPPORTED_NETWORK_SETTINGS =
       List.of("NCCL_IB_ADDR_FAMILY=AF_INET6", "NCCL_MNNVL_ENABLE=1", "NCCL_ALGO=NVLS");
 
   @TempDir Path folder;
 
   @Test
-  void eachValueThatIsReplacedGetsOneWarning() throws Exception {
-    Path nowhere = folder.resolve("no/such");
+  void eachUnusableValueGetsExactlyOneWarning() throws Exception {
+    Path missingPath = folder.resolve("no/such");
     Path conf = Files.writeString(folder.resolve("conf"), "NCCL_NET=gIB\nNCCL_IB_SL 3\n");
-    List<String> odd =
+    List<String> unusable =
         List.of(
             "NCCL_IB_RETRY_CNT=13",
             "NCCL_SOCKET_IFNAME==lo,=lo",
             "NCCL_ALGO=allreduce:nvls",
             "NCCL_P2P_DISABLE=true",
-            "NCCL_DEBUG_FILE=" + nowhere,
-            "NCCL_GRAPH_FILE=" + nowhere,
+            "NCCL_DEBUG_FILE=" + missingPath,
+            "NCCL_GRAPH_FILE=" + missingPath,
             "NCCL_TOPO_FILE=" + Files.createFile(folder.resolve("empty")));
     for (List<String> warnings :
-        warnings(odd, _ -> List.of("NCCL_DEBUG=WARN", "NCCL_CONF_FILE=" + conf))) {
-      assertThat(warnings).hasSize(odd.size() + 2);
-      assertNamedOnce(warnings, odd);
+        warningsByRank(unusable, _ -> List.of("NCCL_DEBUG=WARN", "NCCL_CONF_FILE=" + conf))) {
+      assertThat(warnings).hasSize(unusable.size() + 2);
+      assertNamedOnce(warnings, unusable);
       assertNamedOnce(warnings, List.of("NCCL_NET", "NCCL_IB_SL"));
     }
   }
 
   @Test
-  void aJobOnOneMachineIsQuietAboutTheNetwork() throws Exception {
-    assertThat(warnings(FOR_THE_NETWORK, _ -> List.of())).allMatch(List::isEmpty);
+  void jobOnOneMachineDoesNotWarnAboutNetworkSettings() throws Exception {
+    assertThat(warningsByRank(UNSUPPORTED_NETWORK_SETTINGS, _ -> List.of()))
+        .allMatch(List::isEmpty);
   }
 
   @Test
-  void aJobBetweenMachinesSaysWhatItCannotHonour() throws Exception {
+  void jobAcrossMachinesWarnsOnceAboutEachUnsupportedNetworkSetting() throws Exception {
     for (List<String> warnings :
-        warnings(FOR_THE_NETWORK, rank -> List.of("NCCL_HOSTID=" + rank))) {
-      assertNamedOnce(warnings, FOR_THE_NETWORK);
+        warningsByRank(UNSUPPORTED_NETWORK_SETTINGS, rank -> List.of("NCCL_HOSTID=" + rank))) {
+      assertNamedOnce(warnings, UNSUPPORTED_NETWORK_SETTINGS);
     }
   }
 
   @Test
-  void valuesThatComeToTheSameAreNoConflict() {
-    List<Config> ranks =
+  void equivalentValuesOnDifferentRanksDoNotConflict() {
+    List<Config> configs =
         List.of(
             LoopbackMachines.config("NCCL_HOSTID=a"),
             LoopbackMachines.config("NCCL_HOSTID=b NCCL_MIN_NCHANNELS=0 NCCL_MAX_NRINGS=8"),
             LoopbackMachines.config("NCCL_HOSTID=c NCCL_ALGO=^NVLS NCCL_SOCKET_NTHREADS=1"));
-    ThreadRanks.each(
+    ThreadRanks.runConcurrently(
         Thread.ofPlatform(),
-        Communicator.initAll(ranks),
-        ThreadRanks.closing(NcclSettingsTest::sum));
+        Communicator.initAll(configs),
+        ThreadRanks.thenClose(NcclSettingsTest::sum));
   }
 
   private static void assertNamedOnce(List<String> warnings, List<String> settings) {
@@ -80,21 +81,24 @@ class NcclSettingsTest {
    * Runs a job of two processes, which must succeed, and returns each rank's warnings about NCCL's
    * settings.
    */
-  private static List<List<String>> warnings(List<String> common, IntFunction<List<String>> own)
-      throws Exception {
+  private static List<List<String>> warningsByRank(
+      List<String> commonSettings, IntFunction<List<String>> rankSettings) throws Exception {
     IntFunction<List<String>> prefix =
         rank -> {
-          List<String> words = new ArrayList<>(List.of("env"));
-          words.addAll(common);
-          words.addAll(own.apply(rank));
-          return words;
+          List<String> command = new ArrayList<>(List.of("env"));
+          command.addAll(commonSettings);
+          command.addAll(rankSettings.apply(rank));
+          return command;
         };
     List<List<String>> warnings = new ArrayList<>();
     try (ProcessRanks job =
         ProcessRanks.start(2, NcclSettingsTest.class, "sumOnTwoCommunicators", prefix)) {
       for (int rank = 0; rank < 2; rank++) {
         warnings.add(
-            job.succeeds(rank).lines().filter(l -> l.matches("jccl: warning: .*NCCL_.*")).toList());
+            job.awaitSuccess(rank)
+                .lines()
+                .filter(l -> l.matches("jccl: warning: .*NCCL_.*"))
+                .toList());
       }
     }
     return warnings;

@@ -25,11 +25,11 @@ import org.junit.jupiter.api.condition.OS;
 @EnabledOnOs(OS.LINUX)
 @Timeout(120)
 class OutOfDescriptorsTest {
-  private static final List<String> LIMITED =
+  private static final List<String> DESCRIPTOR_LIMIT =
       List.of("sh", "-c", "ulimit -n 256 && exec \"$@\"", "sh");
 
   /** Operations that need a new descriptor on both ranks. */
-  private static final List<Consumer<Communicator>> STEPS =
+  private static final List<Consumer<Communicator>> OPERATIONS =
       List.of(
           comm -> requireNonNull(comm.split(0, 0)).close(),
           comm -> {
@@ -43,22 +43,22 @@ class OutOfDescriptorsTest {
           });
 
   @Test
-  void bothRanksAreToldWhyAndGoOnOnceItHasPassed() throws Exception {
+  void bothRanksReportTheShortageAndRecoverWhenItEnds() throws Exception {
     try (ProcessRanks job =
         ProcessRanks.start(
-            2, OutOfDescriptorsTest.class, "runOutDuringEachOperation", _ -> LIMITED)) {
-      job.succeeds(0);
-      job.succeeds(1);
+            2, OutOfDescriptorsTest.class, "runOutDuringEachOperation", _ -> DESCRIPTOR_LIMIT)) {
+      job.awaitSuccess(0);
+      job.awaitSuccess(1);
     }
   }
 
-  static void runOut() throws Exception {
+  static void runOutDuringEachOperation() throws Exception {
     try (Communicator control = Communicator.fromEnvironment()) {
       loadClasses();
-      for (Consumer<Communicator> step : STEPS) {
+      for (Consumer<Communicator> operation : OPERATIONS) {
         for (int victim = 0; victim < 2; victim++) {
           try (Communicator comm = requireNonNull(control.split(0, 0))) {
-            failAndRecover(control, comm, victim, step);
+            failAndRecover(control, comm, victim, operation);
           }
         }
       }
@@ -66,7 +66,7 @@ class OutOfDescriptorsTest {
         // The kernel drops the descriptor on its way to rank 1.
         Buffer data =
             comm.rank() == 0 ? comm.allocate(DataType.INT8, 9000) : Buffer.of(new byte[9000]);
-        failAndRecover(control, comm, 1, each -> each.broadcast(data, data, 0));
+        failAndRecover(control, comm, 1, c -> c.broadcast(data, data, 0));
         if (comm.rank() == 1) {
           // This rank must still notice its peer's close after the failure.
           Polling.until(() -> ((CommunicatorImpl) comm).peers().peerState(0) == PeerState.CLOSED);
@@ -94,36 +94,36 @@ class OutOfDescriptorsTest {
   }
 
   private static void failAndRecover(
-      Communicator control, Communicator comm, int victim, Consumer<Communicator> step)
+      Communicator control, Communicator comm, int victim, Consumer<Communicator> operation)
       throws IOException {
     control.barrier();
-    List<FileInputStream> held = comm.rank() == victim ? openAll() : List.of();
+    List<FileInputStream> held = comm.rank() == victim ? useUpDescriptors() : List.of();
     control.barrier();
-    Throwable thrown = catchThrowable(() -> step.accept(comm));
+    Throwable thrown = catchThrowable(() -> operation.accept(comm));
     for (FileInputStream file : held) {
       file.close();
     }
     assertThat(thrown)
         .isInstanceOf(JcclException.class)
         .hasMessageContainingAll("Too many open files", "ulimit -n");
-    try (Communicator next = comm.shrink()) {
-      assertThat(next.size()).isEqualTo(2);
-      step.accept(next);
+    try (Communicator shrunk = comm.shrink()) {
+      assertThat(shrunk.size()).isEqualTo(2);
+      operation.accept(shrunk);
     }
   }
 
   @Test
-  void firstInitSaysSoAndCanBeRepeated() throws Exception {
+  void firstInitReportsTheShortageAndCanBeRetried() throws Exception {
     try (ProcessRanks job =
         ProcessRanks.start(
-            1, OutOfDescriptorsTest.class, "initWithOneFreeDescriptor", _ -> LIMITED)) {
-      job.succeeds(0);
+            1, OutOfDescriptorsTest.class, "initWithOneFreeDescriptor", _ -> DESCRIPTOR_LIMIT)) {
+      job.awaitSuccess(0);
     }
   }
 
-  static void startWithNone() throws Exception {
+  static void initWithOneFreeDescriptor() throws Exception {
     loadClasses();
-    List<FileInputStream> held = openAll();
+    List<FileInputStream> held = useUpDescriptors();
     held.removeLast().close();
     Throwable thrown = catchThrowable(() -> Communicator.initAll(1));
     for (FileInputStream file : held) {
@@ -133,7 +133,7 @@ class OutOfDescriptorsTest {
     Communicator.initAll(1).getFirst().close();
   }
 
-  private static List<FileInputStream> openAll() {
+  private static List<FileInputStream> useUpDescriptors() {
     List<FileInputStream> held = new ArrayList<>();
     try {
       while (true) {

@@ -1,6 +1,6 @@
 package io.jccl;
 
-import static io.jccl.ClusterInitTest.sumsToSize;
+import static io.jccl.ClusterInitTest.assertAllReduceWorks;
 import static org.assertj.core.api.Assertions.assertThat;
 import static org.assertj.core.api.Assertions.assertThatThrownBy;
 import static org.assertj.core.api.Assertions.catchThrowable;
@@ -25,31 +25,32 @@ import org.junit.jupiter.params.provider.ValueSource;
 
 /** Checks which ranks recover when ranks cannot reach each other. No rank has a time-out. */
 class PartitionTest {
-  private static final String RESET = "reject with tcp reset";
+  private static final String REJECT_WITH_RESET = "reject with tcp reset";
   private static final String NO_TIMEOUT = "JCCL_TIMEOUT=none";
 
   /**
    * Starts a job, and waits until all ranks are ready. {@code layout} has each rank's host, as a
    * digit. {@code extraPrefix} goes before each rank's command.
    */
-  private static ProcessRanks start(NamespaceHosts hosts, String layout, String... words)
+  private static ProcessRanks start(NamespaceHosts hosts, String layout, String... extraPrefix)
       throws Exception {
-    return startAndAwait(
+    return awaitReady(
         ProcessRanks.start(
             layout.length(),
             PartitionTest.class,
             "recoverAtEndOfInput",
             rank -> {
-              List<String> all = new ArrayList<>(hosts.on(layout.charAt(rank) - '0'));
-              all.addAll(List.of("env", "NCCL_SOCKET_IFNAME=eth0", "NCCL_COMM_ID=10.77.0.1:7000"));
-              all.add(NO_TIMEOUT);
-              all.addAll(List.of(words));
-              return all;
+              List<String> prefix = new ArrayList<>(hosts.commandPrefix(layout.charAt(rank) - '0'));
+              prefix.addAll(
+                  List.of("env", "NCCL_SOCKET_IFNAME=eth0", "NCCL_COMM_ID=10.77.0.1:7000"));
+              prefix.add(NO_TIMEOUT);
+              prefix.addAll(List.of(extraPrefix));
+              return prefix;
             }),
         layout.length());
   }
 
-  private static ProcessRanks startAndAwait(ProcessRanks job, int size) throws Exception {
+  private static ProcessRanks awaitReady(ProcessRanks job, int size) throws Exception {
     try {
       for (int rank = 0; rank < size; rank++) {
         job.awaitOutput(rank, "ready");
@@ -65,23 +66,23 @@ class PartitionTest {
    * Waits on standard input, and then makes a call that is expected to fail. If the input has
    * ended, the rank shrinks. If it has read a line instead, it only closes.
    */
-  static void recoverWhenTold(Communicator comm) {
+  static void recoverAtEndOfInput(Communicator comm) {
     for (int i = 0; i < 20; i++) {
-      sumsToSize(comm);
+      assertAllReduceWorks(comm);
     }
     IO.println("ready");
-    boolean leaves = IO.readln() != null;
-    IO.println("failed: " + catchThrowable(() -> sumsToSize(comm)));
-    if (!leaves) {
-      goOn(comm);
+    boolean skipsShrink = IO.readln() != null;
+    IO.println("failed: " + catchThrowable(() -> assertAllReduceWorks(comm)));
+    if (!skipsShrink) {
+      shrinkAndPrintOutcome(comm);
     }
   }
 
-  private static void goOn(Communicator failed) {
-    try (Communicator rest = failed.shrink()) {
-      sumsToSize(rest);
+  private static void shrinkAndPrintOutcome(Communicator failed) {
+    try (Communicator shrunk = failed.shrink()) {
+      assertAllReduceWorks(shrunk);
       IO.println(
-          "went on as " + IntStream.range(0, rest.size()).mapToObj(rest::parentRank).toList());
+          "went on as " + IntStream.range(0, shrunk.size()).mapToObj(shrunk::parentRank).toList());
     } catch (JcclException e) {
       IO.println("is out: " + e.getMessage());
     }
@@ -94,7 +95,7 @@ class PartitionTest {
     }
     List<String> printed = new ArrayList<>();
     for (int rank : ranks) {
-      printed.add(job.succeeds(rank));
+      printed.add(job.awaitSuccess(rank));
     }
     return printed;
   }
@@ -103,10 +104,10 @@ class PartitionTest {
    * Applies an nftables verdict to all TCP packets, except resets, that the given hosts receive
    * from other hosts.
    */
-  private static void raiseFirewall(NamespaceHosts hosts, String verdict, int... where)
+  private static void addFirewallRule(NamespaceHosts hosts, String verdict, int... hostNumbers)
       throws Exception {
     assumeFalse(hosts.run(0, "command -v nft || true").isBlank(), "needs nftables");
-    for (int host : where) {
+    for (int host : hostNumbers) {
       hosts.run(
           host,
           "nft 'add table inet wall; add chain inet wall in { type filter hook input priority 0; };"
@@ -119,10 +120,10 @@ class PartitionTest {
   }
 
   @Test
-  void firewallThatResetsLetsOnlyTheMajorityGoOn() throws Exception {
+  void onlyTheMajorityRecoversWhenAFirewallResetsConnections() throws Exception {
     try (NamespaceHosts hosts = new NamespaceHosts("2");
         ProcessRanks job = start(hosts, "011")) {
-      raiseFirewall(hosts, RESET, 0, 1);
+      addFirewallRule(hosts, REJECT_WITH_RESET, 0, 1);
       assertThat(finish(job, 0, 1, 2))
           .satisfiesExactly(
               alone -> assertThat(alone).contains("cannot go on without ranks [1, 2]"),
@@ -133,10 +134,10 @@ class PartitionTest {
 
   /** The hosts share a kernel, so the late rank can see that the other processes have ended. */
   @Test
-  void rankThatComesAfterTheOthersHaveEndedIsOut() throws Exception {
+  void rankThatShrinksAfterTheMajorityHasRecoveredAndExitedIsExcluded() throws Exception {
     try (NamespaceHosts hosts = new NamespaceHosts("2");
         ProcessRanks job = start(hosts, "011")) {
-      raiseFirewall(hosts, RESET, 0, 1);
+      addFirewallRule(hosts, REJECT_WITH_RESET, 0, 1);
       assertThat(finish(job, 1, 2)).allMatch(text -> text.contains("went on as [1, 2]"));
       hosts.run(0, "nft flush ruleset");
       hosts.run(1, "nft flush ruleset");
@@ -147,8 +148,8 @@ class PartitionTest {
   /** Each rank has a pid namespace of its own, as it would on a machine of its own. */
   @ParameterizedTest
   @CsvSource({"01, false, is out", "011, true, went on as [0]", "0111, false, 'went on as [0, 3]'"})
-  void deathOnAnotherMachineNeedsAWitnessThere(String layout, boolean witnessLeaves, String outcome)
-      throws Exception {
+  void deathOnAnotherMachineCountsOnlyIfALocalPeerConfirmsIt(
+      String layout, boolean localPeerCloses, String outcome) throws Exception {
     try (NamespaceHosts hosts = new NamespaceHosts("2");
         ProcessRanks job =
             start(hosts, layout, "unshare", "--pid", "--kill-child", "--mount-proc")) {
@@ -158,8 +159,8 @@ class PartitionTest {
         job.process(rank).waitFor();
       }
       if (last > 1) {
-        try (PrintStream witness = new PrintStream(job.process(last).getOutputStream())) {
-          witness.print(witnessLeaves ? "leave\n" : "");
+        try (PrintStream localPeerInput = new PrintStream(job.process(last).getOutputStream())) {
+          localPeerInput.print(localPeerCloses ? "leave\n" : "");
         }
       }
       assertThat(finish(job, 0).getFirst()).contains(outcome);
@@ -168,9 +169,9 @@ class PartitionTest {
 
   @ParameterizedTest
   @ValueSource(ints = {2, 3})
-  void lastRankOfOneKernelOutlivesTheOthersOverTcp(int size) throws Exception {
+  void lastRankRecoversAloneWhenItsKilledTcpPeersShareItsKernel(int size) throws Exception {
     try (ProcessRanks job =
-        startAndAwait(
+        awaitReady(
             ProcessRanks.start(
                 size,
                 PartitionTest.class,
@@ -186,13 +187,13 @@ class PartitionTest {
 
   /** Rank 1 is stopped for longer than it takes to detect that rank 2's machine is silent. */
   @Test
-  void silentMachineIsFoundAndAStoppedRankIsNot() throws Exception {
+  void silentMachineIsDeclaredFailedButAStoppedRankIsNot() throws Exception {
     try (NamespaceHosts hosts = new NamespaceHosts("3");
         ProcessRanks job = start(hosts, "012")) {
       hosts.run(1, "kill -STOP " + job.process(1).pid());
       job.process(0).getOutputStream().close();
       Thread.sleep(12_000); // exceeds keep-alive's idle time, so rank 1 would be blamed first
-      raiseFirewall(hosts, "drop", 2);
+      addFirewallRule(hosts, "drop", 2);
       job.awaitOutput(0, "RankFailedException: rank 2 (pid");
       hosts.run(1, "kill -CONT " + job.process(1).pid());
       assertThat(finish(job, 0, 1)).allMatch(text -> text.contains("went on as [0, 1]"));
@@ -201,7 +202,7 @@ class PartitionTest {
 
   @ParameterizedTest
   @ValueSource(strings = {"lackDescriptorsBriefly", "lackDescriptorsPermanently"})
-  void lackOfDescriptorsIsNamedAndTheJobGoesOn(String method) throws Exception {
+  void descriptorShortageIsReportedAndTheJobRecovers(String method) throws Exception {
     try (ProcessRanks job =
         ProcessRanks.start(
             3,
@@ -211,7 +212,7 @@ class PartitionTest {
       boolean briefly = method.endsWith("Briefly");
       assertThat(finish(job, 0, 2))
           .allMatch(text -> text.contains(briefly ? "went on as [0, 1, 2]" : "went on as [0, 2]"));
-      assertThat(job.succeeds(1)).contains(briefly ? "went on as [0, 1, 2]" : "is out: cannot");
+      assertThat(job.awaitSuccess(1)).contains(briefly ? "went on as [0, 1, 2]" : "is out: cannot");
     }
   }
 
@@ -219,12 +220,12 @@ class PartitionTest {
     for (InputStream file : failForLackOfDescriptors(comm)) {
       file.close();
     }
-    goOn(comm);
+    shrinkAndPrintOutcome(comm);
   }
 
-  static void lackDescriptorsForGood(Communicator comm) throws Exception {
+  static void lackDescriptorsPermanently(Communicator comm) throws Exception {
     List<InputStream> files = failForLackOfDescriptors(comm);
-    goOn(comm);
+    shrinkAndPrintOutcome(comm);
     for (InputStream file : files) {
       file.close();
     }
@@ -265,7 +266,7 @@ class PartitionTest {
     Path folder =
         Path.of(Communicator.class.getProtectionDomain().getCodeSource().getLocation().toURI());
     try (Stream<Path> files = Files.walk(folder.resolve("io"))) {
-      for (Path file : files.filter(each -> each.toString().endsWith(".class")).toList()) {
+      for (Path file : files.filter(path -> path.toString().endsWith(".class")).toList()) {
         String name = folder.relativize(file).toString().replace(".class", "").replace('/', '.');
         if (!name.contains(".reduce.")) { // those classes may need the vector module
           Class.forName(name, false, Communicator.class.getClassLoader());

@@ -30,7 +30,7 @@ class PeerExitTest {
       } else {
         job.process(1).destroy();
       }
-      assertThat(job.succeeds(0)).contains("[1] rank 1 (pid " + job.process(1).pid());
+      assertThat(job.awaitSuccess(0)).contains("[1] rank 1 (pid " + job.process(1).pid());
     }
   }
 
@@ -44,14 +44,14 @@ class PeerExitTest {
 
   @ParameterizedTest
   @CsvSource({"aa,broadcast", "ab,broadcast", "aa,submit", "aa,recv", "ab,recv"})
-  void callThatBeginsAfterAPeersFailureFails(String layout, String call) {
+  void callThatStartsAfterAPeerHasFailedAlsoFails(String layout, String call) {
     CountDownLatch failed = new CountDownLatch(1);
     LoopbackMachines.run(
         layout,
         comm -> {
-          Consumer<Collectives> broadcast = calls -> calls.broadcast(ints(), ints(), 0);
+          Consumer<Collectives> broadcast = calls -> calls.broadcast(oneInt(), oneInt(), 0);
           if (comm.rank() == 1) {
-            comm.send(ints(), 0);
+            comm.send(oneInt(), 0);
             assertThatThrownBy(() -> broadcast.accept(comm.withTimeout(Duration.ofMillis(200))))
                 .isInstanceOf(JcclTimeoutException.class);
             failed.countDown();
@@ -63,7 +63,7 @@ class PeerExitTest {
                   switch (call) {
                     case "broadcast" -> () -> broadcast.accept(comm);
                     case "submit" -> () -> comm.submit(broadcast);
-                    default -> () -> comm.recv(ints(), 1);
+                    default -> () -> comm.recv(oneInt(), 1);
                   })
               .isInstanceOf(JcclTimeoutException.class);
         });
@@ -71,22 +71,23 @@ class PeerExitTest {
 
   @ParameterizedTest
   @CsvSource({"aaa,exit", "abc,exit", "aaa,abort", "abc,abort", "aba,abortAndExit"})
-  void rankThatHasDoneItsPartFailsOnlyThoseWhoNeedIt(String layout, String method)
+  void rankThatExitsOrAbortsFailsOnlyTheCallsThatStillNeedIt(String layout, String method)
       throws Exception {
     try (ProcessRanks job = start(layout, method)) {
       for (int rank = 0; rank < 2; rank++) {
-        assertThat(job.succeeds(rank)).containsPattern("\\[2] rank 2 .*" + method.substring(0, 4));
+        assertThat(job.awaitSuccess(rank))
+            .containsPattern("\\[2] rank 2 .*" + method.substring(0, 4));
       }
-      assertThat(job.succeeds(2)).doesNotContain("abort", "flight");
+      assertThat(job.awaitSuccess(2)).doesNotContain("abort", "flight");
     }
   }
 
   static void exit(Communicator comm) throws Exception {
-    outliveRankTwo(comm, () -> System.exit(0));
+    continueAfterRankTwoLeaves(comm, () -> System.exit(0));
   }
 
   static void abort(Communicator comm) throws Exception {
-    outliveRankTwo(
+    continueAfterRankTwoLeaves(
         comm,
         () -> {
           comm.abort();
@@ -95,7 +96,7 @@ class PeerExitTest {
   }
 
   static void abortAndExit(Communicator comm) throws Exception {
-    outliveRankTwo(
+    continueAfterRankTwoLeaves(
         comm,
         () -> {
           comm.abort();
@@ -103,7 +104,8 @@ class PeerExitTest {
         });
   }
 
-  private static void outliveRankTwo(Communicator comm, Runnable leave) throws Exception {
+  private static void continueAfterRankTwoLeaves(Communicator comm, Runnable leave)
+      throws Exception {
     comm.barrier();
     if (comm.rank() == 2) {
       comm.send(Buffer.of(new int[] {42}), 0);
@@ -122,8 +124,8 @@ class PeerExitTest {
       comm.send(Buffer.of(data), 0);
     }
     assertThat(data).containsExactly(42);
-    RankFailedException needed = catchThrowableOfType(RankFailedException.class, comm::barrier);
-    IO.println(needed.ranks() + " " + needed.getMessage());
+    RankFailedException failure = catchThrowableOfType(RankFailedException.class, comm::barrier);
+    IO.println(failure.ranks() + " " + failure.getMessage());
   }
 
   @ParameterizedTest
@@ -134,21 +136,21 @@ class PeerExitTest {
         Communicator peer = comms.get(1)) {
       peer.abort();
       Thread.sleep(layout.equals("aa") ? 0 : 1000);
-      assertThatThrownBy(() -> comm.send(ints(), 1)).hasMessageContaining("aborted");
+      assertThatThrownBy(() -> comm.send(oneInt(), 1)).hasMessageContaining("aborted");
     }
   }
 
   @ParameterizedTest
   @ValueSource(strings = {"ignore", "poll", "await", "future", "check", "call", "abort"})
-  void closeReportsFailedWorkUnlessItWasSeen(String how) {
+  void closeReportsFailedWorkUnlessTheProgramHasSeenTheFailure(String action) {
     List<Communicator> comms = Communicator.initAll(2, ThreadRanks.CONFIG);
     Communicator comm = comms.get(0);
     Work work = comm.submit(Collectives::barrier);
     comms.get(1).close();
-    if (!how.equals("ignore")) {
+    if (!action.equals("ignore")) {
       Polling.until(work::isDone);
     }
-    switch (how) {
+    switch (action) {
       case "await" -> assertThatThrownBy(work::await).hasMessageContaining("rank 1");
       case "future" -> assertThat(work.toCompletableFuture()).isCompletedExceptionally();
       case "check" -> assertThatThrownBy(comm::check).hasMessageContaining("rank 1");
@@ -168,7 +170,7 @@ class PeerExitTest {
         rank -> List.of("env", "NCCL_HOSTID=" + layout.charAt(rank)));
   }
 
-  private static Buffer ints() {
+  private static Buffer oneInt() {
     return Buffer.of(new int[1]);
   }
 }

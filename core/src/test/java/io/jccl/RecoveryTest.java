@@ -1,6 +1,6 @@
 package io.jccl;
 
-import static io.jccl.ClusterInitTest.sumsToSize;
+import static io.jccl.ClusterInitTest.assertAllReduceWorks;
 import static java.util.concurrent.CompletableFuture.delayedExecutor;
 import static java.util.concurrent.TimeUnit.SECONDS;
 import static org.assertj.core.api.Assertions.assertThat;
@@ -27,27 +27,27 @@ import org.junit.jupiter.params.provider.ValueSource;
 
 /** Tests {@code shrink} and {@code grow}. */
 class RecoveryTest {
-  private static List<Integer> parents(Communicator comm) {
+  private static List<Integer> parentRanks(Communicator comm) {
     return IntStream.range(0, comm.size()).mapToObj(comm::parentRank).toList();
   }
 
   @ParameterizedTest
   @CsvSource({"aaaa, 0", "aaaa, 2", "abcd, 0", "abcd, 3", "abab, 1", "aaab, 3"})
-  void survivorsOfAnAbortGoOnInTheirOldOrderWithTheirBuffers(String layout, int leaver) {
+  void shrinkAfterAnAbortKeepsRankOrderAndAllocatedBuffers(String layout, int abortingRank) {
     LoopbackMachines.run(
         layout,
         comm -> {
           Buffer kept = comm.allocate(DataType.INT32, 10_000);
           kept.segment().fill((byte) 1);
-          if (comm.rank() == leaver) {
+          if (comm.rank() == abortingRank) {
             comm.abort();
             return;
           }
           assertThatThrownBy(comm::barrier).isInstanceOf(RankFailedException.class);
-          try (Communicator rest = comm.shrink()) {
+          try (Communicator shrunk = comm.shrink()) {
             comm.close();
-            assertThat(parents(rest)).hasSize(3).isSorted().doesNotContain(leaver);
-            rest.allReduce(kept, kept, ReduceOp.SUM);
+            assertThat(parentRanks(shrunk)).hasSize(3).isSorted().doesNotContain(abortingRank);
+            shrunk.allReduce(kept, kept, ReduceOp.SUM);
             assertThat(kept.segment().toArray(ValueLayout.JAVA_INT)).containsOnly(0x03030303);
           }
           assertThatIllegalStateException().isThrownBy(kept::segment);
@@ -56,23 +56,23 @@ class RecoveryTest {
 
   @ParameterizedTest
   @ValueSource(strings = {"a", "aaa", "aba"})
-  void healthyCommunicatorShrinksToACopyAgainAndAgain(String layout) {
+  void repeatedShrinkOfAHealthyCommunicatorKeepsAllRanks(String layout) {
     LoopbackMachines.run(
         layout,
         comm -> {
           for (int i = 0; i < 3; i++) {
             try (Communicator copy = comm.shrink()) {
               assertThat(copy.size()).isEqualTo(comm.size());
-              sumsToSize(copy);
+              assertAllReduceWorks(copy);
             }
-            sumsToSize(comm);
+            assertAllReduceWorks(comm);
           }
         });
   }
 
   @ParameterizedTest
   @ValueSource(strings = {"aaa", "abc"})
-  void progressIsWhatEachRankHadCompleted(String layout) {
+  void parentProgressCountsTheCallsThatEachRankCompleted(String layout) {
     LoopbackMachines.run(
         layout,
         comm -> {
@@ -82,14 +82,15 @@ class RecoveryTest {
               if (comm.rank() == 1 && completed == 5) {
                 comm.abort();
               }
-              sumsToSize(comm);
+              assertAllReduceWorks(comm);
             }
           } catch (JcclException e) {
-            try (Communicator all = comm.shrink()) {
-              long[] each = new long[3];
-              all.allGather(Buffer.of(new long[] {completed}), Buffer.of(each));
-              assertThat(LongStream.range(0, 3).map(r -> all.parentProgress((int) r)).toArray())
-                  .isEqualTo(each);
+            try (Communicator successor = comm.shrink()) {
+              long[] completedByRank = new long[3];
+              successor.allGather(Buffer.of(new long[] {completed}), Buffer.of(completedByRank));
+              assertThat(
+                      LongStream.range(0, 3).map(r -> successor.parentProgress((int) r)).toArray())
+                  .isEqualTo(completedByRank);
             }
           }
           assertThat(completed).isBetween(4L, 5L);
@@ -98,33 +99,33 @@ class RecoveryTest {
 
   @ParameterizedTest
   @ValueSource(strings = {"aaa", "abc"})
-  void rankThatATimeOutNamedIsLeftOutAndToldSo(String layout) {
-    CountDownLatch over = new CountDownLatch(2);
+  void rankNamedByATimeoutIsExcludedAndItsOwnShrinkFails(String layout) {
+    CountDownLatch survivorsDone = new CountDownLatch(2);
     LoopbackMachines.run(
         layout,
         "JCCL_TIMEOUT=1",
         comm -> {
           if (comm.rank() == 0) {
-            over.await();
+            survivorsDone.await();
             assertThatThrownBy(comm::shrink).hasMessageContaining("went on without it");
             return;
           }
           try (comm) {
             assertThatThrownBy(comm::barrier).isInstanceOf(JcclTimeoutException.class);
-            try (Communicator rest = comm.shrink()) {
-              assertThat(parents(rest)).containsExactly(1, 2);
-              sumsToSize(rest);
+            try (Communicator shrunk = comm.shrink()) {
+              assertThat(parentRanks(shrunk)).containsExactly(1, 2);
+              assertAllReduceWorks(shrunk);
             }
           } finally {
-            over.countDown();
+            survivorsDone.countDown();
           }
         });
   }
 
   @Test
-  void lateRankIsToldAtOnceAlthoughItsLeaderIsLateToo() {
-    CountDownLatch wentOn = new CountDownLatch(3);
-    CountDownLatch told = new CountDownLatch(1);
+  void lateRankLearnsOfItsExclusionEvenIfItsLeaderIsAlsoLate() {
+    CountDownLatch majorityDone = new CountDownLatch(3);
+    CountDownLatch lateRankDone = new CountDownLatch(1);
     List<Communicator> ranks =
         Communicator.initAll(
             IntStream.range(0, 5)
@@ -133,26 +134,26 @@ class RecoveryTest {
                         LoopbackMachines.config(
                             "NCCL_HOSTID=" + rank + " JCCL_TIMEOUT=" + (rank < 2 ? "none" : "2")))
                 .toList());
-    ThreadRanks.each(
+    ThreadRanks.runConcurrently(
         Thread.ofPlatform(),
         ranks,
-        ThreadRanks.closing(
+        ThreadRanks.thenClose(
             comm -> {
               if (comm.rank() >= 2) {
                 comm.shrink().close();
-                wentOn.countDown();
+                majorityDone.countDown();
               } else if (comm.rank() == 1) {
-                wentOn.await();
+                majorityDone.await();
                 assertThatThrownBy(comm::shrink).hasMessageContaining("went on without it");
-                told.countDown();
+                lateRankDone.countDown();
               }
-              told.await();
+              lateRankDone.await();
             }));
   }
 
   @Test
-  void absentLeadersAreWaitedForTogether() {
-    CountDownLatch over = new CountDownLatch(7);
+  void timeoutsForAbsentLeadersRunConcurrently() {
+    CountDownLatch survivorsDone = new CountDownLatch(7);
     LoopbackMachines.run(
         "aaaaaaaaaaaaa",
         "JCCL_TIMEOUT=2",
@@ -165,20 +166,20 @@ class RecoveryTest {
               CompletableFuture<Void> alarm =
                   CompletableFuture.runAsync(
                       Thread.currentThread()::interrupt, delayedExecutor(15, SECONDS));
-              try (Communicator rest = comm.shrink()) {
+              try (Communicator shrunk = comm.shrink()) {
                 alarm.cancel(false);
-                assertThat(rest.size()).isEqualTo(7);
+                assertThat(shrunk.size()).isEqualTo(7);
               }
             } finally {
-              over.countDown();
+              survivorsDone.countDown();
             }
           }
-          over.await();
+          survivorsDone.await();
         });
   }
 
   @Test
-  void minorityDoesNotGoOnAlone() {
+  void shrinkWithoutAMajorityTimesOut() {
     List<Communicator> ranks = LoopbackMachines.open("aa", "JCCL_TIMEOUT=0.1");
     try (Communicator comm = ranks.get(0);
         Communicator _ = ranks.get(1)) {
@@ -190,7 +191,7 @@ class RecoveryTest {
   }
 
   @Test
-  void abortEndsAShrinkThatWaits() throws Exception {
+  void abortEndsAWaitingShrink() throws Exception {
     List<Communicator> ranks = LoopbackMachines.open("aa", "");
     try (Communicator comm = ranks.get(0);
         Communicator _ = ranks.get(1)) {
@@ -206,33 +207,34 @@ class RecoveryTest {
 
   @ParameterizedTest
   @ValueSource(strings = {"aaaa", "abab"})
-  void secondRankDiesWhileTheOthersShrink(String layout) throws Exception {
+  void survivorsRecoverWhenASecondRankDiesDuringShrink(String layout) throws Exception {
     try (ProcessRanks job =
         ProcessRanks.start(
             4,
             RecoveryTest.class,
             "surviveTwoDeaths",
             rank -> List.of("env", "NCCL_HOSTID=" + layout.charAt(rank)))) {
-      assertThat(List.of(job.succeeds(2), job.succeeds(3))).allMatch(s -> s.contains("two left"));
+      assertThat(List.of(job.awaitSuccess(2), job.awaitSuccess(3)))
+          .allMatch(s -> s.contains("two left"));
     }
   }
 
   /** Rank 1 dies first. Rank 0, the leader, dies a moment after it has begun to shrink. */
-  static void outliveTwo(Communicator first) throws Exception {
-    if (first.rank() == 1) {
-      sumsToSize(first);
+  static void surviveTwoDeaths(Communicator original) throws Exception {
+    if (original.rank() == 1) {
+      assertAllReduceWorks(original);
       Runtime.getRuntime().halt(9);
     }
-    for (Communicator comm = first; ; ) {
+    for (Communicator comm = original; ; ) {
       try {
-        sumsToSize(comm);
+        assertAllReduceWorks(comm);
         if (comm.size() == 2) {
           comm.close();
           IO.println("two left");
           return;
         }
       } catch (RankFailedException e) {
-        if (first.rank() == 0) {
+        if (original.rank() == 0) {
           Thread.ofPlatform().start(RecoveryTest::dieSoon);
         }
         try (Communicator failed = comm) {
@@ -249,19 +251,19 @@ class RecoveryTest {
 
   @ParameterizedTest
   @ValueSource(strings = {"aaaa", "abcd", "aabb"})
-  void membersKeepTheirRanksAndNewcomersKnowWhoIsNew(String layout) {
-    List<Communicator> members = LoopbackMachines.open(layout.substring(0, 2), "");
+  void growKeepsExistingRanksAndGivesJoiningRanksNoParentRank(String layout) {
+    List<Communicator> existing = LoopbackMachines.open(layout.substring(0, 2), "");
     UniqueId id = UniqueId.create();
-    ThreadRanks.threads(
+    ThreadRanks.runThreads(
         4,
         rank -> {
-          Config own = LoopbackMachines.config("NCCL_HOSTID=" + layout.charAt(rank));
-          try (Communicator old = rank < 2 ? members.get(rank) : null;
-              Communicator all =
-                  rank < 2 ? old.grow(4, id) : Communicator.initRank(4, id, rank, own)) {
-            assertThat(all.rank()).isEqualTo(rank);
-            assertThat(parents(all)).containsExactly(0, 1, -1, -1);
-            sumsToSize(all);
+          Config config = LoopbackMachines.config("NCCL_HOSTID=" + layout.charAt(rank));
+          try (Communicator old = rank < 2 ? existing.get(rank) : null;
+              Communicator successor =
+                  rank < 2 ? old.grow(4, id) : Communicator.initRank(4, id, rank, config)) {
+            assertThat(successor.rank()).isEqualTo(rank);
+            assertThat(parentRanks(successor)).containsExactly(0, 1, -1, -1);
+            assertAllReduceWorks(successor);
           }
         });
   }
@@ -271,27 +273,28 @@ class RecoveryTest {
    * failed grow, after which that rank would continue in its old communicator.
    */
   @Test
-  void newcomersThatHaveMadeNoCollectiveDoNotGoOnWithoutAMember() {
-    Communicator member = LoopbackMachines.open("a", "").getFirst();
+  void joiningRanksCannotShrinkAloneBeforeTheirFirstCollective() {
+    Communicator existing = LoopbackMachines.open("a", "").getFirst();
     UniqueId id = UniqueId.create();
-    ThreadRanks.threads(
+    ThreadRanks.runThreads(
         3,
         rank -> {
           if (rank == 0) {
-            try (member) {
-              member.grow(3, id).close();
+            try (existing) {
+              existing.grow(3, id).close();
             }
             return;
           }
-          try (Communicator all =
+          try (Communicator successor =
               Communicator.initRank(3, id, rank, LoopbackMachines.config("NCCL_HOSTID=" + rank))) {
-            assertThatThrownBy(all::shrink).hasMessageContaining("only joining ranks are left");
+            assertThatThrownBy(successor::shrink)
+                .hasMessageContaining("only joining ranks are left");
           }
         });
   }
 
   @Test
-  void growthThatFailsLeavesTheMembersAsTheyWere() {
+  void failedGrowLeavesTheCommunicatorUsable() {
     UniqueId id = UniqueId.create();
     LoopbackMachines.run(
         "aa",
@@ -307,7 +310,7 @@ class RecoveryTest {
             Thread.sleep(1300); // longer than a rank has to repeat a call that was refused
             comm.recv(Buffer.of(new int[1]), 0);
           }
-          sumsToSize(comm);
+          assertAllReduceWorks(comm);
         });
   }
 }

@@ -28,33 +28,33 @@ class RefusedCallTest {
   private static final List<String> LAYOUTS = List.of("aa", "ab");
 
   /** A call that throws before it starts, and a description of what is wrong with it. */
-  record Refusal(String name, Consumer<Communicator> call) {
+  record RefusedCall(String name, Consumer<Communicator> call) {
     @Override
     public String toString() {
       return name;
     }
   }
 
-  static Stream<Refusal> refusals() {
-    Buffer closed = ints(0);
+  static Stream<RefusedCall> refusedCalls() {
+    Buffer closed = oneInt(0);
     closed.close();
     Consumer<Collectives> throwing =
         _ -> {
           throw new ArithmeticException("the user's own");
         };
     return Stream.of(
-        new Refusal("a short output", c -> c.allReduce(ints(0), Buffer.of(new int[0]), SUM)),
-        new Refusal("a closed buffer", c -> c.allReduce(closed, closed, SUM)),
-        new Refusal("a root out of range", c -> c.broadcast(ints(0), ints(0), 7)),
-        new Refusal("lists of the wrong length", c -> c.allToAll(List.of(), List.of())),
-        new Refusal("a function that throws", c -> c.group(throwing)),
-        new Refusal("a submitted function that throws", c -> c.submit(throwing)),
-        new Refusal("a call inside a group", c -> c.group(_ -> c.barrier())),
-        new Refusal("a null stream", c -> c.on(null)),
-        new Refusal("a time-out of zero", c -> c.withTimeout(Duration.ZERO)),
-        new Refusal("a null byte array", c -> c.allGatherBytes(null)),
-        new Refusal("a grow to a smaller size", c -> c.grow(1, null)),
-        new Refusal(
+        new RefusedCall("a short output", c -> c.allReduce(oneInt(0), Buffer.of(new int[0]), SUM)),
+        new RefusedCall("a closed buffer", c -> c.allReduce(closed, closed, SUM)),
+        new RefusedCall("a root out of range", c -> c.broadcast(oneInt(0), oneInt(0), 7)),
+        new RefusedCall("lists of the wrong length", c -> c.allToAll(List.of(), List.of())),
+        new RefusedCall("a function that throws", c -> c.group(throwing)),
+        new RefusedCall("a submitted function that throws", c -> c.submit(throwing)),
+        new RefusedCall("a call inside a group", c -> c.group(_ -> c.barrier())),
+        new RefusedCall("a null stream", c -> c.on(null)),
+        new RefusedCall("a time-out of zero", c -> c.withTimeout(Duration.ZERO)),
+        new RefusedCall("a null byte array", c -> c.allGatherBytes(null)),
+        new RefusedCall("a grow to a smaller size", c -> c.grow(1, null)),
+        new RefusedCall(
             "a confined arena",
             c -> {
               try (Arena arena = Arena.ofConfined()) {
@@ -64,25 +64,25 @@ class RefusedCallTest {
             }));
   }
 
-  static Stream<Refusal> refusalsOfRankOne() {
+  static Stream<RefusedCall> refusedCallsOfRankOne() {
     return Stream.concat(
-        refusals(),
+        refusedCalls(),
         Stream.of(
-            new Refusal("a send to a third rank", c -> c.send(null, 2)),
-            new Refusal("a send to itself", c -> c.send(null, 1)),
-            new Refusal("a send to a rank out of range", c -> c.send(ints(0), 9))));
+            new RefusedCall("a send to a third rank", c -> c.send(null, 2)),
+            new RefusedCall("a send to itself", c -> c.send(null, 1)),
+            new RefusedCall("a send to a rank out of range", c -> c.send(oneInt(0), 9))));
   }
 
   @ParameterizedTest
   @MethodSource("refusedCalls")
-  void collectiveThatOneRankSkipsFailsBoth(Refusal refusal) {
+  void refusalOnOneRankFailsTheNextCollectiveOnBoth(RefusedCall refused) {
     for (String layout : LAYOUTS) {
       LoopbackMachines.run(
           layout,
           comm -> {
             sum(comm, 1);
             if (comm.rank() == 1) {
-              assertThatThrownBy(() -> refusal.call.accept(comm))
+              assertThatThrownBy(() -> refused.call.accept(comm))
                   .isNotInstanceOf(JcclException.class);
             }
             assertOutOfStep(() -> sum(comm, 2 + comm.rank()));
@@ -92,13 +92,13 @@ class RefusedCallTest {
 
   @ParameterizedTest
   @MethodSource("refusedCalls")
-  void whatAllRefuseAlikeLeavesThemInStep(Refusal refusal) {
+  void sameRefusalOnAllRanksKeepsThemInStep(RefusedCall refused) {
     for (String layout : LAYOUTS) {
       LoopbackMachines.run(
           layout,
           comm -> {
             for (int step = 0; step < 20; step++) {
-              assertThatThrownBy(() -> refusal.call.accept(comm))
+              assertThatThrownBy(() -> refused.call.accept(comm))
                   .isNotInstanceOf(JcclException.class);
               assertThat(sum(comm, step)).isEqualTo(2 * step);
               assertThat(exchange(comm, step)).isEqualTo(step);
@@ -109,11 +109,11 @@ class RefusedCallTest {
 
   @ParameterizedTest
   @ValueSource(ints = {16, 256})
-  void noNumberOfRefusalsComesRoundToNone(int refusals) {
+  void refusalCountDoesNotWrapAroundToZero(int refusalCount) {
     ThreadRanks.run(
         2,
         comm -> {
-          for (int i = 0; i < refusals * comm.rank(); i++) {
+          for (int i = 0; i < refusalCount * comm.rank(); i++) {
             assertThatIllegalArgumentException().isThrownBy(() -> comm.group(null));
           }
           assertOutOfStep(() -> sum(comm, 1));
@@ -121,8 +121,8 @@ class RefusedCallTest {
   }
 
   @Test
-  void refusalsOfDifferentSortsDoNotMakeUpForEachOther() {
-    List<Consumer<Communicator>> sorts =
+  void refusalsOfDifferentKindsDoNotCancelOut() {
+    List<Consumer<Communicator>> kinds =
         List.of(c -> c.allGather(null, null), c -> c.send(null, 1 - c.rank()), c -> c.group(null));
     List<String> histories =
         List.of("0", "1", "2", "00", "01", "02", "11", "12", "22", "000", "012", "111", "222");
@@ -131,9 +131,9 @@ class RefusedCallTest {
         ThreadRanks.run(
             2,
             comm -> {
-              for (char sort : (comm.rank() == 0 ? first : second).toCharArray()) {
+              for (char kind : (comm.rank() == 0 ? first : second).toCharArray()) {
                 assertThatIllegalArgumentException()
-                    .isThrownBy(() -> sorts.get(sort - '0').accept(comm));
+                    .isThrownBy(() -> kinds.get(kind - '0').accept(comm));
               }
               assertOutOfStep(() -> sum(comm, 1));
             });
@@ -142,7 +142,7 @@ class RefusedCallTest {
   }
 
   @Test
-  void aRefusalThatIsCaughtInsideAGroupKeepsItsPlace() {
+  void refusalCaughtInsideAGroupStillUsesItsSequenceNumber() {
     ThreadRanks.run(
         2,
         comm ->
@@ -151,7 +151,7 @@ class RefusedCallTest {
                     comm.group(
                         calls -> {
                           for (int step = 0; step < 2; step++) {
-                            Buffer data = step == comm.rank() ? null : ints(step);
+                            Buffer data = step == comm.rank() ? null : oneInt(step);
                             var _ = catchThrowable(() -> calls.allReduce(data, data, SUM));
                           }
                         })));
@@ -159,7 +159,8 @@ class RefusedCallTest {
 
   @ParameterizedTest
   @CsvSource({"aa,0,1", "ab,0,1", "aa,1,0", "ab,1,0", "aa,0,9", "ab,1,9"})
-  void transferThatOneEndSkipsNeverDeliversAnother(String layout, int refuser, int peer) {
+  void transferRefusedAtOneEndNeverDeliversTheWrongMessage(
+      String layout, int refusingRank, int peer) {
     LoopbackMachines.run(
         layout,
         comm ->
@@ -167,10 +168,10 @@ class RefusedCallTest {
                 () -> {
                   for (int step = 0; step < 4; step++) {
                     int[] data = {comm.rank() == 0 ? step : -1};
-                    if (comm.rank() == refuser && step == 1) {
+                    if (comm.rank() == refusingRank && step == 1) {
                       assertThatIllegalArgumentException()
                           .isThrownBy(
-                              refuser == 0
+                              refusingRank == 0
                                   ? () -> comm.send(null, peer)
                                   : () -> comm.recv(null, peer));
                     } else if (comm.rank() == 0) {
@@ -186,11 +187,11 @@ class RefusedCallTest {
 
   @ParameterizedTest
   @ValueSource(booleans = {false, true})
-  void sendsThatAllRefuseDoNotShiftTheirReceives(boolean peerIsNoRank) {
+  void sendRefusedOnBothRanksFailsTheNextExchange(boolean isPeerInvalid) {
     ThreadRanks.run(
         2,
         comm -> {
-          int peer = peerIsNoRank ? 9 : 1 - comm.rank();
+          int peer = isPeerInvalid ? 9 : 1 - comm.rank();
           assertThatIllegalArgumentException().isThrownBy(() -> comm.send(null, peer));
           assertOutOfStep(() -> exchange(comm, 1));
         });
@@ -198,24 +199,24 @@ class RefusedCallTest {
 
   @ParameterizedTest
   @ValueSource(strings = {"aa", "ab"})
-  void aPeerThatWaitsForASendWithNoPeerIsTold(String layout) {
-    CountDownLatch told = new CountDownLatch(1);
+  void receiverFailsWithTheReasonWhenTheSendHadAnInvalidPeer(String layout) {
+    CountDownLatch receiverFailed = new CountDownLatch(1);
     LoopbackMachines.run(
         layout,
         comm -> {
           if (comm.rank() == 0) {
-            assertThatIllegalArgumentException().isThrownBy(() -> comm.send(ints(1), 9));
-            told.await();
+            assertThatIllegalArgumentException().isThrownBy(() -> comm.send(oneInt(1), 9));
+            receiverFailed.await();
           } else {
-            Throwable thrown = catchThrowable(() -> comm.recv(ints(1), 0));
-            told.countDown();
+            Throwable thrown = catchThrowable(() -> comm.recv(oneInt(1), 0));
+            receiverFailed.countDown();
             assertThat(thrown).hasMessageContainingAll("did not make its call", "peer is 9");
           }
         });
   }
 
   @Test
-  void aTransferThatBothEndsRefuseLeavesAJobOfTwoInStep() {
+  void transferRefusedAtBothEndsKeepsTwoRanksInStep() {
     ThreadRanks.run(
         2,
         comm -> {
@@ -228,33 +229,33 @@ class RefusedCallTest {
 
   @ParameterizedTest
   @MethodSource("refusedCallsOfRankOne")
-  void aReceiveThatTheExceptionSkipsIsNeverDeliveredLater(Refusal refusal) {
+  void receiveAfterARefusalNeverGetsTheMessageOfASkippedReceive(RefusedCall refused) {
     for (String layout : List.of("aaa", "abc")) {
-      CountDownLatch ended = new CountDownLatch(1);
+      CountDownLatch rankOneDone = new CountDownLatch(1);
       LoopbackMachines.run(
           layout,
           comm -> {
             if (comm.rank() == 0) {
-              comm.send(ints(1), 1);
+              comm.send(oneInt(1), 1);
             }
             if (comm.rank() != 1) {
-              ended.await();
+              rankOneDone.await();
               return;
             }
             try {
-              assertThatThrownBy(() -> refusal.call.accept(comm))
+              assertThatThrownBy(() -> refused.call.accept(comm))
                   .isNotInstanceOf(JcclException.class);
               // The exception skipped this step's receive, so this is the next step's.
-              assertOutOfStep(() -> comm.recv(ints(0), 0));
+              assertOutOfStep(() -> comm.recv(oneInt(0), 0));
             } finally {
-              ended.countDown();
+              rankOneDone.countDown();
             }
           });
     }
   }
 
   @Test
-  void aCollectiveThatTheExceptionOfATransferSkipsIsMissed() {
+  void transferRefusedByTwoOfThreeRanksFailsTheNextCollective() {
     LoopbackMachines.run(
         "aab",
         comm -> {
@@ -282,13 +283,13 @@ class RefusedCallTest {
     int[] received = {-1};
     comm.group(
         calls -> {
-          calls.send(ints(value), 1 - comm.rank());
+          calls.send(oneInt(value), 1 - comm.rank());
           calls.recv(Buffer.of(received), 1 - comm.rank());
         });
     return received[0];
   }
 
-  private static Buffer ints(int value) {
+  private static Buffer oneInt(int value) {
     return Buffer.of(new int[] {value});
   }
 }

@@ -32,46 +32,49 @@ import org.junit.jupiter.params.provider.ValueSource;
 @EnabledOnOs(OS.LINUX)
 class ReplacementTest {
   private static final int SIZE = 4;
-  private static final String TCP = "NCCL_SHM_DISABLE=1";
+  private static final String OVER_TCP = "NCCL_SHM_DISABLE=1";
 
   private final String job = UUID.randomUUID().toString();
   private final String secret = JobSecret.generate();
   private final ReplacementQueue queue = new ReplacementQueue(job, secret, SIZE);
 
   @ParameterizedTest
-  @ValueSource(strings = {"", TCP})
-  void survivorsTakeInWhoeverIsReadyAndTheLauncherHears(String settings) throws Exception {
-    try (LauncherSignal goingOn = queue.continuedSignal().listen();
-        LauncherSignal admitted = queue.admittedSignal(1).listen()) {
+  @ValueSource(strings = {"", OVER_TCP})
+  void survivorsAdmitWaitingReplacementsAndSignalTheLauncher(String settings) throws Exception {
+    try (LauncherSignal recoverySignal = queue.continuedSignal().listen();
+        LauncherSignal admittedSignal = queue.admittedSignal(1).listen()) {
       ThreadRanks.run(2, config(settings), comm -> assertThat(comm.admitReplacements()).isNull());
-      assertThat(goingOn.isSignalled()).isTrue();
-      assertThat(admitted.isSignalled()).isFalse();
+      assertThat(recoverySignal.isSignalled()).isTrue();
+      assertThat(admittedSignal.isSignalled()).isFalse();
 
-      List<Future<Integer>> newcomers = List.of(replace(0, settings), replace(2, settings));
-      ThreadRanks.run(2, config(settings), comm -> assertThat(fill(comm)).isEqualTo(comm.rank()));
-      assertThat(List.of(newcomers.get(0).get(), newcomers.get(1).get())).contains(2, 3);
-      assertThat(admitted.isSignalled()).isTrue();
+      List<Future<Integer>> replacements =
+          List.of(startReplacement(0, settings), startReplacement(2, settings));
+      ThreadRanks.run(
+          2, config(settings), comm -> assertThat(admitUntilFullSize(comm)).isEqualTo(comm.rank()));
+      assertThat(List.of(replacements.get(0).get(), replacements.get(1).get())).contains(2, 3);
+      assertThat(admittedSignal.isSignalled()).isTrue();
     }
   }
 
   @ParameterizedTest
-  @ValueSource(strings = {"", TCP})
-  void replacementThatDiesWithItsTicketCostsTheSurvivorsNothing(String settings) throws Exception {
+  @ValueSource(strings = {"", OVER_TCP})
+  void survivorsAreUnaffectedIfAReplacementDiesAfterGettingItsJoinToken(String settings)
+      throws Exception {
     Future<Integer> next =
-        background(
+        runInBackground(
             () -> {
               try (ReplacementConnection connection = queue.await(1, deadline())) {
                 assertThat(connection.awaitToken(deadline())).isNotNull();
               }
-              return replace(1, settings).get();
+              return startReplacement(1, settings).get();
             });
-    ThreadRanks.run(3, config(settings), ReplacementTest::fill);
+    ThreadRanks.run(3, config(settings), ReplacementTest::admitUntilFullSize);
     assertThat(next.get()).isEqualTo(3);
   }
 
   @Test
-  void replacementWhoseHostDiesWaitsForTheNext() throws Exception {
-    Future<Integer> newcomer = replace(1, "");
+  void replacementKeepsWaitingIfTheAdmittingRankDies() throws Exception {
+    Future<Integer> replacement = startReplacement(1, "");
     List<ReplacementConnection> connections = List.of();
     while (connections.isEmpty()) {
       Thread.sleep(1);
@@ -80,33 +83,33 @@ class ReplacementTest {
     try (ReplacementConnection connection = connections.getFirst()) {
       connection.sendToken(new JoinToken(SIZE, 3, UniqueIdCodec.create(Settings.of(Map.of()))));
     }
-    ThreadRanks.run(3, config(""), ReplacementTest::fill);
-    assertThat(newcomer.get()).isEqualTo(3);
+    ThreadRanks.run(3, config(""), ReplacementTest::admitUntilFullSize);
+    assertThat(replacement.get()).isEqualTo(3);
   }
 
   @Test
   void replacementWithAnotherSecretIsNotAdmittedAndTimesOut() {
-    Future<Integer> stranger = replace(1, "JCCL_SECRET=other JCCL_TIMEOUT=0.2");
+    Future<Integer> unauthenticated = startReplacement(1, "JCCL_SECRET=other JCCL_TIMEOUT=0.2");
     try (Communicator comm = Communicator.initAll(1, config("")).getFirst()) {
-      while (!stranger.isDone()) {
+      while (!unauthenticated.isDone()) {
         assertThat(comm.admitReplacements()).isNull();
       }
     }
     assertThatExceptionOfType(JcclTimeoutException.class)
         .isThrownBy(
             () -> {
-              throw stranger.exceptionNow();
+              throw unauthenticated.exceptionNow();
             })
         .withMessageContainingAll("replacement for rank 1", "admitReplacements");
   }
 
   /** Admits replacements until the job has its full size. Returns the caller's final rank. */
-  private static int fill(Communicator comm) throws InterruptedException {
+  private static int admitUntilFullSize(Communicator comm) throws InterruptedException {
     while (comm.size() < SIZE) {
       try (Communicator grown = comm.admitReplacements()) {
         if (grown != null) {
           assertThat(grown.parentRank(comm.size())).isEqualTo(-1);
-          return fill(grown);
+          return admitUntilFullSize(grown);
         }
       }
       Thread.sleep(1);
@@ -115,12 +118,12 @@ class ReplacementTest {
     return comm.rank();
   }
 
-  private Future<Integer> replace(int rank, String settings) {
+  private Future<Integer> startReplacement(int rank, String settings) {
     Config config = config("JCCL_REPLACEMENT=1 JCCL_RANK=" + rank + " " + settings);
-    return background(
+    return runInBackground(
         () -> {
           try (Communicator comm = Communicator.fromEnvironment(config)) {
-            return fill(comm);
+            return admitUntilFullSize(comm);
           }
         });
   }
@@ -134,7 +137,7 @@ class ReplacementTest {
     return System.nanoTime() + TimeUnit.MINUTES.toNanos(1);
   }
 
-  private static <T> Future<T> background(Callable<T> work) {
+  private static <T> Future<T> runInBackground(Callable<T> work) {
     FutureTask<T> task = new FutureTask<>(work);
     Thread.ofPlatform().daemon().start(task);
     return task;

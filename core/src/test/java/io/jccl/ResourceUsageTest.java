@@ -26,21 +26,21 @@ class ResourceUsageTest {
 
   @Test
   void warmBlockingCallsAllocateNothing() throws Exception {
-    ThreadRanks.run(2, ResourceUsageTest::allocateNothing);
-    LoopbackMachines.run("ab", ResourceUsageTest::allocateNothing);
+    ThreadRanks.run(2, ResourceUsageTest::checkWarmCallsAllocateNothing);
+    LoopbackMachines.run("ab", ResourceUsageTest::checkWarmCallsAllocateNothing);
     ProcessRanks.run(2, ResourceUsageTest.class, "checkWarmCallsAllocateNothing");
   }
 
-  @ProcessRanks.FullSpeed
-  static void allocateNothing(Communicator comm) {
+  @ProcessRanks.NeedsFullJit
+  static void checkWarmCallsAllocateNothing(Communicator comm) {
     for (MemoryKind memory : List.of(MemoryKind.ARRAY, MemoryKind.CONFINED, MemoryKind.ALLOCATED)) {
       for (int count : new int[] {2, 70_000}) {
         try (Arena arena = Arena.ofConfined()) {
           Runnable calls =
-              everyCall(
+              oneCallOfEachKind(
                   comm,
-                  memory.make(comm, arena, DataType.FLOAT32, count),
-                  memory.make(comm, arena, DataType.FLOAT32, count));
+                  memory.create(comm, arena, DataType.FLOAT32, count),
+                  memory.create(comm, arena, DataType.FLOAT32, count));
           // JIT compilation and the first use of each code path allocate, so retry until 100
           // iterations allocate nothing on any rank.
           long[] bytes = {1};
@@ -63,7 +63,7 @@ class ResourceUsageTest {
     ProcessRanks.run(2, ResourceUsageTest.class, "useNewBuffersTwice");
   }
 
-  @ProcessRanks.FullSpeed
+  @ProcessRanks.NeedsFullJit
   static void useNewBuffersTwice(Communicator comm) {
     long[] bytes = {1};
     for (int attempt = 0; attempt < 200 && bytes[0] > 0; attempt++) {
@@ -78,7 +78,7 @@ class ResourceUsageTest {
     assertThat(bytes[0]).as("bytes of a second call").isZero();
   }
 
-  private static Runnable everyCall(Communicator comm, Buffer a, Buffer b) {
+  private static Runnable oneCallOfEachKind(Communicator comm, Buffer a, Buffer b) {
     Buffer half = a.slice(0, a.count() / 2);
     List<Buffer> from = List.of(half, half);
     List<Buffer> into = List.of(b.slice(0, half.count()), b.slice(half.count(), half.count()));
@@ -103,7 +103,7 @@ class ResourceUsageTest {
   }
 
   @Test
-  void rankThatWaitsForALateOneSleeps() throws Exception {
+  void rankThatWaitsForALateRankSleepsInsteadOfSpinning() throws Exception {
     ProcessRanks.run(2, ResourceUsageTest.class, "waitForLateRank");
   }
 
@@ -121,7 +121,7 @@ class ResourceUsageTest {
   }
 
   @Test
-  void closingLeavesNothingBehind() throws Exception {
+  void closeLeaksNoMappingsDescriptorsOrThreads() throws Exception {
     ProcessRanks.run(3, ResourceUsageTest.class, "openAndClose");
   }
 
@@ -129,7 +129,7 @@ class ResourceUsageTest {
     // Ranks that are slow to start fall back to TCP, and the JDK keeps one socket open after its
     // first use of TCP. Make it open that socket before the baseline is taken.
     SocketChannel.open().close();
-    List<String> before = descriptors();
+    List<String> before = descriptorTargets();
     for (int i = 0; i < 10; i++) {
       try (Communicator comm = Communicator.fromEnvironment();
           Communicator child = comm.split(0, 0)) {
@@ -141,10 +141,10 @@ class ResourceUsageTest {
               calls.recv(data.slice(10, 10), (comm.rank() + 2) % 3);
             });
         assertThat(sharedMappings()).isNotEmpty();
-        assertThat(descriptors()).anyMatch(target -> target.contains("memfd:jccl"));
+        assertThat(descriptorTargets()).anyMatch(target -> target.contains("memfd:jccl"));
       }
       assertThat(sharedMappings()).isEmpty();
-      assertThat(descriptors())
+      assertThat(descriptorTargets())
           .noneMatch(
               target -> target.matches("/memfd:jccl.*|socket:.*") && !before.contains(target));
       for (Thread thread : Thread.getAllStackTraces().keySet()) {
@@ -158,43 +158,43 @@ class ResourceUsageTest {
   }
 
   @Test
-  void closedCommunicatorsGiveTheirMemoryBack() throws Exception {
+  void closedCommunicatorsReleaseTheirNativeMemory() throws Exception {
     // The whole heap is resident from the start, so that only native memory can grow.
     String heap = "-Xms48m -Xmn16m -XX:+AlwaysPreTouch";
-    ProcessRanks.runAlone(
+    ProcessRanks.runSingleProcess(
         Map.of("JAVA_TOOL_OPTIONS", heap), ResourceUsageTest.class, "runManyCommunicators");
   }
 
-  static void manyLives() throws Exception {
+  static void runManyCommunicators() throws Exception {
     for (int i = 0; i < 4; i++) {
-      live(i, 1000);
+      runOneCommunicator(i, 1000);
     }
-    long memory = ResourceUsage.resident("Rss");
-    long descriptors = ResourceUsage.descriptors();
+    long memory = ResourceUsage.residentBytes("Rss");
+    long descriptors = ResourceUsage.descriptorCount();
     for (int i = 0; i < 8; i++) {
-      live(i, 4_000_000);
+      runOneCommunicator(i, 4_000_000);
     }
-    assertThat(ResourceUsage.resident("Rss") - memory).isLessThan(30 << 20);
-    assertThat(ResourceUsage.descriptors() - descriptors).isLessThan(3);
+    assertThat(ResourceUsage.residentBytes("Rss") - memory).isLessThan(30 << 20);
+    assertThat(ResourceUsage.descriptorCount() - descriptors).isLessThan(3);
   }
 
   /**
    * Creates, uses and closes a communicator. The iteration selects shared memory or TCP, and
    * whether the ranks abort.
    */
-  private static void live(int turn, int count) {
+  private static void runOneCommunicator(int iteration, int count) {
     ThreadRanks.run(
         4,
-        LoopbackMachines.config("NCCL_SHM_DISABLE=" + turn % 2),
+        LoopbackMachines.config("NCCL_SHM_DISABLE=" + iteration % 2),
         comm -> {
           Buffer data = comm.allocate(DataType.FLOAT32, count);
           try {
             comm.allReduce(data, data, ReduceOp.AVG);
-            if (turn % 4 >= 2) {
+            if (iteration % 4 >= 2) {
               comm.abort();
             }
           } catch (JcclException e) {
-            assertThat(turn % 4).as("%s", e).isGreaterThanOrEqualTo(2);
+            assertThat(iteration % 4).as("%s", e).isGreaterThanOrEqualTo(2);
           }
         });
   }
@@ -226,13 +226,13 @@ class ResourceUsageTest {
         .toList();
   }
 
-  private static List<String> descriptors() throws IOException {
+  private static List<String> descriptorTargets() throws IOException {
     try (Stream<Path> links = Files.list(Path.of("/proc/self/fd"))) {
-      return links.map(ResourceUsageTest::target).toList();
+      return links.map(ResourceUsageTest::linkTarget).toList();
     }
   }
 
-  static String target(Path link) {
+  static String linkTarget(Path link) {
     try {
       return Files.readSymbolicLink(link).toString();
     } catch (IOException closedMeanwhile) {

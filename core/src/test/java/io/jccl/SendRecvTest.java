@@ -20,86 +20,86 @@ import org.junit.jupiter.params.provider.ValueSource;
 class SendRecvTest {
   @ParameterizedTest
   @ValueSource(ints = {1, 2, 5})
-  void amongThreads(int size) {
-    ThreadRanks.run(size, SendRecvTest::everything);
+  void transfersAreCorrectAmongThreads(int size) {
+    ThreadRanks.run(size, SendRecvTest::checkAllTransfers);
   }
 
   @Test
-  void amongProcesses() throws Exception {
+  void transfersAreCorrectAmongProcesses() throws Exception {
     ProcessRanks.run(3, SendRecvTest.class, "checkAllTransfers");
   }
 
   @ParameterizedTest
   @ValueSource(strings = {"ab", "abab"})
-  void amongMachines(String layout) {
-    LoopbackMachines.run(layout, SendRecvTest::everything);
+  void transfersAreCorrectAcrossMachines(String layout) {
+    LoopbackMachines.run(layout, SendRecvTest::checkAllTransfers);
   }
 
-  static void everything(Communicator comm) {
-    ringOfEveryLengthAndMemory(comm);
-    transfersKeepTheirOrder(comm);
-    pendingReceiveDelaysNothing(comm);
+  static void checkAllTransfers(Communicator comm) {
+    checkRingWithEveryLengthAndMemoryKind(comm);
+    checkTransfersArriveInOrder(comm);
+    checkPendingReceiveDoesNotBlockCollectives(comm);
   }
 
-  private static void ringOfEveryLengthAndMemory(Communicator comm) {
+  private static void checkRingWithEveryLengthAndMemoryKind(Communicator comm) {
     int next = (comm.rank() + 1) % comm.size();
     int previous = (comm.rank() + comm.size() - 1) % comm.size();
     for (int bytes : new int[] {0, 1, 16_384, 65_456, 65_457, 1_300_001}) {
       for (MemoryKind memory : MemoryKind.values()) {
         try (Arena arena = Arena.ofConfined();
-            Buffer out = memory.make(comm, arena, DataType.INT8, bytes);
-            Buffer in = memory.make(comm, arena, DataType.INT8, bytes)) {
-          Buffer.of(bits(comm.rank(), bytes)).copyTo(out);
+            Buffer out = memory.create(comm, arena, DataType.INT8, bytes);
+            Buffer in = memory.create(comm, arena, DataType.INT8, bytes)) {
+          Buffer.of(randomBytes(comm.rank(), bytes)).copyTo(out);
           comm.group(
               calls -> {
                 calls.send(out, next);
                 calls.recv(in, previous);
               });
-          assertThat(in.segment().toArray(JAVA_BYTE)).isEqualTo(bits(previous, bytes));
+          assertThat(in.segment().toArray(JAVA_BYTE)).isEqualTo(randomBytes(previous, bytes));
         }
       }
     }
   }
 
-  private static void transfersKeepTheirOrder(Communicator comm) {
+  private static void checkTransfersArriveInOrder(Communicator comm) {
     for (int i = 0; i < 100 && comm.size() > 1 && comm.rank() < 2; i++) {
-      byte[] expected = bits(i, i % 3 * 20_000 + 1);
+      byte[] expected = randomBytes(i, i % 3 * 20_000 + 1);
       if (comm.rank() == 0) {
         comm.send(Buffer.of(expected), 1);
       } else {
-        byte[] got = new byte[expected.length];
-        comm.recv(Buffer.of(got), 0);
-        assertThat(got).isEqualTo(expected);
+        byte[] received = new byte[expected.length];
+        comm.recv(Buffer.of(received), 0);
+        assertThat(received).isEqualTo(expected);
       }
     }
   }
 
-  private static void pendingReceiveDelaysNothing(Communicator comm) {
-    int mirror = comm.size() - 1 - comm.rank();
-    int[] got = new int[1];
-    Work receive = comm.submit(calls -> calls.recv(Buffer.of(got), mirror));
-    List<Buffer> none = Collections.nCopies(comm.size(), Buffer.of(new int[0]));
-    comm.allToAll(none, none);
+  private static void checkPendingReceiveDoesNotBlockCollectives(Communicator comm) {
+    int oppositeRank = comm.size() - 1 - comm.rank();
+    int[] received = new int[1];
+    Work receive = comm.submit(calls -> calls.recv(Buffer.of(received), oppositeRank));
+    List<Buffer> emptyBuffers = Collections.nCopies(comm.size(), Buffer.of(new int[0]));
+    comm.allToAll(emptyBuffers, emptyBuffers);
     assertThat(receive.isDone()).isFalse();
     comm.barrier();
-    comm.send(Buffer.of(new int[] {10 + comm.rank()}), mirror);
+    comm.send(Buffer.of(new int[] {10 + comm.rank()}), oppositeRank);
     receive.await();
-    assertThat(got).containsExactly(10 + mirror);
+    assertThat(received).containsExactly(10 + oppositeRank);
   }
 
   @ParameterizedTest
   @ValueSource(strings = {"NCCL_SHM_DISABLE=0", "NCCL_SHM_DISABLE=1"})
-  void whatWasSentArrivesAfterTheSenderHasClosed(String setting) throws Exception {
+  void sentDataCanBeReceivedAfterTheSenderHasClosed(String setting) throws Exception {
     try (ProcessRanks job =
         ProcessRanks.start(
             2, SendRecvTest.class, "receiveAfterSenderCloses", _ -> List.of("env", setting))) {
-      job.succeeds(0);
+      job.awaitSuccess(0);
       job.process(1).getOutputStream().close();
-      job.succeeds(1);
+      job.awaitSuccess(1);
     }
   }
 
-  static void sendAndLeave(Communicator comm) throws Exception {
+  static void receiveAfterSenderCloses(Communicator comm) throws Exception {
     int[] data = {comm.rank() == 0 ? 42 : 0};
     if (comm.rank() == 0) {
       comm.send(Buffer.of(data), 1);
@@ -111,7 +111,7 @@ class SendRecvTest {
   }
 
   @Test
-  void rankThatWouldWaitForItselfIsRefused() {
+  void unmatchedBlockingTransferToSelfIsRefused() {
     try (Communicator comm = Communicator.initAll(1).getFirst()) {
       Buffer data = Buffer.of(new int[1]);
       assertThatIllegalArgumentException()
@@ -123,9 +123,9 @@ class SendRecvTest {
     }
   }
 
-  private static byte[] bits(int seed, int bytes) {
-    byte[] bits = new byte[bytes];
-    new SplittableRandom(seed).nextBytes(bits);
-    return bits;
+  private static byte[] randomBytes(int seed, int bytes) {
+    byte[] data = new byte[bytes];
+    new SplittableRandom(seed).nextBytes(data);
+    return data;
   }
 }

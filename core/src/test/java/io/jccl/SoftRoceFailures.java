@@ -1,8 +1,8 @@
 package io.jccl;
 
-import static io.jccl.ClusterInitTest.sumsToSize;
+import static io.jccl.ClusterInitTest.assertAllReduceWorks;
 import static io.jccl.SoftRoceSuite.RDMA;
-import static io.jccl.SoftRoceSuite.scene;
+import static io.jccl.SoftRoceSuite.runScenario;
 import static org.assertj.core.api.Assertions.assertThat;
 import static org.assertj.core.api.Assertions.assertThatExceptionOfType;
 import static org.assertj.core.api.Assertions.assertThatThrownBy;
@@ -20,7 +20,7 @@ import java.util.stream.Stream;
 /** The failure scenarios of {@link SoftRoceSuite}, which run inside its virtual machine. */
 final class SoftRoceFailures {
   private static final int VICTIM = 1;
-  private static final String PLACE = "rxe0 port 1";
+  private static final String PORT_NAME = "rxe0 port 1";
 
   /** What the ranks are doing when one is killed. */
   private enum Activity {
@@ -29,13 +29,13 @@ final class SoftRoceFailures {
     AWAIT_A_TRANSFER;
 
     /** Repeats this activity until a call throws. */
-    void pursue(Communicator comm, Runnable underWay) {
+    void runUntilFailure(Communicator comm, Runnable started) {
       Buffer data =
           this == SUM_ALLOCATED
               ? comm.allocate(DataType.INT32, 100_000)
               : Buffer.of(new int[100_000]);
       comm.allReduce(data, data, ReduceOp.SUM);
-      underWay.run();
+      started.run();
       while (true) {
         if (this == AWAIT_A_TRANSFER) {
           comm.recv(data, (comm.rank() + 1) % comm.size());
@@ -48,12 +48,13 @@ final class SoftRoceFailures {
 
   private SoftRoceFailures() {}
 
-  static void all() throws Throwable {
-    scene("bad settings", SoftRoceFailures::badSettingsAreExplained);
-    scene("low ulimit -l", SoftRoceFailures::lowLimitIsExplained);
-    scene("a kill among two", () -> survivorsNameAKilledRankAndShrink(2));
-    scene("a kill among three", () -> survivorsNameAKilledRankAndShrink(3));
-    scene("a port that goes down", SoftRoceFailures::portGoesDown);
+  static void runAllScenarios() throws Throwable {
+    runScenario("bad settings", SoftRoceFailures::badSettingsAreExplained);
+    runScenario("low ulimit -l", SoftRoceFailures::lowMemlockLimitIsExplained);
+    runScenario("a kill among two", () -> survivorsReportAKilledRankAndShrink(2));
+    runScenario("a kill among three", () -> survivorsReportAKilledRankAndShrink(3));
+    runScenario(
+        "a port that goes down", SoftRoceFailures::portFailureIsReportedAndShrinkFallsBackToTcp);
   }
 
   private static void badSettingsAreExplained() {
@@ -64,23 +65,23 @@ final class SoftRoceFailures {
   }
 
   /** The limit applies to root only after it has dropped {@code CAP_IPC_LOCK}. */
-  private static void lowLimitIsExplained() throws Exception {
-    List<String> limited =
+  private static void lowMemlockLimitIsExplained() throws Exception {
+    List<String> memlockLimit =
         List.of("prlimit", "--memlock=65536", "setpriv", "--bounding-set=-ipc_lock");
     try (ProcessRanks job =
-        ProcessRanks.start(1, SoftRoceFailures.class, "sumOnce", _ -> limited)) {
-      assertThat(job.succeeds(0))
+        ProcessRanks.start(1, SoftRoceFailures.class, "sumOnce", _ -> memlockLimit)) {
+      assertThat(job.awaitSuccess(0))
           .containsOnlyOnce("jccl: warning:")
           .contains("ulimit -l is 64 KB", "ulimit -l unlimited", "Using TCP");
     }
   }
 
-  @ProcessRanks.FullSpeed
+  @ProcessRanks.NeedsFullJit
   static void sumOnce() {
-    LoopbackMachines.run("ab", ClusterInitTest::sumsToSize);
+    LoopbackMachines.run("ab", ClusterInitTest::assertAllReduceWorks);
   }
 
-  private static Communicator join(int size, UniqueId id, int rank) {
+  private static Communicator initRank(int size, UniqueId id, int rank) {
     return Communicator.initRank(
         size, id, rank, LoopbackMachines.config(RDMA + "NCCL_HOSTID=" + rank));
   }
@@ -89,23 +90,24 @@ final class SoftRoceFailures {
    * To start fewer JVMs, one victim process has a rank in each activity, and the survivors are
    * threads.
    */
-  private static void survivorsNameAKilledRankAndShrink(int size) throws Exception {
+  private static void survivorsReportAKilledRankAndShrink(int size) throws Exception {
     List<UniqueId> ids = Stream.of(Activity.values()).map(_ -> UniqueId.create()).toList();
     List<String> environment = new ArrayList<>(List.of("env", "SIZE=" + size));
     Stream.of(Activity.values()).forEach(a -> environment.add(a + "=" + ids.get(a.ordinal())));
     try (ProcessRanks job =
         ProcessRanks.start(1, SoftRoceFailures.class, "runVictim", _ -> environment)) {
-      Semaphore underWay = new Semaphore(0);
+      Semaphore started = new Semaphore(0);
       List<FutureTask<Void>> survivors = new ArrayList<>();
       for (Activity activity : Activity.values()) {
         for (int rank : size == 2 ? List.of(0) : List.of(0, 2)) {
-          Runnable part =
-              () -> survive(join(size, ids.get(activity.ordinal()), rank), activity, underWay);
-          survivors.add(new FutureTask<>(part, null));
+          Runnable survivorTask =
+              () ->
+                  runSurvivor(initRank(size, ids.get(activity.ordinal()), rank), activity, started);
+          survivors.add(new FutureTask<>(survivorTask, null));
           Thread.ofPlatform().daemon().start(survivors.getLast());
         }
       }
-      underWay.acquire(survivors.size());
+      started.acquire(survivors.size());
       job.process(0).destroyForcibly().waitFor();
       for (FutureTask<Void> survivor : survivors) {
         survivor.get();
@@ -113,48 +115,49 @@ final class SoftRoceFailures {
     }
   }
 
-  static void victim() {
+  static void runVictim() {
     int size = Integer.parseInt(System.getenv("SIZE"));
-    ThreadRanks.each(
+    ThreadRanks.runConcurrently(
         Thread.ofPlatform(),
         List.of(Activity.values()),
-        each ->
-            each.pursue(join(size, UniqueId.parse(System.getenv("" + each)), VICTIM), () -> {}));
+        activity ->
+            activity.runUntilFailure(
+                initRank(size, UniqueId.parse(System.getenv("" + activity)), VICTIM), () -> {}));
   }
 
-  private static void survive(Communicator comm, Activity activity, Semaphore underWay) {
+  private static void runSurvivor(Communicator comm, Activity activity, Semaphore started) {
     try (comm) {
       assertThatExceptionOfType(RankFailedException.class)
-          .isThrownBy(() -> activity.pursue(comm, underWay::release))
-          .withMessageContainingAll("rank " + VICTIM + " (pid", PLACE)
+          .isThrownBy(() -> activity.runUntilFailure(comm, started::release))
+          .withMessageContainingAll("rank " + VICTIM + " (pid", PORT_NAME)
           .matches(e -> e.ranks().equals(List.of(VICTIM)));
-      try (Communicator rest = comm.shrink()) {
-        assertThat(rest.size()).isEqualTo(comm.size() - 1);
-        sumsToSize(rest);
+      try (Communicator shrunk = comm.shrink()) {
+        assertThat(shrunk.size()).isEqualTo(comm.size() - 1);
+        assertAllReduceWorks(shrunk);
       }
     }
   }
 
   /** The ranks continue over TCP, with a warning, because their settings do not require RDMA. */
-  private static void portGoesDown() throws Exception {
-    Semaphore underWay = new Semaphore(0);
-    FutureTask<String> unplug =
+  private static void portFailureIsReportedAndShrinkFallsBackToTcp() throws Exception {
+    Semaphore started = new Semaphore(0);
+    FutureTask<String> takePortDown =
         new FutureTask<>(
             () -> {
-              underWay.acquire(3);
+              started.acquire(3);
               return Commands.run(List.of("ip", "link", "set", "roce0", "down"));
             });
-    Thread.ofPlatform().daemon().start(unplug);
+    Thread.ofPlatform().daemon().start(takePortDown);
     LoopbackMachines.run(
         "abc",
         comm -> {
-          assertThatThrownBy(() -> Activity.SUM_ALLOCATED.pursue(comm, underWay::release))
+          assertThatThrownBy(() -> Activity.SUM_ALLOCATED.runUntilFailure(comm, started::release))
               .isInstanceOf(JcclException.class)
-              .hasMessageContaining(PLACE + " has gone down (port error)");
-          unplug.get();
-          try (Communicator rest = comm.shrink()) {
-            assertThat(rest.size()).isEqualTo(3);
-            sumsToSize(rest);
+              .hasMessageContaining(PORT_NAME + " has gone down (port error)");
+          takePortDown.get();
+          try (Communicator shrunk = comm.shrink()) {
+            assertThat(shrunk.size()).isEqualTo(3);
+            assertAllReduceWorks(shrunk);
           }
         });
     assertThatThrownBy(() -> LoopbackMachines.open("ab", RDMA))

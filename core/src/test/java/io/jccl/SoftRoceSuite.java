@@ -26,72 +26,75 @@ class SoftRoceSuite {
 
   @Test
   void twoRanks() throws Exception {
-    inGuest(SoftRoceSuite.class, "runTwoRankScenarios");
+    runInGuest(SoftRoceSuite.class, "runTwoRankScenarios");
   }
 
   @Test
   void threeRanks() throws Exception {
-    inGuest(SoftRoceSuite.class, "runThreeRankScenarios");
+    runInGuest(SoftRoceSuite.class, "runThreeRankScenarios");
   }
 
   @Test
   void failures() throws Exception {
-    inGuest(SoftRoceFailures.class, "runAllScenarios");
+    runInGuest(SoftRoceFailures.class, "runAllScenarios");
   }
 
-  private static void inGuest(Class<?> test, String method) throws Exception {
-    List<String> guest =
+  private static void runInGuest(Class<?> testClass, String method) throws Exception {
+    List<String> guestPrefix =
         List.of(
             System.getProperty("jccl.root") + "/rdma/soft-roce-run",
             "env",
             "JAVA_TOOL_OPTIONS=-XX:TieredStopAtLevel=1 -XX:+UseSerialGC");
-    try (ProcessRanks job = ProcessRanks.start(1, test, method, _ -> guest)) {
+    try (ProcessRanks job = ProcessRanks.start(1, testClass, method, _ -> guestPrefix)) {
       job.process(0).waitFor(); // the guest has a time-out of its own
-      System.out.print(job.succeeds(0));
+      System.out.print(job.awaitSuccess(0));
     }
   }
 
-  static void collectivesOfTwo() throws Throwable {
-    collectives("ab");
-    scene("memory", SoftRoceSuite::linkPinsAMegabyteAtEachEnd);
-    scene("counts", SoftRoceCounts::kernelCountsOneRequestPerChunk);
+  static void runTwoRankScenarios() throws Throwable {
+    runCollectiveScenarios("ab");
+    runScenario("memory", SoftRoceSuite::linkPinsAMegabyteAtEachEnd);
+    runScenario("counts", SoftRoceCounts::kernelCountsOneRequestPerChunk);
   }
 
-  static void collectivesOfThree() throws Throwable {
-    collectives("abc");
+  static void runThreeRankScenarios() throws Throwable {
+    runCollectiveScenarios("abc");
     String settings = RDMA + "NCCL_IB_QPS_PER_CONNECTION=2 NCCL_IB_SL=1 NCCL_IB_TC=96";
-    scene(
+    runScenario(
         "local peers and two queue pairs",
         () ->
             LoopbackMachines.run(
-                "aba", settings, c -> AcrossMachinesTest.trials(c, false, 70_000)));
+                "aba", settings, c -> AcrossMachinesTest.checkRandomCases(c, false, 70_000)));
   }
 
-  private static void collectives(String layout) throws Throwable {
-    scene("collectives", () -> LoopbackMachines.run(layout, RDMA, AcrossMachinesTest::everything));
-    scene("transfers", () -> LoopbackMachines.run(layout, RDMA, SendRecvTest::everything));
-    scene(
+  private static void runCollectiveScenarios(String layout) throws Throwable {
+    runScenario(
+        "collectives",
+        () -> LoopbackMachines.run(layout, RDMA, AcrossMachinesTest::checkAllCollectives));
+    runScenario(
+        "transfers", () -> LoopbackMachines.run(layout, RDMA, SendRecvTest::checkAllTransfers));
+    runScenario(
         "every type and op",
         () ->
             LoopbackMachines.run(
-                layout, RDMA + "JCCL_DETERMINISTIC=1", CollectivesTest::everyTypeAndOp));
+                layout, RDMA + "JCCL_DETERMINISTIC=1", CollectivesTest::checkEveryTypeAndOp));
     for (String algorithm : List.of("Ring", "Tree", "Doubling", "Halving,PAT", "Star,Pairwise")) {
       String settings = RDMA + "NCCL_BUFFSIZE=16384 NCCL_ALGO=" + algorithm;
-      scene(
+      runScenario(
           algorithm,
           () ->
               LoopbackMachines.run(
-                  layout, settings, c -> AcrossMachinesTest.trials(c, false, 20_000)));
+                  layout, settings, c -> AcrossMachinesTest.checkRandomCases(c, false, 20_000)));
     }
   }
 
   private static void linkPinsAMegabyteAtEachEnd() throws Exception {
     List<Communicator> ranks = LoopbackMachines.open("ab", RDMA);
-    long ofPorts = pinnedKilobytes();
+    long portKilobytes = pinnedKilobytes();
     ranks.get(0).send(Buffer.of(new int[1]), 1);
     ranks.get(1).recv(Buffer.of(new int[1]), 0);
-    assertThat(ofPorts / 2).isBetween(64L, 72L);
-    assertThat((pinnedKilobytes() - ofPorts) / 2).isBetween(1024L, 1032L);
+    assertThat(portKilobytes / 2).isBetween(64L, 72L);
+    assertThat((pinnedKilobytes() - portKilobytes) / 2).isBetween(1024L, 1032L);
     ranks.forEach(Communicator::close);
   }
 
@@ -99,7 +102,7 @@ class SoftRoceSuite {
    * Runs a scenario, and then asks the kernel whether it has leaked pinned memory, or any process
    * has leaked a memory region or a device context.
    */
-  static void scene(String name, Executable body) throws Throwable {
+  static void runScenario(String name, Executable body) throws Throwable {
     long start = System.nanoTime();
     body.execute();
     assertThat(pinnedKilobytes()).as("pinned after %s", name).isZero();

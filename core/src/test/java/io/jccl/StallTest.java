@@ -26,26 +26,26 @@ class StallTest {
   }
 
   /** Runs {@code body} for all layouts concurrently, which saves time because it mostly waits. */
-  private static void onEach(List<String> layouts, ThreadRanks.Body<String> body) {
-    ThreadRanks.each(Thread.ofPlatform(), layouts, body);
+  private static void runOnEachLayout(List<String> layouts, ThreadRanks.Body<String> body) {
+    ThreadRanks.runConcurrently(Thread.ofPlatform(), layouts, body);
   }
 
   @Test
-  void timeOutNamesAllWhoHaveNotArrivedAndNoOneWhoOnlyWaits() {
-    onEach(
+  void timeoutNamesEveryStragglerAndNoRankThatIsOnlyWaiting() {
+    runOnEachLayout(
         List.of("aaaaaa", "abcdef", "aabbcc"),
         layout -> {
-          CountDownLatch over = new CountDownLatch(4);
+          CountDownLatch timedOut = new CountDownLatch(4);
           LoopbackMachines.run(
               layout,
               "JCCL_TIMEOUT=3 NCCL_ALGO=Ring",
               comm -> {
                 sum(comm, 7);
                 if (comm.rank() == 2 || comm.rank() == 3) {
-                  over.await();
+                  timedOut.await();
                   return;
                 }
-                JcclTimeoutException late =
+                JcclTimeoutException timeout =
                     catchThrowableOfType(
                         JcclTimeoutException.class,
                         () -> {
@@ -55,71 +55,71 @@ class StallTest {
                             }
                             sum(comm, 100_000);
                           } finally {
-                            over.countDown();
+                            timedOut.countDown();
                           }
                         });
-                assertThat(late.ranks()).contains(3).isSubsetOf(2, 3);
-                assertThat(late.ranks().contains(2) || late.getMessage().startsWith("rank 5"))
+                assertThat(timeout.ranks()).contains(3).isSubsetOf(2, 3);
+                assertThat(timeout.ranks().contains(2) || timeout.getMessage().startsWith("rank 5"))
                     .isTrue();
-                assertThat(late.getMessage())
+                assertThat(timeout.getMessage())
                     .containsPattern("Rank 3 \\(pid \\d+ on \\S+\\) has not arrived")
                     .contains("its last call was collective #1, allReduce(7 x INT32, SUM)");
-                over.await();
+                timedOut.await();
               });
         });
   }
 
   @Test
-  void workInTheBackgroundDoesNotExcuseARank() {
-    CountDownLatch over = new CountDownLatch(2);
+  void rankWithOnlyASubmittedReceiveIsStillAStraggler() {
+    CountDownLatch timedOut = new CountDownLatch(2);
     LoopbackMachines.run(
         "aaa",
         "JCCL_TIMEOUT=2",
         comm -> {
           if (comm.rank() == 1) {
             Thread.sleep(700); // so that the barrier's time-out comes first
-            Work listening = comm.submit(calls -> calls.recv(ints(1), 2));
-            over.await();
-            assertThatThrownBy(listening::await).isInstanceOf(JcclTimeoutException.class);
+            Work receive = comm.submit(calls -> calls.recv(ints(1), 2));
+            timedOut.await();
+            assertThatThrownBy(receive::await).isInstanceOf(JcclTimeoutException.class);
           } else {
-            JcclTimeoutException late =
+            JcclTimeoutException timeout =
                 catchThrowableOfType(JcclTimeoutException.class, comm::barrier);
-            over.countDown();
-            assertThat(late.ranks()).containsExactly(1);
+            timedOut.countDown();
+            assertThat(timeout.ranks()).containsExactly(1);
           }
-          over.await();
+          timedOut.await();
         });
   }
 
   @Test
-  void lateRanksBackgroundReceiveDoesNotMakeItsSenderLate() {
-    CountDownLatch over = new CountDownLatch(1);
+  void senderAwaitedByAStragglersSubmittedReceiveIsNotBlamed() {
+    CountDownLatch timedOut = new CountDownLatch(1);
     LoopbackMachines.run(
         "aaa",
         "",
         comm -> {
           if (comm.rank() == 0) {
-            Collectives hasty = comm.withTimeout(Duration.ofSeconds(2));
-            Throwable thrown = catchThrowable(hasty::barrier);
-            over.countDown();
+            Collectives shortTimeout = comm.withTimeout(Duration.ofSeconds(2));
+            Throwable thrown = catchThrowable(shortTimeout::barrier);
+            timedOut.countDown();
             assertThat(thrown)
                 .isInstanceOfSatisfying(
                     JcclTimeoutException.class,
-                    late -> assertThat(late.ranks()).containsExactly(1));
+                    timeout -> assertThat(timeout.ranks()).containsExactly(1));
           } else {
             Work work =
                 comm.rank() == 1
                     ? comm.submit(calls -> calls.recv(ints(1), 2))
                     : comm.submit(Collectives::barrier);
-            over.await();
+            timedOut.await();
             assertThatThrownBy(work::await).isInstanceOf(JcclTimeoutException.class);
           }
         });
   }
 
   @Test
-  void stoppedProcessIsNamedAfterOneWarningAndLeftOut() {
-    onEach(
+  void stoppedProcessGetsOneWarningThenIsNamedAndExcluded() {
+    runOnEachLayout(
         List.of("aaa", "abc"),
         layout -> {
           try (ProcessRanks job =
@@ -132,7 +132,7 @@ class StallTest {
             long pid = job.process(1).pid();
             assertThat(new ProcessBuilder("sh", "-c", "kill -STOP " + pid).start().waitFor())
                 .isZero();
-            List<String> printed = List.of(job.succeeds(0), job.succeeds(2));
+            List<String> printed = List.of(job.awaitSuccess(0), job.awaitSuccess(2));
             assertThat(printed)
                 .allSatisfy(
                     text ->
@@ -145,27 +145,27 @@ class StallTest {
         });
   }
 
-  static void outliveAStop(Communicator world) throws Exception {
+  static void shrinkAfterRankOneIsStopped(Communicator world) throws Exception {
     UniqueId id = ThreadRanks.sharedId(world, 0);
-    Config hasty = LoopbackMachines.config("JCCL_TIMEOUT=3");
-    try (Communicator comm = Communicator.initRank(3, id, world.rank(), hasty)) {
+    Config shortTimeout = LoopbackMachines.config("JCCL_TIMEOUT=3");
+    try (Communicator comm = Communicator.initRank(3, id, world.rank(), shortTimeout)) {
       sum(comm, 1);
       if (comm.rank() == 1) {
         IO.println("ready");
         Thread.sleep(100_000);
       }
       IO.println("failed: " + catchThrowableOfType(JcclTimeoutException.class, comm::barrier));
-      try (Communicator rest = comm.shrink()) {
-        sum(rest, 1);
-        IO.println(rest.size() + " ranks go on");
+      try (Communicator shrunk = comm.shrink()) {
+        sum(shrunk, 1);
+        IO.println(shrunk.size() + " ranks go on");
       }
     }
   }
 
   @ParameterizedTest
   @ValueSource(strings = {"recv", "send", "collective"})
-  void callsThatWaitForEachOtherAreAMismatch(String call) {
-    onEach(
+  void deadlockOfBlockingCallsIsReportedAsAMismatch(String call) {
+    runOnEachLayout(
         List.of("aaaa", "abcd", "abba"),
         layout ->
             LoopbackMachines.run(
@@ -192,8 +192,8 @@ class StallTest {
   }
 
   @Test
-  void longWaitsThatWillEndAreNoMismatch() {
-    onEach(
+  void longChainOfWaitsIsNotReportedAsADeadlock() {
+    runOnEachLayout(
         List.of("aaaa", "abcd"),
         layout ->
             LoopbackMachines.run(
@@ -202,7 +202,7 @@ class StallTest {
                   // Each rank waits for the previous one, and rank 0 is slow. Each rank also has a
                   // submitted receive from the next one.
                   int rank = comm.rank();
-                  Work listening = comm.submit(calls -> calls.recv(ints(1), (rank + 1) % 4));
+                  Work receive = comm.submit(calls -> calls.recv(ints(1), (rank + 1) % 4));
                   if (rank == 0) {
                     Thread.sleep(3000);
                   } else {
@@ -212,9 +212,9 @@ class StallTest {
                     comm.send(ints(1), rank + 1);
                   }
                   comm.send(Buffer.of(new int[1]), (rank + 3) % 4);
-                  listening.await();
+                  receive.await();
                   comm.barrier();
-                  assertThat(listening.isDone()).isTrue();
+                  assertThat(receive.isDone()).isTrue();
                 }));
   }
 }

@@ -17,12 +17,12 @@ import org.junit.jupiter.params.provider.ValueSource;
 
 /** Tests calls that have a time-out of their own, or none. */
 class TimeoutTest {
-  private static final Duration SHORT = Duration.ofMillis(300);
+  private static final Duration SHORT_TIMEOUT = Duration.ofMillis(300);
 
   @Test
-  void aViewOutwaitsTheCommunicatorsTimeOutWithoutAWarning() {
+  void longerCallTimeoutOverridesTheCommunicatorsWithoutAWarning() {
     List<String> warnings =
-        warningsOf(
+        collectStallWarnings(
             "aab",
             "JCCL_TIMEOUT=2",
             comm -> {
@@ -40,40 +40,42 @@ class TimeoutTest {
 
   @ParameterizedTest
   @ValueSource(strings = {"call", "group", "submit"})
-  void aShorterTimeOutEndsItsCallEvenBesideAnIdleOne(String how) {
+  void shorterCallTimeoutExpiresEvenWhileACallWithoutTimeoutIsPending(String callStyle) {
     List<Communicator> comms = Communicator.initAll(3, ThreadRanks.CONFIG);
     Communicator comm = comms.getFirst();
-    Work idle = comm.submit(calls -> calls.withoutTimeout().recv(ints(), 1));
-    Consumer<Collectives> receive = calls -> calls.recv(ints(), 2);
-    JcclTimeoutException late =
+    Work unlimitedReceive = comm.submit(calls -> calls.withoutTimeout().recv(oneInt(), 1));
+    Consumer<Collectives> receive = calls -> calls.recv(oneInt(), 2);
+    JcclTimeoutException timeout =
         catchThrowableOfType(
             JcclTimeoutException.class,
-            switch (how) {
-              case "call" -> () -> receive.accept(comm.withTimeout(SHORT));
-              case "group" -> () -> comm.withTimeout(SHORT).group(receive);
-              default -> () -> comm.submit(c -> receive.accept(c.withTimeout(SHORT))).await();
+            switch (callStyle) {
+              case "call" -> () -> receive.accept(comm.withTimeout(SHORT_TIMEOUT));
+              case "group" -> () -> comm.withTimeout(SHORT_TIMEOUT).group(receive);
+              default ->
+                  () -> comm.submit(c -> receive.accept(c.withTimeout(SHORT_TIMEOUT))).await();
             });
-    assertThat(late.ranks()).containsExactly(2);
-    assertThat(late).hasMessageContaining("waited 0.3 s for rank 2; withTimeout sets this limit");
-    assertThatThrownBy(idle::await).isInstanceOf(JcclTimeoutException.class);
+    assertThat(timeout.ranks()).containsExactly(2);
+    assertThat(timeout)
+        .hasMessageContaining("waited 0.3 s for rank 2; withTimeout sets this limit");
+    assertThatThrownBy(unlimitedReceive::await).isInstanceOf(JcclTimeoutException.class);
     comms.forEach(Communicator::close);
   }
 
   @Test
-  void aWaitWithoutLimitEndsWhenItsPeerLeaves() {
+  void callWithoutTimeoutFailsWhenItsPeerCloses() {
     LoopbackMachines.run(
         "ab",
         "JCCL_TIMEOUT=none",
         comm -> {
           if (comm.rank() == 0) {
-            assertThatThrownBy(() -> comm.withoutTimeout().recv(ints(), 1))
+            assertThatThrownBy(() -> comm.withoutTimeout().recv(oneInt(), 1))
                 .isInstanceOf(RankFailedException.class);
           }
         });
   }
 
   /** Runs ranks, and returns the warnings about stalls that they printed. */
-  static List<String> warningsOf(
+  static List<String> collectStallWarnings(
       String layout, String settings, ThreadRanks.Body<Communicator> body) {
     List<String> warnings = new CopyOnWriteArrayList<>();
     return Log.withWarningListener(
@@ -84,7 +86,7 @@ class TimeoutTest {
         });
   }
 
-  private static Buffer ints() {
+  private static Buffer oneInt() {
     return Buffer.of(new int[1]);
   }
 }

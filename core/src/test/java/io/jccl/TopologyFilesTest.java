@@ -21,22 +21,22 @@ class TopologyFilesTest {
 
   @ParameterizedTest
   @ValueSource(strings = {"aa", "ab"})
-  void theDumpsAreWrittenOnceAndCanBeGivenBack(String layout) {
+  void dumpsCanBeUsedAsInputAndAreNotRewrittenBySplit(String layout) {
     Path topo = folder.resolve("topo.xml");
     Path graph = folder.resolve("graph.xml");
-    String dumps = "NCCL_TOPO_DUMP_FILE=%s NCCL_GRAPH_DUMP_FILE=%s".formatted(topo, graph);
-    LoopbackMachines.run(layout, dumps, Communicator::barrier);
+    String dumpSettings = "NCCL_TOPO_DUMP_FILE=%s NCCL_GRAPH_DUMP_FILE=%s".formatted(topo, graph);
+    LoopbackMachines.run(layout, dumpSettings, Communicator::barrier);
     int gpus = Topology.fromXml(InputFile.of(topo)).orElseThrow().gpus().size();
     assertThat(GraphXml.read(InputFile.of(graph)).graphs())
         .hasSize(2)
         .allMatch(each -> each.channels().stream().allMatch(order -> order.size() == gpus));
 
-    String given = "NCCL_TOPO_FILE=%s NCCL_GRAPH_FILE=%s".formatted(topo, graph);
-    LoopbackMachines.run(layout, given, Communicator::barrier);
+    String inputSettings = "NCCL_TOPO_FILE=%s NCCL_GRAPH_FILE=%s".formatted(topo, graph);
+    LoopbackMachines.run(layout, inputSettings, Communicator::barrier);
 
     LoopbackMachines.run(
         layout,
-        dumps,
+        dumpSettings,
         comm -> {
           if (comm.rank() == 0) {
             Files.delete(topo);
@@ -48,7 +48,7 @@ class TopologyFilesTest {
 
   @ParameterizedTest
   @ValueSource(strings = {"NCCL_TOPO_FILE", "NCCL_GRAPH_FILE"})
-  void aBrokenFileEndsInit(String setting) throws Exception {
+  void malformedFileFailsInit(String setting) throws Exception {
     String root = setting.contains("TOPO") ? "system" : "graphs";
     Path file = Files.writeString(folder.resolve("f.xml"), "<" + root + ">\n<cpu>\n</pci>");
     assertThatIllegalArgumentException()
@@ -57,12 +57,12 @@ class TopologyFilesTest {
   }
 
   @Test
-  void aMissingTopologyAndAFailedDumpEndNothing() {
-    Path nowhere = folder.resolve("no/such.xml");
+  void missingTopologyFileAndFailedDumpDoNotFailInit() {
+    Path missingPath = folder.resolve("no/such.xml");
     ThreadRanks.run(
         2,
         LoopbackMachines.config(
-            "NCCL_TOPO_FILE=%s NCCL_TOPO_DUMP_FILE=%s".formatted(nowhere, nowhere)),
+            "NCCL_TOPO_FILE=%s NCCL_TOPO_DUMP_FILE=%s".formatted(missingPath, missingPath)),
         comm -> assertThat(comm.allGatherBytes(new byte[1])).hasSize(2));
   }
 }

@@ -20,48 +20,48 @@ class VirtualThreadsTest {
 
   @ParameterizedTest
   @ValueSource(ints = {1, 2})
-  void noWaitStarvesASleeper(int carriers) throws Exception {
+  void waitingRanksDoNotStarveOtherVirtualThreads(int carriers) throws Exception {
     String option = "-Djdk.virtualThreadScheduler.parallelism=" + carriers;
     assertThat(
-            ProcessRanks.runAlone(
+            ProcessRanks.runSingleProcess(
                 Map.of("JAVA_TOOL_OPTIONS", option), getClass(), "runRanksOnVirtualThreads"))
         .contains("all ended");
   }
 
-  static void withSleepers() {
-    for (String tcp : List.of("0", "1")) {
-      Config config = Config.builder().set("NCCL_SHM_DISABLE", tcp).build();
-      UniqueId first = UniqueId.create();
-      UniqueId second = UniqueId.create();
-      ThreadRanks.each(
+  static void runRanksOnVirtualThreads() {
+    for (String shmDisable : List.of("0", "1")) {
+      Config config = Config.builder().set("NCCL_SHM_DISABLE", shmDisable).build();
+      UniqueId initId = UniqueId.create();
+      UniqueId growId = UniqueId.create();
+      ThreadRanks.runConcurrently(
           Thread.ofVirtual(),
           IntStream.range(0, SIZE).boxed().toList(),
-          rank -> live(rank, first, second, config));
+          rank -> runLifeCycle(rank, initId, growId, config));
     }
     System.out.println("all ended");
   }
 
   /** The last rank sleeps before each step, while the others wait for it. */
-  private static void live(int rank, UniqueId first, UniqueId second, Config config)
+  private static void runLifeCycle(int rank, UniqueId initId, UniqueId growId, Config config)
       throws InterruptedException {
-    long delay = rank == SIZE - 1 ? 100 : 0;
-    Thread.sleep(delay);
-    try (Communicator comm = Communicator.initRank(SIZE, first, rank, config)) {
-      Thread.sleep(delay);
+    long delayMillis = rank == SIZE - 1 ? 100 : 0;
+    Thread.sleep(delayMillis);
+    try (Communicator comm = Communicator.initRank(SIZE, initId, rank, config)) {
+      Thread.sleep(delayMillis);
       try (Communicator half = requireNonNull(comm.split(rank % 2, 0))) {
-        callUntilASleeperWakes(half);
+        allReduceUntilAnotherThreadHasRun(half);
       }
-      Thread.sleep(delay);
-      try (Communicator again = comm.shrink()) {
-        Thread.sleep(delay);
-        try (Communicator last = again.grow(SIZE, second)) {
-          last.barrier();
+      Thread.sleep(delayMillis);
+      try (Communicator shrunk = comm.shrink()) {
+        Thread.sleep(delayMillis);
+        try (Communicator grown = shrunk.grow(SIZE, growId)) {
+          grown.barrier();
         }
       }
     }
   }
 
-  private static void callUntilASleeperWakes(Communicator comm) {
+  private static void allReduceUntilAnotherThreadHasRun(Communicator comm) {
     AtomicBoolean awake = new AtomicBoolean();
     Thread.startVirtualThread(
         () -> {
@@ -72,10 +72,10 @@ class VirtualThreadsTest {
             throw new AssertionError(e);
           }
         });
-    int[] all = {0};
-    Buffer buffer = Buffer.of(all);
-    while (all[0] == 0) {
-      all[0] = awake.get() ? 1 : 0;
+    int[] allAwake = {0};
+    Buffer buffer = Buffer.of(allAwake);
+    while (allAwake[0] == 0) {
+      allAwake[0] = awake.get() ? 1 : 0;
       comm.allReduce(buffer, buffer, ReduceOp.MIN);
     }
   }

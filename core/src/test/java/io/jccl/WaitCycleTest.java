@@ -20,17 +20,17 @@ import org.junit.jupiter.params.provider.ValueSource;
  * therefore not a failure.
  */
 class WaitCycleTest {
-  private static final String CIRCLE = "ranks wait for each other in a cycle";
+  private static final String CYCLE_WARNING = "ranks wait for each other in a cycle";
 
   @ParameterizedTest
   @ValueSource(strings = {"aaa", "abc"})
-  void submittedReceivesAreShownAndAnotherThreadCanEndThem(String layout) {
-    CountDownLatch shown = new CountDownLatch(3);
+  void cycleOfSubmittedReceivesIsReportedAndAnotherThreadCanBreakIt(String layout) {
+    CountDownLatch reported = new CountDownLatch(3);
     Consumer<String> listener =
         text -> {
-          if (text.contains(CIRCLE)
+          if (text.contains(CYCLE_WARNING)
               && text.contains("waits in recv(1 x INT32, rank 0) for rank 0")) {
-            shown.countDown();
+            reported.countDown();
           }
         };
     int[] received = new int[3];
@@ -41,15 +41,15 @@ class WaitCycleTest {
               layout,
               comm -> {
                 int rank = comm.rank();
-                Buffer own = Buffer.of(received).slice(rank, 1);
-                Work work = comm.submit(calls -> calls.recv(own, (rank + 1) % 3));
-                ThreadRanks.threads(
+                Buffer ownElement = Buffer.of(received).slice(rank, 1);
+                Work work = comm.submit(calls -> calls.recv(ownElement, (rank + 1) % 3));
+                ThreadRanks.runThreads(
                     2,
                     thread -> {
                       if (thread == 0) {
                         work.await();
                       } else {
-                        shown.await();
+                        reported.await();
                         comm.send(Buffer.of(new int[] {rank}), (rank + 2) % 3);
                       }
                     });
@@ -61,7 +61,7 @@ class WaitCycleTest {
 
   @ParameterizedTest
   @ValueSource(strings = {"aaa", "abc"})
-  void threeProcessesInThreeCommunicatorsAreShown(String layout) throws Exception {
+  void cycleAcrossThreeProcessesAndCommunicatorsIsReported(String layout) throws Exception {
     try (ProcessRanks job =
         ProcessRanks.start(
             3,
@@ -69,7 +69,7 @@ class WaitCycleTest {
             "waitInPairs",
             rank -> List.of("env", "NCCL_HOSTID=" + layout.charAt(rank)))) {
       for (int rank = 0; rank < 3; rank++) {
-        job.awaitOutput(rank, CIRCLE);
+        job.awaitOutput(rank, CYCLE_WARNING);
         job.awaitOutput(
             rank, "(pid " + job.process((rank + 2) % 3).pid() + ") waits in collective");
       }
@@ -78,16 +78,16 @@ class WaitCycleTest {
 
   static void waitInPairs(Communicator world) {
     List<Communicator> pairs = new ArrayList<>();
-    for (int left = 0; left < 3; left++) {
-      pairs.add(world.split(world.rank() == left ? -1 : 0, 0));
+    for (int leftOut = 0; leftOut < 3; leftOut++) {
+      pairs.add(world.split(world.rank() == leftOut ? -1 : 0, 0));
     }
     pairs.get((world.rank() + 1) % 3).barrier();
   }
 
   @Test
-  void threadsThatCallTwoCommunicatorsInOppositeOrderAreShown() {
+  void callsOnTwoCommunicatorsInOppositeOrderAreReportedAsACycle() {
     List<String> warnings =
-        TimeoutTest.warningsOf(
+        TimeoutTest.collectStallWarnings(
             "aa",
             "JCCL_TIMEOUT=5",
             first -> {
@@ -96,13 +96,13 @@ class WaitCycleTest {
                     .isInstanceOf(JcclException.class);
               }
             });
-    assertThat(warnings).anyMatch(text -> text.contains(CIRCLE));
+    assertThat(warnings).anyMatch(text -> text.contains(CYCLE_WARNING));
   }
 
   @Test
-  void aStragglerInTwoCommunicatorsAndEarlyReceivesAreNoCircle() {
+  void stragglersAndEarlyReceivesAreNotReportedAsACycle() {
     List<String> warnings =
-        TimeoutTest.warningsOf(
+        TimeoutTest.collectStallWarnings(
             "aaaa",
             "",
             world -> {

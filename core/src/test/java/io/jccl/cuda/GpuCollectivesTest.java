@@ -163,10 +163,10 @@ class GpuCollectivesTest {
                 .chars()
                 .mapToObj(host -> HostComparison.config(0, "NCCL_HOSTID=" + (char) host))
                 .toList());
-    ThreadRanks.each(
+    ThreadRanks.runConcurrently(
         Thread.ofPlatform(),
         ranks,
-        ThreadRanks.closing(
+        ThreadRanks.thenClose(
             comm -> {
               int peer = 1 - comm.rank();
               Buffer out = comm.allocate(DataType.INT32, 40_000);

@@ -76,10 +76,10 @@ class GpuGraphTest {
             .mapToObj(
                 host -> HostComparison.config(0, "NCCL_HOSTID=" + (char) host + " " + settings))
             .toList();
-    ThreadRanks.each(
+    ThreadRanks.runConcurrently(
         Thread.ofPlatform(),
         Communicator.initAll(configs),
-        ThreadRanks.closing(GpuGraphTest::replay));
+        ThreadRanks.thenClose(GpuGraphTest::replay));
   }
 
   @Test

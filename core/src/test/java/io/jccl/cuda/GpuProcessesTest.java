@@ -71,7 +71,7 @@ class GpuProcessesTest {
   void everyCall(String layout, String settings, String transport) throws Exception {
     try (var job = start(layout, "NCCL_DEBUG=INFO " + settings, "compareEveryCall")) {
       for (int rank = 0; rank < layout.length(); rank++) {
-        assertThat(job.succeeds(rank)).contains(transport);
+        assertThat(job.awaitSuccess(rank)).contains(transport);
       }
     }
   }
@@ -89,8 +89,8 @@ class GpuProcessesTest {
     assumeTrue(NeedsGpu.isEmulated(), "only the emulator can be made to fail so");
     try (var job =
         start("aa", "NCCL_DEBUG=INFO EMULATOR_DEVICES=2 EMULATOR_PEERS=" + peers, "sumOnce")) {
-      assertThat(job.succeeds(0)).contains(text, "via SHM/direct");
-      job.succeeds(1);
+      assertThat(job.awaitSuccess(0)).contains(text, "via SHM/direct");
+      job.awaitSuccess(1);
     }
   }
 
@@ -104,16 +104,17 @@ class GpuProcessesTest {
   @Test
   void threadsOnSeveralGpus() throws Exception {
     assumeTrue(NeedsGpu.isEmulated() || NcclInterop.deviceCount() > 1, "this machine has one GPU");
-    ProcessRanks.runAlone(Map.of("EMULATOR_DEVICES", "2"), getClass(), "compareEveryCallOnThreads");
+    ProcessRanks.runSingleProcess(
+        Map.of("EMULATOR_DEVICES", "2"), getClass(), "compareEveryCallOnThreads");
   }
 
   static void compareEveryCallOnThreads() {
     List<Config> configs =
         IntStream.of(0, 1, 1).mapToObj(gpu -> HostComparison.config(gpu, "")).toList();
-    ThreadRanks.each(
+    ThreadRanks.runConcurrently(
         Thread.ofPlatform(),
         Communicator.initAll(configs),
-        ThreadRanks.closing(
+        ThreadRanks.thenClose(
             comm -> {
               try (HostComparison comparison =
                   new HostComparison(comm, configs.get(comm.rank()).device().orElseThrow())) {
@@ -125,7 +126,7 @@ class GpuProcessesTest {
   @Test
   void anOldDriverIsNamedWithBothVersions(@TempDir Path cache) throws Exception {
     assumeTrue(NeedsGpu.isEmulated(), "only the emulator can be made to fail so");
-    ProcessRanks.runAlone(
+    ProcessRanks.runSingleProcess(
         Map.of(
             "EMULATOR_DRIVER_VERSION",
             "12040",
@@ -146,8 +147,8 @@ class GpuProcessesTest {
   void allocatedMemoryBecomesZeroCopy() throws Exception {
     try (var job =
         start("aa", "EMULATOR_DEVICES=2 NCCL_DEBUG=INFO NCCL_DEBUG_SUBSYS=P2P", "sendZeroCopy")) {
-      assertThat(job.succeeds(0)).contains("in place");
-      assertThat(job.succeeds(1)).contains("in place");
+      assertThat(job.awaitSuccess(0)).contains("in place");
+      assertThat(job.awaitSuccess(1)).contains("in place");
     }
   }
 
@@ -183,8 +184,8 @@ class GpuProcessesTest {
     try (var job = start(layout, settings, "loseRankOne")) {
       job.awaitOutput(1, "ready");
       job.process(1).destroyForcibly();
-      job.succeeds(0);
-      job.succeeds(2);
+      job.awaitSuccess(0);
+      job.awaitSuccess(2);
     }
   }
 
@@ -216,7 +217,7 @@ class GpuProcessesTest {
   void theReceivesOfAGroupDoNotWaitForEachOther() throws Exception {
     try (var job = start("aaa", "EMULATOR_DEVICES=1", "receiveOutOfOrder")) {
       for (int rank = 0; rank < 3; rank++) {
-        job.succeeds(rank);
+        job.awaitSuccess(rank);
       }
     }
   }
@@ -247,8 +248,8 @@ class GpuProcessesTest {
   @ValueSource(strings = {"aa", "ab"})
   void mistakesEndAllWaits(String layout) throws Exception {
     try (var job = start(layout, "EMULATOR_DEVICES=1", "makeMistakes")) {
-      job.succeeds(0);
-      job.succeeds(1);
+      job.awaitSuccess(0);
+      job.awaitSuccess(1);
     }
   }
 

@@ -51,10 +51,10 @@ class GpuRdmaTest {
   private static String compareEveryCall(String first, String second) throws IOException {
     Path log = Files.createTempFile(Path.of(System.getenv("SYSFS_PATH")), "log", "");
     FakeVerbs.set("delay_micros", 200);
-    ThreadRanks.each(
+    ThreadRanks.runConcurrently(
         Thread.ofPlatform(),
         open(first + " NCCL_DEBUG=INFO NCCL_DEBUG_FILE=" + log, second),
-        ThreadRanks.closing(
+        ThreadRanks.thenClose(
             comm -> {
               try (HostComparison comparison = new HostComparison(comm, CudaDevice.of(0))) {
                 comparison.everything(1, 70_001);
@@ -97,10 +97,10 @@ class GpuRdmaTest {
     for (String settings : List.of(PINNED, DIRECT)) {
       List<Communicator> ranks = open(settings, settings);
       FakeVerbs.clearCounts();
-      ThreadRanks.each(
+      ThreadRanks.runConcurrently(
           Thread.ofPlatform(),
           ranks,
-          ThreadRanks.closing(comm -> transfer(comm, comm.allocate(DataType.INT8, 1 << 20))));
+          ThreadRanks.thenClose(comm -> transfer(comm, comm.allocate(DataType.INT8, 1 << 20))));
       assertThat(FakeVerbs.get("granted_requests")).as("chunks of 128 KB").isEqualTo(8);
     }
   }
@@ -111,10 +111,10 @@ class GpuRdmaTest {
    */
   private static void assertRecovers(Runnable fault, String message) {
     CyclicBarrier idle = new CyclicBarrier(2, fault);
-    ThreadRanks.each(
+    ThreadRanks.runConcurrently(
         Thread.ofPlatform(),
         open(DIRECT, DIRECT),
-        ThreadRanks.closing(
+        ThreadRanks.thenClose(
             comm -> {
               Buffer data = comm.allocate(DataType.INT32, 10);
               comm.allReduce(data, data, SUM);

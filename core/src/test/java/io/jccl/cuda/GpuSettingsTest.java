@@ -26,10 +26,10 @@ class GpuSettingsTest {
 
   @Test
   void aSettingThatChangesNoProgramIsNoConflict() {
-    ThreadRanks.each(
+    ThreadRanks.runConcurrently(
         Thread.ofPlatform(),
         open("NCCL_BUFFSIZE", "65536"),
-        ThreadRanks.closing(comm -> assertThat(comm.allGatherBytes(new byte[1])).hasSize(2)));
+        ThreadRanks.thenClose(comm -> assertThat(comm.allGatherBytes(new byte[1])).hasSize(2)));
   }
 
   private static List<Communicator> open(String name, String valueOfRankOne) {

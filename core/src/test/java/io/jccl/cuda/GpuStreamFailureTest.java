@@ -200,11 +200,11 @@ class GpuStreamFailureTest {
 
   @Test
   void cudaFailsIfNobodyIsTold() throws Exception {
-    ThreadRanks.each(
+    ThreadRanks.runConcurrently(
         Thread.ofPlatform(),
         List.of("neverCheckForErrors", "replayAfterClosing"),
         method ->
-            assertThat(ProcessRanks.runAlone(Map.of(), GpuStreamFailureTest.class, method))
+            assertThat(ProcessRanks.runSingleProcess(Map.of(), GpuStreamFailureTest.class, method))
                 .contains("CUDA_ERROR_LAUNCH_FAILED"));
   }
 
@@ -253,10 +253,10 @@ class GpuStreamFailureTest {
   @ParameterizedTest
   @CsvSource({"aa,true,1", "aa,false,1", "ab,true,1", "ab,false,100000"})
   void aHostTransferAgainstAGpuOneIsAMismatch(String layout, boolean sendsFromGpu, int count) {
-    ThreadRanks.each(
+    ThreadRanks.runConcurrently(
         Thread.ofPlatform(),
         open(layout, "JCCL_TIMEOUT=none"),
-        ThreadRanks.closing(
+        ThreadRanks.thenClose(
             comm -> {
               boolean sends = comm.rank() == 0;
               Buffer data =
@@ -299,10 +299,10 @@ class GpuStreamFailureTest {
   @ParameterizedTest
   @ValueSource(strings = {"aaa", "abc"})
   void whatARankSentBeforeItAbortedStillArrives(String layout) {
-    ThreadRanks.each(
+    ThreadRanks.runConcurrently(
         Thread.ofPlatform(),
         open(layout, ""),
-        ThreadRanks.closing(
+        ThreadRanks.thenClose(
             comm -> {
               Buffer data = comm.allocate(DataType.INT32, 100);
               if (comm.rank() == 2) {

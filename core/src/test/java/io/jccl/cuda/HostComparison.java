@@ -82,7 +82,7 @@ final class HostComparison implements AutoCloseable {
             .chars()
             .mapToObj(host -> config(0, "NCCL_HOSTID=" + (char) host + " " + settings))
             .toList();
-    ThreadRanks.each(
+    ThreadRanks.runConcurrently(
         Thread.ofPlatform(),
         Communicator.initAll(configs),
         comm -> {

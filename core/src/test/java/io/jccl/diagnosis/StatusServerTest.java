@@ -18,7 +18,7 @@ import org.junit.jupiter.api.Test;
 class StatusServerTest {
   @Test
   void oneSocketServesAllCommunicatorsUntilTheLastCloses() throws Exception {
-    ProcessRanks.runAlone(Map.of(), StatusServerTest.class, "openAskAndClose");
+    ProcessRanks.runSingleProcess(Map.of(), StatusServerTest.class, "openAskAndClose");
   }
 
   static void openAskAndClose() throws Exception {

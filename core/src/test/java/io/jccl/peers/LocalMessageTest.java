@@ -71,7 +71,7 @@ class LocalMessageTest {
     Settings settings = Settings.of(Map.of());
     BootstrapHandle handle = UniqueIdCodec.createHandle(settings);
     LocalPeers[] localPeers = new LocalPeers[2];
-    ThreadRanks.threads(
+    ThreadRanks.runThreads(
         2,
         rank -> {
           InitDeadline deadline = new InitDeadline(Duration.ofSeconds(60), () -> {});

@@ -65,7 +65,7 @@ final class ConnectedPair implements AutoCloseable {
   ConnectedPair(String senderSettings, String receiverSettings, String gpuBusId) {
     List<Settings> settings = List.of(settings(senderSettings), settings(receiverSettings));
     BootstrapHandle handle = UniqueIdCodec.createHandle(settings.getFirst());
-    ThreadRanks.threads(
+    ThreadRanks.runThreads(
         2,
         rank -> {
           Settings own = settings.get(rank);
@@ -121,7 +121,7 @@ final class ConnectedPair implements AutoCloseable {
 
   @Override
   public void close() {
-    ThreadRanks.threads(
+    ThreadRanks.runThreads(
         2,
         rank -> {
           try (Peers _ = peers[rank];

@@ -49,7 +49,7 @@ public final class FakeVerbs {
     }
     String inherited = System.getenv("LD_LIBRARY_PATH");
     String printed =
-        ProcessRanks.runAlone(
+        ProcessRanks.runSingleProcess(
             Map.of(
                 "LD_LIBRARY_PATH",
                 inherited == null ? folder.toString() : folder + ":" + inherited,
@@ -79,7 +79,7 @@ public final class FakeVerbs {
         .toList();
   }
 
-  @ProcessRanks.FullSpeed
+  @ProcessRanks.NeedsFullJit
   static void runInThisProcess() throws Exception {
     for (Method scenario : scenarios(Class.forName(System.getenv("SCENARIO_CLASS")))) {
       reset();

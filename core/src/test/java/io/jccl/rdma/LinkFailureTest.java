@@ -133,7 +133,7 @@ class LinkFailureTest {
     assertThatThrownBy(send::await).isInstanceOf(RankFailedException.class);
     Thread.sleep(100);
     assertThat(get("target_bytes")).isEqualTo(written);
-    ThreadRanks.each(Thread.ofPlatform(), ranks, Communicator::close);
+    ThreadRanks.runConcurrently(Thread.ofPlatform(), ranks, Communicator::close);
   }
 
   @Scenario
@@ -146,6 +146,6 @@ class LinkFailureTest {
     ranks.get(0).send(Buffer.of(new int[1]), 1);
     receive.await();
     assertThat(get("events")).isPositive();
-    ThreadRanks.each(Thread.ofPlatform(), ranks, Communicator::close);
+    ThreadRanks.runConcurrently(Thread.ofPlatform(), ranks, Communicator::close);
   }
 }

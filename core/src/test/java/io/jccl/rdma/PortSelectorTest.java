@@ -121,7 +121,8 @@ class PortSelectorTest {
               List.of(
                   LoopbackMachines.config("NCCL_HOSTID=a " + first),
                   LoopbackMachines.config("NCCL_HOSTID=b " + second)));
-      ThreadRanks.each(Thread.ofPlatform(), ranks, ThreadRanks.closing(PortSelectorTest::sum));
+      ThreadRanks.runConcurrently(
+          Thread.ofPlatform(), ranks, ThreadRanks.thenClose(PortSelectorTest::sum));
     } finally {
       System.setErr(usual);
     }

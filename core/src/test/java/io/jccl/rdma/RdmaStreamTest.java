@@ -202,7 +202,7 @@ class RdmaStreamTest {
       try (ConnectedPair pair = new ConnectedPair(setting, setting, GPU)) {
         ZeroCopyPolicy zeroCopy =
             new ZeroCopyPolicy(ConnectedPair.settings(setting), CallKind.SEND);
-        ThreadRanks.threads(
+        ThreadRanks.runThreads(
             4,
             thread -> {
               int rank = thread % 2;

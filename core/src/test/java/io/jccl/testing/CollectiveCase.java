@@ -49,37 +49,41 @@ public record CollectiveCase(
           CallKind.SCATTER);
 
   /** The number of guard elements before and after each buffer. No call may write to them. */
-  private static final int GUARD = 3;
+  private static final int GUARD_ELEMENTS = 3;
 
   public void check(Communicator comm) {
     int size = comm.size();
     int rank = comm.rank();
-    int sendCount = count * (sendsParts() ? size : 1);
-    int recvCount = count * (receivesParts() ? size : 1);
-    boolean shared = inPlace && kind != CallKind.ALL_TO_ALL;
-    List<byte[]> inputs = IntStream.range(0, size).mapToObj(r -> bits(r, sendCount)).toList();
+    int sendCount = count * (sendsPartPerRank() ? size : 1);
+    int recvCount = count * (receivesPartPerRank() ? size : 1);
+    boolean usesOneBuffer = inPlace && kind != CallKind.ALL_TO_ALL;
+    List<byte[]> inputs =
+        IntStream.range(0, size).mapToObj(r -> randomInput(r, sendCount)).toList();
     try (Arena arena = Arena.ofConfined();
-        Buffer first = guarded(comm, arena, shared ? Math.max(sendCount, recvCount) : sendCount);
-        Buffer second = shared ? first : guarded(comm, arena, recvCount)) {
-      long own = shared ? (long) rank * count : 0;
-      Buffer send = first.slice(GUARD + (receivesParts() ? own : 0), sendCount);
-      long recvAt = GUARD + (sendsParts() ? own : 0);
-      Buffer recv = second.slice(recvAt, recvCount);
+        Buffer sendStorage =
+            guardedBuffer(comm, arena, usesOneBuffer ? Math.max(sendCount, recvCount) : sendCount);
+        Buffer recvStorage = usesOneBuffer ? sendStorage : guardedBuffer(comm, arena, recvCount)) {
+      long ownPartOffset = usesOneBuffer ? (long) rank * count : 0;
+      Buffer send =
+          sendStorage.slice(
+              GUARD_ELEMENTS + (receivesPartPerRank() ? ownPartOffset : 0), sendCount);
+      long recvOffset = GUARD_ELEMENTS + (sendsPartPerRank() ? ownPartOffset : 0);
+      Buffer recv = recvStorage.slice(recvOffset, recvCount);
       send.segment().copyFrom(MemorySegment.ofArray(inputs.get(rank)));
-      byte[] firstBefore = bytes(first);
-      byte[] expected = bytes(second);
+      byte[] sendStorageBefore = toBytes(sendStorage);
+      byte[] expected = toBytes(recvStorage);
       boolean writes = kind.usesRecvBuffer(rank == root);
       if (writes) {
-        byte[] result = result(inputs, rank);
-        System.arraycopy(result, 0, expected, (int) recvAt * type.byteSize(), result.length);
+        byte[] result = expectedResult(inputs, rank);
+        System.arraycopy(result, 0, expected, (int) recvOffset * type.byteSize(), result.length);
       }
 
       call(comm, kind.usesSendBuffer(rank == root) ? send : null, writes ? recv : null, rank);
 
-      assertThat(Arrays.mismatch(bytes(second), expected))
+      assertThat(Arrays.mismatch(toBytes(recvStorage), expected))
           .as("first wrong byte on rank %d of %d in %s", rank, size, this)
           .isEqualTo(-1);
-      assertThat(shared || Arrays.equals(bytes(first), firstBefore))
+      assertThat(usesOneBuffer || Arrays.equals(toBytes(sendStorage), sendStorageBefore))
           .as("input unchanged on rank %d of %d in %s", rank, size, this)
           .isTrue();
     }
@@ -97,12 +101,12 @@ public record CollectiveCase(
   }
 
   private void call(Collectives calls, Buffer send, Buffer recv, int rank) {
-    ReduceOp how = reduceOp(op, scalar(rank));
+    ReduceOp reduceOp = reduceOp(op, scalar(rank));
 
     switch (kind) {
-      case ALL_REDUCE -> calls.allReduce(send, recv, how);
-      case REDUCE -> calls.reduce(send, recv, how, root);
-      case REDUCE_SCATTER -> calls.reduceScatter(send, recv, how);
+      case ALL_REDUCE -> calls.allReduce(send, recv, reduceOp);
+      case REDUCE -> calls.reduce(send, recv, reduceOp, root);
+      case REDUCE_SCATTER -> calls.reduceScatter(send, recv, reduceOp);
       case BROADCAST -> calls.broadcast(send, recv, root);
       case ALL_GATHER -> calls.allGather(send, recv);
       case ALL_TO_ALL -> calls.allToAll(send, recv);
@@ -112,31 +116,31 @@ public record CollectiveCase(
     }
   }
 
-  private byte[] result(List<byte[]> inputs, int rank) {
+  private byte[] expectedResult(List<byte[]> inputs, int rank) {
     int length = count * type.byteSize();
-    int from = sendsParts() ? rank * length : 0;
-    List<byte[]> mine =
-        inputs.stream().map(in -> Arrays.copyOfRange(in, from, from + length)).toList();
+    int offset = sendsPartPerRank() ? rank * length : 0;
+    List<byte[]> parts =
+        inputs.stream().map(in -> Arrays.copyOfRange(in, offset, offset + length)).toList();
     if (kind.reduces()) {
       double[] scalars =
           IntStream.range(0, inputs.size()).mapToDouble(CollectiveCase::scalar).toArray();
-      return ReferenceReducer.reduce(type, op, mine, scalars);
+      return ReferenceReducer.reduce(type, op, parts, scalars);
     }
-    if (!receivesParts()) {
-      return mine.get(root);
+    if (!receivesPartPerRank()) {
+      return parts.get(root);
     }
     ByteArrayOutputStream joined = new ByteArrayOutputStream();
-    mine.forEach(joined::writeBytes);
+    parts.forEach(joined::writeBytes);
     return joined.toByteArray();
   }
 
-  private boolean sendsParts() {
+  private boolean sendsPartPerRank() {
     return kind == CallKind.REDUCE_SCATTER
         || kind == CallKind.SCATTER
         || kind == CallKind.ALL_TO_ALL;
   }
 
-  private boolean receivesParts() {
+  private boolean receivesPartPerRank() {
     return kind == CallKind.ALL_GATHER || kind == CallKind.GATHER || kind == CallKind.ALL_TO_ALL;
   }
 
@@ -144,19 +148,19 @@ public record CollectiveCase(
     return 2 - 3 * rank;
   }
 
-  private Buffer guarded(Communicator comm, Arena arena, int elements) {
-    Buffer buffer = memory.make(comm, arena, type, elements + 2 * GUARD);
+  private Buffer guardedBuffer(Communicator comm, Arena arena, int elements) {
+    Buffer buffer = memory.create(comm, arena, type, elements + 2 * GUARD_ELEMENTS);
     buffer.segment().fill((byte) 0x5a);
     return buffer;
   }
 
-  private byte[] bits(int rank, int elements) {
-    byte[] bits = new byte[elements * type.byteSize()];
-    new SplittableRandom(seed * 1024 + rank).nextBytes(bits);
-    return bits;
+  private byte[] randomInput(int rank, int elements) {
+    byte[] input = new byte[elements * type.byteSize()];
+    new SplittableRandom(seed * 1024 + rank).nextBytes(input);
+    return input;
   }
 
-  private static byte[] bytes(Buffer buffer) {
+  private static byte[] toBytes(Buffer buffer) {
     return buffer.segment().toArray(JAVA_BYTE);
   }
 }

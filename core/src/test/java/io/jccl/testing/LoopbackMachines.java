@@ -17,7 +17,8 @@ public final class LoopbackMachines {
   }
 
   public static void run(String layout, String settings, ThreadRanks.Body<Communicator> body) {
-    ThreadRanks.each(Thread.ofPlatform(), open(layout, settings), ThreadRanks.closing(body));
+    ThreadRanks.runConcurrently(
+        Thread.ofPlatform(), open(layout, settings), ThreadRanks.thenClose(body));
   }
 
   public static List<Communicator> open(String layout, String settings) {

@@ -15,12 +15,12 @@ public enum MemoryKind {
   ALLOCATED;
 
   /** Creates a buffer of this kind. {@code confinedArena} must belong to the calling thread. */
-  public Buffer make(Communicator comm, Arena confined, DataType type, int count) {
+  public Buffer create(Communicator comm, Arena confinedArena, DataType type, int count) {
     int bytes = count * type.byteSize();
     return switch (this) {
       case ARRAY -> Buffer.of(array(type, count), type);
       case BYTE_ARRAY -> Buffer.of(MemorySegment.ofArray(new byte[bytes]), type);
-      case CONFINED -> Buffer.of(confined.allocate(bytes, 8), type);
+      case CONFINED -> Buffer.of(confinedArena.allocate(bytes, 8), type);
       case UNALIGNED -> Buffer.of(Arena.ofAuto().allocate(bytes + 1L, 8).asSlice(1), type);
       case ALLOCATED -> comm.allocate(type, count);
     };

@@ -12,7 +12,7 @@ import java.util.List;
  */
 public final class NamespaceHosts implements AutoCloseable {
   private static final String SCRIPT = System.getProperty("jccl.root") + "/bench/hosts";
-  private static final int UNAVAILABLE = 77;
+  private static final int EXIT_UNAVAILABLE = 77;
 
   private final Process cluster;
   private final String id;
@@ -25,21 +25,21 @@ public final class NamespaceHosts implements AutoCloseable {
             .start();
     id = cluster.inputReader().readLine();
     if (id.startsWith("hosts:")) {
-      assumeTrue(cluster.waitFor() != UNAVAILABLE, id);
+      assumeTrue(cluster.waitFor() != EXIT_UNAVAILABLE, id);
       throw new AssertionError(id);
     }
   }
 
   /** Returns the prefix that makes a command run on the given host. */
-  public List<String> on(int host) {
+  public List<String> commandPrefix(int host) {
     return List.of("env", "HOSTS_ID=" + id, SCRIPT, "on", "host" + host);
   }
 
   /** Runs a shell command on a host, and returns what it printed. */
   public String run(int host, String command) throws Exception {
-    List<String> words = new ArrayList<>(on(host));
-    words.addAll(List.of("sh", "-ec", command));
-    return Commands.run(words);
+    List<String> commandLine = new ArrayList<>(commandPrefix(host));
+    commandLine.addAll(List.of("sh", "-ec", command));
+    return Commands.run(commandLine);
   }
 
   @Override

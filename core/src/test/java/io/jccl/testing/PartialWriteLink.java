@@ -10,15 +10,15 @@ import java.util.SplittableRandom;
  * like this too, but seldom does in a test.
  */
 public final class PartialWriteLink extends Link {
-  private static final int MOST_BYTES = 20;
+  private static final int LENGTH_BOUND = 20;
 
-  private final MemorySegment wire;
+  private final MemorySegment stream;
   private final SplittableRandom random;
   private long written;
   private long consumed;
 
   public PartialWriteLink(int capacity, long seed) {
-    wire = MemorySegment.ofArray(new byte[capacity]);
+    stream = MemorySegment.ofArray(new byte[capacity]);
     random = new SplittableRandom(seed);
   }
 
@@ -33,11 +33,11 @@ public final class PartialWriteLink extends Link {
   }
 
   @Override
-  public int write(HostBuffer from, long at, int bytes) {
-    int piece = Math.min(bytes, random.nextInt(MOST_BYTES));
-    MemorySegment.copy(from.memory(), at, wire, written, piece);
-    written += piece;
-    return piece;
+  public int write(HostBuffer from, long offset, int bytes) {
+    int length = Math.min(bytes, random.nextInt(LENGTH_BOUND));
+    MemorySegment.copy(from.memory(), offset, stream, written, length);
+    written += length;
+    return length;
   }
 
   @Override
@@ -46,10 +46,10 @@ public final class PartialWriteLink extends Link {
   }
 
   @Override
-  public int read(HostBuffer into, long at, int bytes) {
-    int piece = (int) Math.min(Math.min(bytes, unread()), random.nextInt(MOST_BYTES));
-    MemorySegment.copy(wire, consumed, into.memory(), at, piece);
-    consumed += piece;
-    return piece;
+  public int read(HostBuffer into, long offset, int bytes) {
+    int length = (int) Math.min(Math.min(bytes, unread()), random.nextInt(LENGTH_BOUND));
+    MemorySegment.copy(stream, consumed, into.memory(), offset, length);
+    consumed += length;
+    return length;
   }
 }

@@ -31,38 +31,39 @@ public final class ProcessRanks implements AutoCloseable {
    * with C1 only, since compiling would take most of a short process's time.
    */
   @Retention(RetentionPolicy.RUNTIME)
-  public @interface FullSpeed {}
+  public @interface NeedsFullJit {}
 
   private final List<Process> processes = new ArrayList<>();
-  private final List<Path> outputs = new ArrayList<>();
+  private final List<Path> outputFiles = new ArrayList<>();
 
   /** Runs all ranks, asserts that each exits with status 0, and returns their output by rank. */
-  public static List<String> run(int size, Class<?> test, String method) throws Exception {
-    try (ProcessRanks job = start(size, test, method)) {
+  public static List<String> run(int size, Class<?> testClass, String method) throws Exception {
+    try (ProcessRanks job = start(size, testClass, method)) {
       List<String> printed = new ArrayList<>();
       for (int rank = 0; rank < size; rank++) {
-        printed.add(job.succeeds(rank));
+        printed.add(job.awaitSuccess(rank));
       }
       return printed;
     }
   }
 
   /** Runs one process with these environment variables. Returns what it printed. */
-  public static String runAlone(Map<String, String> environment, Class<?> test, String method)
-      throws Exception {
+  public static String runSingleProcess(
+      Map<String, String> environment, Class<?> testClass, String method) throws Exception {
     try (ProcessRanks job = new ProcessRanks()) {
-      job.add(List.of(), environment, test, method);
-      return job.succeeds(0);
+      job.startProcess(List.of(), environment, testClass, method);
+      return job.awaitSuccess(0);
     }
   }
 
-  public static ProcessRanks start(int size, Class<?> test, String method) throws IOException {
-    return start(size, test, method, _ -> List.of());
+  public static ProcessRanks start(int size, Class<?> testClass, String method) throws IOException {
+    return start(size, testClass, method, _ -> List.of());
   }
 
   /** Starts the ranks, each with a prefix before its command, such as {@code env NAME=value}. */
   public static ProcessRanks start(
-      int size, Class<?> test, String method, IntFunction<List<String>> prefix) throws IOException {
+      int size, Class<?> testClass, String method, IntFunction<List<String>> prefix)
+      throws IOException {
     ProcessRanks job = new ProcessRanks();
     Map<String, String> environment = new HashMap<>();
     environment.put("JCCL_SIZE", "" + size);
@@ -70,15 +71,15 @@ public final class ProcessRanks implements AutoCloseable {
     environment.put("JCCL_JOB", UUID.randomUUID().toString());
     for (int rank = 0; rank < size; rank++) {
       environment.put("JCCL_RANK", "" + rank);
-      job.add(prefix.apply(rank), environment, test, method);
+      job.startProcess(prefix.apply(rank), environment, testClass, method);
     }
     return job;
   }
 
-  private void add(
-      List<String> prefix, Map<String, String> environment, Class<?> test, String method)
+  private void startProcess(
+      List<String> prefix, Map<String, String> environment, Class<?> testClass, String method)
       throws IOException {
-    outputs.add(Files.createTempFile("jccl-rank", ".txt"));
+    outputFiles.add(Files.createTempFile("jccl-rank", ".txt"));
     ProcessBuilder builder =
         new ProcessBuilder(
                 Path.of(System.getProperty("java.home"), "bin", "java").toString(),
@@ -87,11 +88,11 @@ public final class ProcessRanks implements AutoCloseable {
                 "-cp",
                 System.getProperty("java.class.path"),
                 ProcessRanks.class.getName(),
-                test.getName(),
+                testClass.getName(),
                 method)
             .redirectErrorStream(true)
-            .redirectOutput(outputs.getLast().toFile());
-    builder.command().addAll(1, compilerOptions(find(test, method)));
+            .redirectOutput(outputFiles.getLast().toFile());
+    builder.command().addAll(1, compilerOptions(findMethod(testClass, method)));
     builder.command().addAll(0, prefix);
     builder.environment().put("JCCL_TIMEOUT", "60");
     builder.environment().putAll(environment);
@@ -99,16 +100,16 @@ public final class ProcessRanks implements AutoCloseable {
   }
 
   private static List<String> compilerOptions(Method method) {
-    return method.isAnnotationPresent(FullSpeed.class)
+    return method.isAnnotationPresent(NeedsFullJit.class)
         ? List.of("--add-modules=jdk.incubator.vector")
         : List.of("-XX:TieredStopAtLevel=1", "-XX:+UseSerialGC");
   }
 
-  private static Method find(Class<?> test, String name) {
-    return Stream.of(test.getDeclaredMethods())
+  private static Method findMethod(Class<?> testClass, String name) {
+    return Stream.of(testClass.getDeclaredMethods())
         .filter(method -> method.getName().equals(name))
         .findFirst()
-        .orElseThrow(() -> new AssertionError(test + " has no method " + name));
+        .orElseThrow(() -> new AssertionError(testClass + " has no method " + name));
   }
 
   public Process process(int rank) {
@@ -116,21 +117,21 @@ public final class ProcessRanks implements AutoCloseable {
   }
 
   /** Waits for a rank to exit with status 0. Returns what it printed. */
-  public String succeeds(int rank) throws Exception {
-    boolean ended = process(rank).waitFor(100, TimeUnit.SECONDS);
+  public String awaitSuccess(int rank) throws Exception {
+    boolean exited = process(rank).waitFor(100, TimeUnit.SECONDS);
     List<String> printed = new ArrayList<>();
-    for (Path output : outputs) {
-      printed.add(Files.readString(output));
+    for (Path outputFile : outputFiles) {
+      printed.add(Files.readString(outputFile));
     }
-    assertThat(ended).as("rank %d exited; the ranks printed %s", rank, printed).isTrue();
+    assertThat(exited).as("rank %d exited; the ranks printed %s", rank, printed).isTrue();
     assertThat(process(rank).exitValue()).as("exit status; the ranks printed %s", printed).isZero();
     return printed.get(rank);
   }
 
   /** Waits until a rank has printed some text. */
   public void awaitOutput(int rank, String text) throws Exception {
-    while (!Files.readString(outputs.get(rank)).contains(text)) {
-      assertThat(process(rank).isAlive()).as(Files.readString(outputs.get(rank))).isTrue();
+    while (!Files.readString(outputFiles.get(rank)).contains(text)) {
+      assertThat(process(rank).isAlive()).as(Files.readString(outputFiles.get(rank))).isTrue();
       Thread.sleep(10);
     }
   }
@@ -138,14 +139,14 @@ public final class ProcessRanks implements AutoCloseable {
   @Override
   public void close() throws IOException {
     processes.forEach(Process::destroyForcibly);
-    for (Path output : outputs) {
-      Files.delete(output);
+    for (Path outputFile : outputFiles) {
+      Files.delete(outputFile);
     }
   }
 
   /** Runs one rank. The arguments are the names of the test class and of its method. */
   public static void main(String[] arguments) throws Throwable {
-    Method method = find(Class.forName(arguments[0]), arguments[1]);
+    Method method = findMethod(Class.forName(arguments[0]), arguments[1]);
     method.setAccessible(true);
     try (Communicator comm =
         method.getParameterCount() == 0 ? null : Communicator.fromEnvironment()) {

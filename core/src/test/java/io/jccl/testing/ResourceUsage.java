@@ -9,18 +9,18 @@ import java.util.stream.Stream;
 public final class ResourceUsage {
   private ResourceUsage() {}
 
-  public static long descriptors() throws IOException {
-    try (Stream<Path> all = Files.list(Path.of("/proc/self/fd"))) {
-      return all.count();
+  public static long descriptorCount() throws IOException {
+    try (Stream<Path> links = Files.list(Path.of("/proc/self/fd"))) {
+      return links.count();
     }
   }
 
-  public static long mappings() throws IOException {
+  public static long mappingCount() throws IOException {
     return Files.readAllLines(Path.of("/proc/self/maps")).size();
   }
 
   /** Returns the bytes of one kind of resident memory, such as {@code RssAnon}. */
-  public static long resident(String kind) throws IOException {
+  public static long residentBytes(String kind) throws IOException {
     return Files.readAllLines(Path.of("/proc/self/status")).stream()
         .filter(line -> line.startsWith(kind))
         .mapToLong(line -> 1024 * Long.parseLong(line.replaceAll("\\D", "")))

@@ -30,10 +30,10 @@ public final class ThreadRanks {
   }
 
   public static void run(int size, Config config, Body<Communicator> body) {
-    each(Thread.ofPlatform(), Communicator.initAll(size, config), closing(body));
+    runConcurrently(Thread.ofPlatform(), Communicator.initAll(size, config), thenClose(body));
   }
 
-  public static Body<Communicator> closing(Body<Communicator> body) {
+  public static Body<Communicator> thenClose(Body<Communicator> body) {
     return comm -> {
       try (comm) {
         body.run(comm);
@@ -42,14 +42,14 @@ public final class ThreadRanks {
   }
 
   /** Runs {@code body} on {@code count} threads, and passes each thread its index. */
-  public static void threads(int count, Body<Integer> body) {
-    each(Thread.ofPlatform(), IntStream.range(0, count).boxed().toList(), body);
+  public static void runThreads(int count, Body<Integer> body) {
+    runConcurrently(Thread.ofPlatform(), IntStream.range(0, count).boxed().toList(), body);
   }
 
   /**
    * Runs {@code body} on one thread for each argument, waits for all, and reports every failure.
    */
-  public static <T> void each(Thread.Builder threads, List<T> arguments, Body<T> body) {
+  public static <T> void runConcurrently(Thread.Builder builder, List<T> arguments, Body<T> body) {
     List<FutureTask<Void>> tasks = new ArrayList<>();
     for (T argument : arguments) {
       tasks.add(
@@ -58,7 +58,7 @@ public final class ThreadRanks {
                 body.run(argument);
                 return null;
               }));
-      threads.start(tasks.getLast());
+      builder.start(tasks.getLast());
     }
     List<Throwable> failures = new ArrayList<>();
     for (FutureTask<Void> task : tasks) {
@@ -71,15 +71,16 @@ public final class ThreadRanks {
       }
     }
     if (!failures.isEmpty()) {
-      AssertionError all = new AssertionError(failures.toString());
-      failures.forEach(all::addSuppressed);
-      throw all;
+      AssertionError combined = new AssertionError(failures.toString());
+      failures.forEach(combined::addSuppressed);
+      throw combined;
     }
   }
 
   /** Returns a new id, which the rank {@code creator} creates and broadcasts to all ranks. */
   public static UniqueId sharedId(Communicator comm, int creator) {
-    byte[] own = comm.rank() == creator ? UniqueId.create().toString().getBytes(US_ASCII) : null;
-    return UniqueId.parse(new String(comm.broadcastBytes(own, creator), US_ASCII));
+    byte[] idBytes =
+        comm.rank() == creator ? UniqueId.create().toString().getBytes(US_ASCII) : null;
+    return UniqueId.parse(new String(comm.broadcastBytes(idBytes, creator), US_ASCII));
   }
 }

@@ -41,7 +41,7 @@ class TracerTest {
             .start();
     assertThat(gcc.waitFor()).isZero();
     String printed =
-        ProcessRanks.runAlone(
+        ProcessRanks.runSingleProcess(
             Map.of("NVTX_INJECTION64_PATH", tool), TracerTest.class, "callUnderNvtx");
     assertThat(printed.lines().filter(line -> line.matches("(start|end) .*")))
         .containsExactly(
@@ -75,14 +75,15 @@ class TracerTest {
   void aToolOrFolderThatDoesNotWorkCostsOnlyAWarning() throws Exception {
     Map<String, String> environment =
         Map.of("NVTX_INJECTION64_PATH", "libm.so.6", "JCCL_TRACE_DIR", "/dev/null/traces");
-    assertThat(ProcessRanks.runAlone(environment, TracerTest.class, "callUnderNvtx"))
+    assertThat(ProcessRanks.runSingleProcess(environment, TracerTest.class, "callUnderNvtx"))
         .contains("JCCL_NVTX has no effect: libm.so.6 has no InitializeInjectionNvtx2")
         .contains("/dev/null/traces");
   }
 
   @Test
   void aRecordingThatBeginsLaterHasTheCalls() throws Exception {
-    ProcessRanks.runAlone(Map.of("RECORDING", folder + "/calls.jfr"), TracerTest.class, "record");
+    ProcessRanks.runSingleProcess(
+        Map.of("RECORDING", folder + "/calls.jfr"), TracerTest.class, "record");
     assertThat(RecordingFile.readAllEvents(folder.resolve("calls.jfr")))
         .filteredOn(event -> event.getEventType().getName().equals("io.jccl.Call"))
         .map(
@@ -113,12 +114,12 @@ class TracerTest {
   @Test
   void jfrIsNeitherLoadedNorNeeded() throws Exception {
     Map<String, String> logged = Map.of("JDK_JAVA_OPTIONS", "-Xlog:class+load");
-    assertThat(ProcessRanks.runAlone(logged, Unrecorded.class, "call"))
+    assertThat(ProcessRanks.runSingleProcess(logged, Unrecorded.class, "call"))
         .contains("io.jccl.trace.Tracer ")
         .doesNotContain("jdk.jfr.internal", "CallEvent");
     Map<String, String> limited =
         Map.of("JDK_JAVA_OPTIONS", "--limit-modules java.base", "JCCL_TRACE_DIR", "" + folder);
-    ProcessRanks.runAlone(limited, Unrecorded.class, "call");
+    ProcessRanks.runSingleProcess(limited, Unrecorded.class, "call");
   }
 
   /** Unlike the enclosing class, this one loads without JFR. */

@@ -192,7 +192,7 @@ class CrossMemoryAttachTest {
                         Stream.of("env", "NCCL_DEBUG=INFO"),
                         (rank == 0 ? rank0Args : rank1Args).stream())
                     .toList())) {
-      return Stream.of(job.succeeds(0), job.succeeds(1))
+      return Stream.of(job.awaitSuccess(0), job.awaitSuccess(1))
           .map(printed -> printed.lines().filter(line -> line.contains(FALLBACK_MESSAGE)).count())
           .toList();
     }
