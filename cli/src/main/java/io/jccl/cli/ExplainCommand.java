@@ -58,7 +58,7 @@ final class ExplainCommand implements Runnable {
           "--html would overwrite " + html + ", which is not a page; name one such as report.html");
     }
     Explanation explanation =
-        InputFiles.explain(input(), List.of(new JobReader(), new FlightReader()));
+        InputFiles.explain(inputPaths(), List.of(new JobReader(), new FlightReader()));
     if (html != null) {
       write(HtmlReport.of(explanation), html);
     }
@@ -70,7 +70,7 @@ final class ExplainCommand implements Runnable {
   }
 
   @SuppressWarnings("SystemConsoleNull")
-  private List<Path> input() {
+  private List<Path> inputPaths() {
     if (!paths.isEmpty()) {
       return paths;
     }

@@ -71,26 +71,27 @@ final class TopoCommand implements Runnable {
 
   @Override
   public void run() {
-    checkDrawing();
-    Optional<GraphXml> given = Optional.ofNullable(graph).map(InputFile::of).map(GraphXml::read);
+    checkSvgOption();
+    Optional<GraphXml> graphOption =
+        Optional.ofNullable(graph).map(InputFile::of).map(GraphXml::read);
     if (file == null) {
       Settings settings = Settings.of(Map.of());
-      Optional<GraphXml> graphs = given.or(() -> TopologyFiles.graphs(settings));
+      Optional<GraphXml> graphs = graphOption.or(() -> TopologyFiles.graphs(settings));
       TopologyAnalysis analysis =
-          TopologyAnalysis.of("This machine", Topology.live(settings), graphs, sizes);
-      TopologyFiles.dump(settings, analysis.paths());
+          TopologyAnalysis.of("This machine", Topology.detect(settings), graphs, sizes);
+      TopologyFiles.dump(settings, analysis.ringsAndTrees());
       show(analysis.withNetwork(NetworkPath.of(settings)));
       return;
     }
-    InputFile source = source(file);
-    Optional<GraphXml> alone = GraphXml.find(source);
-    if (alone.isEmpty()) {
-      show(TopologyAnalysis.of(source.name(), TopologyReader.read(source), given, sizes));
+    InputFile source = readInput(file);
+    Optional<GraphXml> graphFile = GraphXml.find(source);
+    if (graphFile.isEmpty()) {
+      show(TopologyAnalysis.of(source.name(), TopologyReader.read(source), graphOption, sizes));
     } else if (svg != null || graph != null || !sizes.isEmpty()) {
       throw new IllegalArgumentException(
           "a graph file has no wiring; give the topology as FILE, and the graph after --graph");
     } else {
-      GraphReport report = GraphReport.of(alone.get());
+      GraphReport report = GraphReport.of(graphFile.get());
       System.out.println(json ? Json.text(report) : report.text(source.name()));
     }
   }
@@ -99,7 +100,7 @@ final class TopoCommand implements Runnable {
    * Validates {@code --svg}. Typing {@code --svg topo.xml} is an easy mistake, and must not
    * overwrite that file.
    */
-  private void checkDrawing() {
+  private void checkSvgOption() {
     if (STANDARD_STREAM.equals(svg) && json) {
       throw new IllegalArgumentException("with --json, --svg needs a file");
     }
@@ -109,7 +110,7 @@ final class TopoCommand implements Runnable {
     }
   }
 
-  private static InputFile source(Path file) {
+  private static InputFile readInput(Path file) {
     try {
       return file.equals(STANDARD_STREAM)
           ? InputFile.of("standard input", System.in)

@@ -11,7 +11,7 @@ final class Chromium {
   /**
    * Returns the page's DOM after its scripts have run. Skips the test if Chromium is not installed.
    */
-  static String show(Path page) throws Exception {
+  static String renderedDom(Path page) throws Exception {
     assumeTrue(
         Jccl.run(new ProcessBuilder("sh", "-c", "command -v chromium")).status() == 0,
         "skipped: there is no chromium");

@@ -73,7 +73,7 @@ class ExplainTest {
   }
 
   @Test
-  void logOfFourTimesTheHeapIsAStream() throws Exception {
+  void logOfFourTimesTheHeapIsStreamed() throws Exception {
     ProcessBuilder explain = Jccl.line("explain");
     explain.environment().put("JAVA_TOOL_OPTIONS", "-Xmx16m");
     Process process = explain.start();
@@ -97,7 +97,7 @@ class ExplainTest {
   }
 
   @Test
-  void aFileThatIsNoTextIsCalledSo() throws Exception {
+  void nonTextFileIsReported() throws Exception {
     Path log = Files.writeString(folder.resolve("a.log"), "NCCL INFO Using network IB", UTF_16);
     Result result = Jccl.run("explain " + log);
     assertThat(result.status()).isEqualTo(2);
@@ -105,7 +105,7 @@ class ExplainTest {
   }
 
   @Test
-  void inputIsNeverTakenForThePage() throws Exception {
+  void htmlOptionNeverOverwritesAnInput() throws Exception {
     Path log = Files.writeString(folder.resolve("a.log"), "kept");
     Result result = Jccl.run("explain --html " + log);
     assertThat(result.status()).isEqualTo(2);
@@ -114,7 +114,7 @@ class ExplainTest {
   }
 
   @Test
-  void browserShowsPlotsAndHostileTextAsText() throws Exception {
+  void browserShowsPlotsAndHostileTextIsEscaped() throws Exception {
     String evil = "</pre></title><img src=x onerror=\"alert(1)\"><script>a()</script>";
     Path input =
         Files.writeString(
@@ -131,7 +131,7 @@ class ExplainTest {
     // The Content Security Policy is removed, because it would block the script and hide missing
     // escapes.
     Files.writeString(page, html.replaceFirst("<meta http-equiv.*", "") + PROBE);
-    assertThat(Chromium.show(page))
+    assertThat(Chromium.renderedDom(page))
         .contains("<title>curves 4 dots 16 astray 0 foreign 0 quoted 3 overflow false</title>");
   }
 }

@@ -91,7 +91,7 @@ class TopoTest {
     "NV4, SYS, SYS, hybrid: GPUs are bridged in pairs",
     "PIX, SYS, SYS, PCIe only"
   })
-  void wiringIsJudgedPairByPair(String near, String across, String far, String kind) {
+  void connectivityIsClassifiedPairByPair(String near, String across, String far, String kind) {
     String matrix =
         "GPU0 GPU1 GPU2 GPU3\nGPU0 X a b c\nGPU1 a X c b\nGPU2 b c X a\nGPU3 c b a X"
             .replace("a", near)
@@ -101,7 +101,7 @@ class TopoTest {
   }
 
   @Test
-  void aFileThatIsSilentOnNvLinkGetsNoVerdict() throws Exception {
+  void fileWithoutNvLinkInformationGivesUnknownWiring() throws Exception {
     String cloud = Files.readString(EXAMPLE).replaceAll("(?s)<gpu .*?</gpu>", "");
     assertThat(report(cloud))
         .containsPattern("Wiring +unknown")
@@ -154,7 +154,7 @@ class TopoTest {
     "FILE --graph FILE, expected NCCL's graph XML",
     "FILE.none, cannot read"
   })
-  void mistakesLoseNothing(String arguments, String message) throws Exception {
+  void badArgumentsLeaveTheInputFileIntact(String arguments, String message) throws Exception {
     Path input = Files.writeString(folder.resolve("smi.txt"), PAIRS);
     Jccl.Result result = Jccl.run("topo " + arguments.replace("FILE", "" + input));
     assertThat(result.status()).isEqualTo(2);
@@ -163,14 +163,14 @@ class TopoTest {
   }
 
   @Test
-  void browserShowsTheDrawingWholeAndHostileTextAsText() throws Exception {
+  void drawingFitsInABrowserAndHostileTextIsEscaped() throws Exception {
     String hostile =
         Files.readString(EXAMPLE).replace("mlx5_0", "&lt;a>&amp;&#x9b;" + "w".repeat(99));
     assertThat(report(hostile)).contains("<a>&?w").doesNotContain("\u009b");
     Path input = Files.writeString(folder.resolve("<a>&.xml"), hostile);
     String drawing = Jccl.run(Jccl.command("topo", "" + input, "--svg")).out();
     Path page = Files.writeString(folder.resolve("page.html"), drawing + PROBE);
-    assertThat(Chromium.show(page))
+    assertThat(Chromium.renderedDom(page))
         .contains("<title>links 16 spilt 0 clashes 0 foreign 0 quoted 2</title>");
   }
 

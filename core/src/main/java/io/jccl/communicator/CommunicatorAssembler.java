@@ -135,7 +135,7 @@ final class CommunicatorAssembler {
   private static void applyTopologyFiles(
       RankInitParams params, int rank, long firstParentProgress) {
     if (firstParentProgress < 0 && params.config().device().isEmpty()) {
-      TopologyFiles.honour(params.settings(), rank == 0);
+      TopologyFiles.validateAndDump(params.settings(), rank == 0);
     }
   }
 

@@ -54,7 +54,7 @@ final class GpuTopologyExchange {
       placement = RankPlacement.of(settings, busIds, rank == 0, context.log());
     } else {
       placement = null;
-      TopologyFiles.honour(settings, rank == 0);
+      TopologyFiles.validateAndDump(settings, rank == 0);
     }
     long[] words = new long[POSITIONS + MAX_RINGS];
     for (int localRank = 0; localRank < localPeers.size(); localRank++) {
@@ -81,7 +81,7 @@ final class GpuTopologyExchange {
     }
     boolean isNearEnough =
         level.isEmpty()
-            || Topology.live(settings)
+            || Topology.detect(settings)
                 .pathType(own.busId(), peer.busId())
                 .orElse(PathType.SYS)
                 .isWithin(level.get());

@@ -100,9 +100,9 @@ public final class InterfaceSelector {
               other -> equallyGood.putIfAbsent(other.nic().name(), other.nic().address()));
     }
     Optional<Integer> numaNode =
-        equallyGood.size() > 1 ? NumaNodes.of(settings).home() : Optional.empty();
+        equallyGood.size() > 1 ? NumaNodes.of(settings).boundNode() : Optional.empty();
     return numaNode
-        .map(n -> Topology.live(settings).nearestInterface(List.copyOf(equallyGood.keySet()), n))
+        .map(n -> Topology.detect(settings).nearestInterface(List.copyOf(equallyGood.keySet()), n))
         .map(equallyGood::get)
         .orElse(best);
   }

@@ -17,7 +17,7 @@ final class PortDistance {
 
   /** Returns the type of the path to a port. An unknown path counts as the farthest. */
   static PathType of(RdmaPort port, Settings settings, @Nullable String gpuBusId) {
-    Topology topology = Topology.live(settings);
+    Topology topology = Topology.detect(settings);
     Optional<Nic> nic =
         topology.nics().stream().filter(each -> each.name().equals(port.device())).findFirst();
     if (gpuBusId != null) {

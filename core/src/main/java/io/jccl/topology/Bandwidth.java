@@ -9,7 +9,7 @@ import java.util.OptionalDouble;
  *     bandwidth of a ring all-reduce. Links between NUMA nodes are ignored, because no source gives
  *     their rate.
  * @param nvLinks the bandwidth as a number of NVLinks, or 0 if the rings also use other links
- * @param limit a description of the link that saturates first
+ * @param bottleneck a description of the link that saturates first
  * @param farthest the worst path between two GPUs that are adjacent in a ring
  */
-public record Bandwidth(OptionalDouble rate, double nvLinks, String limit, Route farthest) {}
+public record Bandwidth(OptionalDouble rate, double nvLinks, String bottleneck, Route farthest) {}

@@ -6,19 +6,19 @@ import java.util.regex.Pattern;
 
 /** Normalizes PCI addresses, which CUDA, NVML and Linux each format differently. */
 final class BusId {
-  private static final Pattern FORM =
+  private static final Pattern PATTERN =
       Pattern.compile("(?:0{0,4}([0-9a-f]{4,8}):)?([0-9a-f]{2}:[0-9a-f]{2}\\.[0-9a-f])");
 
   private BusId() {}
 
-  static boolean isOne(String text) {
-    return FORM.matcher(text).matches();
+  static boolean isBusId(String text) {
+    return PATTERN.matcher(text).matches();
   }
 
   /** Returns the address in Linux's format, such as {@code 0000:3b:00.0}. */
-  static String normal(String text) {
+  static String normalize(String text) {
     String lower = text.strip().toLowerCase(Locale.ROOT);
-    Matcher parts = FORM.matcher(lower);
+    Matcher parts = PATTERN.matcher(lower);
     if (!parts.matches()) {
       return lower;
     }

@@ -17,37 +17,37 @@ import java.util.stream.IntStream;
  */
 final class ChannelPacker {
   /** NCCL's limit on the number of channels. */
-  private static final int MOST = 64;
+  private static final int MAX_CHANNELS = 64;
 
-  private static final int MOST_STEPS = 20_000;
-  private static final int MOST_STEPS_IN_A_MESH = 150_000;
-  private static final int STEPS_FOR_A_PAIR = 600;
-  private static final int STEPS_FOR_ONE = 2_000;
-  private static final int MOST_TAKEN_OUT = 4;
+  private static final int MAX_STEPS = 20_000;
+  private static final int MAX_STEPS_NVLINK_ONLY = 150_000;
+  private static final int STEPS_PER_PAIR = 600;
+  private static final int STEPS_PER_CHANNEL = 2_000;
+  private static final int MAX_REMOVED = 4;
 
   private final LinkGraph graph;
   private final int size;
-  private final boolean closed;
-  private final int[] room;
+  private final boolean isRing;
+  private final int[] freeCapacity;
   private final int[][] costs;
 
   /**
    * For each GPU, a bit mask of the GPUs that it could still reach when the search for the latest
    * channel began.
    */
-  private final long[] open;
+  private final long[] successors;
 
   private final Random random = new Random(1);
-  private boolean shuffles;
+  private boolean isRandomized;
   private int steps;
-  private int giveUpAt;
+  private int stepLimit;
 
-  ChannelPacker(LinkGraph graph, int[] room, boolean closed) {
+  ChannelPacker(LinkGraph graph, int[] freeCapacity, boolean isRing) {
     this.graph = graph;
-    this.room = room;
-    this.closed = closed;
+    this.freeCapacity = freeCapacity;
+    this.isRing = isRing;
     size = graph.size();
-    open = new long[size];
+    successors = new long[size];
     costs = new int[size][size];
     for (int a = 0; a < size; a++) {
       for (int b = 0; b < size; b++) {
@@ -60,36 +60,38 @@ final class ChannelPacker {
    * Returns an upper bound on the number of rings: the outgoing capacity of the worst-connected
    * GPU. The same bound is applied to chains.
    */
-  int bound() {
-    return Math.min(MOST, IntStream.range(0, size).map(this::exits).min().orElseThrow());
+  int maxChannels() {
+    return Math.min(
+        MAX_CHANNELS, IntStream.range(0, size).map(this::outgoingCapacity).min().orElseThrow());
   }
 
-  private int exits(int gpu) {
+  private int outgoingCapacity(int gpu) {
     return IntStream.range(0, size)
         .filter(other -> other != gpu && fits(gpu, other))
         .map(other -> graph.hop(gpu, other)[0])
         .distinct()
-        .map(wire -> room[wire])
+        .map(link -> freeCapacity[link])
         .sum();
   }
 
   /** Returns up to {@code maxChannels} channels, possibly none, sorted by their GPU orders. */
-  List<int[]> pack(int bound) {
+  List<int[]> pack(int maxChannels) {
     List<int[]> best = new ArrayList<>();
-    fill(best, bound);
-    shuffles = true;
-    while (steps < budget(best) && (best.size() < bound || cost(best) > 0)) {
+    addChannels(best, maxChannels);
+    isRandomized = true;
+    while (steps < stepBudget(best) && (best.size() < maxChannels || cost(best) > 0)) {
       List<int[]> next = new ArrayList<>(best);
-      for (int i = random.nextInt(MOST_TAKEN_OUT); i >= 0 && !next.isEmpty(); i--) {
-        occupy(next.remove(random.nextInt(next.size())), -1);
+      for (int i = random.nextInt(MAX_REMOVED); i >= 0 && !next.isEmpty(); i--) {
+        reserve(next.remove(random.nextInt(next.size())), -1);
       }
-      fill(next, bound);
-      if (next.size() > best.size() || (next.size() == best.size() && isKept(next, best, bound))) {
+      addChannels(next, maxChannels);
+      if (next.size() > best.size()
+          || (next.size() == best.size() && shouldReplace(next, best, maxChannels))) {
         best = next;
       } else {
-        next.forEach(order -> occupy(order, -1));
+        next.forEach(order -> reserve(order, -1));
         for (int[] order : best) {
-          occupy(order, 1);
+          reserve(order, 1);
         }
       }
     }
@@ -98,9 +100,9 @@ final class ChannelPacker {
   }
 
   /** NVLink-only channels get the largest budget, because each further one adds a whole link. */
-  private int budget(List<int[]> found) {
-    int most = !found.isEmpty() && cost(found) == 0 ? MOST_STEPS_IN_A_MESH : MOST_STEPS;
-    return Math.min(most, STEPS_FOR_A_PAIR * size * size);
+  private int stepBudget(List<int[]> found) {
+    int maxSteps = !found.isEmpty() && cost(found) == 0 ? MAX_STEPS_NVLINK_ONLY : MAX_STEPS;
+    return Math.min(maxSteps, STEPS_PER_PAIR * size * size);
   }
 
   /**
@@ -108,20 +110,20 @@ final class ChannelPacker {
    * accepted, because it may leave room for one more channel. A result that uses PCIe must be
    * cheaper, so that PCIe rings keep their natural order.
    */
-  private boolean isKept(List<int[]> next, List<int[]> best, int bound) {
-    return cost(next) < cost(best) || (cost(next) == 0 && next.size() < bound);
+  private boolean shouldReplace(List<int[]> next, List<int[]> best, int maxChannels) {
+    return cost(next) < cost(best) || (cost(next) == 0 && next.size() < maxChannels);
   }
 
-  private void fill(List<int[]> channels, int bound) {
-    while (channels.size() < bound) {
+  private void addChannels(List<int[]> channels, int maxChannels) {
+    while (channels.size() < maxChannels) {
       int[] order = new int[size];
-      order[0] = shuffles ? random.nextInt(size) : 0;
-      Arrays.setAll(open, this::reachable);
-      giveUpAt = steps + STEPS_FOR_ONE;
+      order[0] = isRandomized ? random.nextInt(size) : 0;
+      Arrays.setAll(successors, this::reachable);
+      stepLimit = steps + STEPS_PER_CHANNEL;
       if (!extend(order, 1, 1L << order[0])) {
         return;
       }
-      channels.add(closed ? fromFirst(order) : order);
+      channels.add(isRing ? rotateToGpuZero(order) : order);
     }
   }
 
@@ -129,31 +131,31 @@ final class ChannelPacker {
    * Completes a partial order by backtracking, and reserves its links. On failure, the free
    * capacity is unchanged.
    */
-  private boolean extend(int[] order, int length, long used) {
+  private boolean extend(int[] order, int length, long visited) {
     int last = order[length - 1];
     steps++;
     if (length == size) {
-      boolean done = !closed || fits(last, order[0]);
-      if (done && closed) {
-        occupy(last, order[0], 1);
+      boolean done = !isRing || fits(last, order[0]);
+      if (done && isRing) {
+        reserve(last, order[0], 1);
       }
       return done;
     }
-    if (closed && strandsAny(used, order[0])) {
+    if (isRing && hasDeadEnd(visited, order[0])) {
       return false;
     }
-    for (long tried = used; steps < giveUpAt; ) {
-      int next = nearest(last, tried, used);
+    for (long tried = visited; steps < stepLimit; ) {
+      int next = nearest(last, tried, visited);
       if (next < 0) {
         break;
       }
       tried |= 1L << next;
       order[length] = next;
-      occupy(last, next, 1);
-      if (extend(order, length + 1, used | 1L << next)) {
+      reserve(last, next, 1);
+      if (extend(order, length + 1, visited | 1L << next)) {
         return true;
       }
-      occupy(last, next, -1);
+      reserve(last, next, -1);
     }
     return false;
   }
@@ -167,9 +169,9 @@ final class ChannelPacker {
   }
 
   /** Whether a GPU that the ring has not yet visited has no possible successor left. */
-  private boolean strandsAny(long used, int first) {
+  private boolean hasDeadEnd(long visited, int first) {
     for (int gpu = 0; gpu < size; gpu++) {
-      if ((used >>> gpu & 1) == 0 && (open[gpu] & (~used | 1L << first)) == 0) {
+      if ((visited >>> gpu & 1) == 0 && (successors[gpu] & (~visited | 1L << first)) == 0) {
         return true;
       }
     }
@@ -180,39 +182,40 @@ final class ChannelPacker {
    * Returns the cheapest next GPU, or -1. The randomized search breaks ties in favour of the GPU
    * with the fewest successors left, before that GPU becomes a dead end.
    */
-  private int nearest(int from, long excluded, long used) {
+  private int nearest(int from, long excluded, long visited) {
     int nearest = -1;
-    int least = Integer.MAX_VALUE;
-    int offset = shuffles ? random.nextInt(size) : 0;
+    int bestScore = Integer.MAX_VALUE;
+    int offset = isRandomized ? random.nextInt(size) : 0;
     for (int i = 0; i < size; i++) {
       int to = (i + offset) % size;
-      int rank = costs[from][to] * size + (shuffles ? Long.bitCount(open[to] & ~used) : 0);
-      if ((excluded >>> to & 1) == 0 && rank < least && fits(from, to)) {
+      int score =
+          costs[from][to] * size + (isRandomized ? Long.bitCount(successors[to] & ~visited) : 0);
+      if ((excluded >>> to & 1) == 0 && score < bestScore && fits(from, to)) {
         nearest = to;
-        least = rank;
+        bestScore = score;
       }
     }
     return nearest;
   }
 
   private boolean fits(int from, int to) {
-    for (int wire : graph.hop(from, to)) {
-      if (room[wire] == 0) {
+    for (int link : graph.hop(from, to)) {
+      if (freeCapacity[link] == 0) {
         return false;
       }
     }
     return true;
   }
 
-  private void occupy(int from, int to, int channels) {
-    for (int wire : graph.hop(from, to)) {
-      room[wire] -= channels;
+  private void reserve(int from, int to, int channels) {
+    for (int link : graph.hop(from, to)) {
+      freeCapacity[link] -= channels;
     }
   }
 
-  private void occupy(int[] order, int channels) {
+  private void reserve(int[] order, int channels) {
     for (int i = 0; i < hops(); i++) {
-      occupy(order[i], order[(i + 1) % size], channels);
+      reserve(order[i], order[(i + 1) % size], channels);
     }
   }
 
@@ -227,18 +230,18 @@ final class ChannelPacker {
   }
 
   private int hops() {
-    return closed ? size : size - 1;
+    return isRing ? size : size - 1;
   }
 
-  private int[] fromFirst(int[] ring) {
+  private int[] rotateToGpuZero(int[] ring) {
     int start = 0;
     while (ring[start] != 0) {
       start++;
     }
-    int[] turned = new int[size];
+    int[] rotated = new int[size];
     for (int i = 0; i < size; i++) {
-      turned[i] = ring[(start + i) % size];
+      rotated[i] = ring[(start + i) % size];
     }
-    return turned;
+    return rotated;
   }
 }

@@ -14,7 +14,7 @@ public final class ChannelSearch {
   /**
    * A result with more channels must be this much faster, because each channel costs thread blocks.
    */
-  private static final double GAIN = 1.05;
+  private static final double MIN_GAIN = 1.05;
 
   private ChannelSearch() {}
 
@@ -27,36 +27,38 @@ public final class ChannelSearch {
     return best(new LinkGraph(topology, gpus), false);
   }
 
-  private static Channels best(LinkGraph graph, boolean closed) {
+  private static Channels best(LinkGraph graph, boolean isRing) {
     List<Integer> all = IntStream.range(0, graph.size()).boxed().toList();
     if (all.size() < 2) {
-      return graph.measure(all.isEmpty() ? List.of() : List.of(new int[1]), closed);
+      return graph.measure(all.isEmpty() ? List.of() : List.of(new int[1]), isRing);
     }
     if (all.stream().allMatch(a -> all.stream().noneMatch(b -> graph.route(a, b).isNvLink()))) {
-      return nearestFirst(graph, closed); // A greedy ring uses each PCIe link once: the minimum.
+      return greedy(graph, isRing); // A greedy ring uses each PCIe link once: the minimum.
     }
-    return packed(graph, closed, true, Optional.empty())
-        .or(() -> packed(graph, closed, false, Optional.of(nearestFirst(graph, closed))))
+    return packed(graph, isRing, true, Optional.empty())
+        .or(() -> packed(graph, isRing, false, Optional.of(greedy(graph, isRing))))
         .orElseThrow();
   }
 
-  private static Channels nearestFirst(LinkGraph graph, boolean closed) {
-    int[] room = graph.room(1, false);
-    Arrays.fill(room, graph.size());
-    return graph.measure(new ChannelPacker(graph, room, closed).pack(1), closed);
+  private static Channels greedy(LinkGraph graph, boolean isRing) {
+    int[] freeCapacity = graph.channelCapacities(1, false);
+    Arrays.fill(freeCapacity, graph.size());
+    return graph.measure(new ChannelPacker(graph, freeCapacity, isRing).pack(1), isRing);
   }
 
   private static Optional<Channels> packed(
-      LinkGraph graph, boolean closed, boolean nvLinkOnly, Optional<Channels> toBeat) {
+      LinkGraph graph, boolean isRing, boolean nvLinkOnly, Optional<Channels> toBeat) {
     Optional<Channels> best = toBeat;
-    for (double speed : graph.speeds(nvLinkOnly)) {
-      ChannelPacker packer = new ChannelPacker(graph, graph.room(speed, nvLinkOnly), closed);
-      double wanted = GAIN * best.map(Channels::weight).orElse(0.0);
-      int bound = packer.bound();
-      List<int[]> orders = bound * speed > wanted ? packer.pack(bound) : List.of();
+    for (double speed : graph.candidateSpeeds(nvLinkOnly)) {
+      ChannelPacker packer =
+          new ChannelPacker(graph, graph.channelCapacities(speed, nvLinkOnly), isRing);
+      double weightToBeat = MIN_GAIN * best.map(Channels::weight).orElse(0.0);
+      int maxChannels = packer.maxChannels();
+      List<int[]> orders =
+          maxChannels * speed > weightToBeat ? packer.pack(maxChannels) : List.of();
       if (!orders.isEmpty()) {
-        Channels found = graph.measure(orders, closed);
-        best = found.weight() > wanted ? Optional.of(found) : best;
+        Channels found = graph.measure(orders, isRing);
+        best = found.weight() > weightToBeat ? Optional.of(found) : best;
       }
     }
     return best;

@@ -9,8 +9,8 @@ import java.util.BitSet;
  * affinity.
  */
 public final class CpuBinding implements AutoCloseable {
-  private final BitSet before;
-  private final boolean bound;
+  private final BitSet previousAffinity;
+  private final boolean isBound;
 
   /** Returns a binding that leaves the affinity unchanged. */
   public static CpuBinding none() {
@@ -21,19 +21,19 @@ public final class CpuBinding implements AutoCloseable {
    * Binds to the given cores. Unless {@code ignoreAffinity} is set, only cores in the thread's
    * current affinity are used.
    */
-  CpuBinding(BitSet near, boolean mayLeave) {
-    before = near.isEmpty() ? near : Affinity.get();
-    BitSet cores = (BitSet) near.clone();
-    if (!mayLeave) {
-      cores.and(before);
+  CpuBinding(BitSet preferred, boolean ignoreAffinity) {
+    previousAffinity = preferred.isEmpty() ? preferred : Affinity.get();
+    BitSet cores = (BitSet) preferred.clone();
+    if (!ignoreAffinity) {
+      cores.and(previousAffinity);
     }
-    bound = !before.isEmpty() && !cores.isEmpty() && Affinity.set(cores);
+    isBound = !previousAffinity.isEmpty() && !cores.isEmpty() && Affinity.set(cores);
   }
 
   @Override
   public void close() {
-    if (bound) {
-      Affinity.set(before);
+    if (isBound) {
+      Affinity.set(previousAffinity);
     }
   }
 }

@@ -6,14 +6,14 @@ import java.util.StringJoiner;
 
 /** Converts sets of cores to and from Linux's cpumask and cpulist formats. */
 public final class CpuSets {
-  private static final int MOST = 8192;
+  private static final int MAX_CORES = 8192;
 
   private CpuSets() {}
 
   /** Converts a mask such as {@code 000000ff,ffff0000} to a list, which is empty for a bad mask. */
-  static String listOfMask(String mask) {
+  static String maskToList(String mask) {
     String digits = mask.strip().replaceFirst("^0[xX]", "").replace(",", "");
-    if (digits.length() > MOST / 4 || !digits.matches("\\p{XDigit}+")) {
+    if (digits.length() > MAX_CORES / 4 || !digits.matches("\\p{XDigit}+")) {
       return "";
     }
     BigInteger bits = new BigInteger(digits, 16);
@@ -21,11 +21,11 @@ public final class CpuSets {
     for (int core = 0; core < bits.bitLength(); core++) {
       cores.set(core, bits.testBit(core));
     }
-    return list(cores);
+    return format(cores);
   }
 
   /** Formats cores as a list, such as {@code 0-19,40-59}. */
-  public static String list(BitSet cores) {
+  public static String format(BitSet cores) {
     StringJoiner list = new StringJoiner(",");
     for (int first = cores.nextSetBit(0); first >= 0; ) {
       int end = cores.nextClearBit(first);

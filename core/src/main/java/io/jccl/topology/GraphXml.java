@@ -25,15 +25,15 @@ public final class GraphXml {
    * @param speed GB/s of each channel within the machine
    * @param path NCCL's name for the worst path type that the channels use within the machine
    */
-  public record Graph(
+  public record AlgorithmGraph(
       int id, int pattern, double speed, String path, List<List<Integer>> channels) {}
 
   private final XmlElement root;
-  private final List<Graph> graphs;
+  private final List<AlgorithmGraph> graphs;
 
   private GraphXml(XmlElement root) {
     this.root = root;
-    graphs = root.all("graph").stream().map(GraphXml::graph).toList();
+    graphs = root.children("graph").stream().map(GraphXml::parseGraph).toList();
   }
 
   /** Parses a graph file. Returns empty if the file has no {@code <graphs>} element. */
@@ -43,11 +43,12 @@ public final class GraphXml {
 
   public static GraphXml read(InputFile file) {
     return find(file)
-        .orElseThrow(() -> file.refusal("expected NCCL's graph XML, which starts with <graphs>"));
+        .orElseThrow(
+            () -> file.parseError("expected NCCL's graph XML, which starts with <graphs>"));
   }
 
   /** Returns the graphs in file order. */
-  public List<Graph> graphs() {
+  public List<AlgorithmGraph> graphs() {
     return graphs;
   }
 
@@ -56,7 +57,7 @@ public final class GraphXml {
     return graphs.stream()
         .filter(g -> g.id == id)
         .findFirst()
-        .map(Graph::channels)
+        .map(AlgorithmGraph::channels)
         .orElse(List.of());
   }
 
@@ -69,7 +70,8 @@ public final class GraphXml {
     List<int[]> orders = new ArrayList<>();
     for (List<Integer> channel : orders(id)) {
       if (!channel.containsAll(numbers)) {
-        throw root.refusal("its channels have the GPUs " + channel + ", but not all of " + numbers);
+        throw root.parseError(
+            "its channels have the GPUs " + channel + ", but not all of " + numbers);
       }
       orders.add(channel.stream().mapToInt(numbers::indexOf).filter(i -> i >= 0).toArray());
     }
@@ -78,33 +80,34 @@ public final class GraphXml {
         : Optional.of(new LinkGraph(topology, gpus).measure(orders, id == RINGS));
   }
 
-  private static Graph graph(XmlElement graph) {
-    graph.required("id");
-    int id = graph.number("id", 0);
+  private static AlgorithmGraph parseGraph(XmlElement graph) {
+    graph.requiredAttribute("id");
+    int id = graph.intAttribute("id", 0);
     List<List<Integer>> channels = new ArrayList<>();
-    for (XmlElement channel : graph.all("channel")) {
-      List<Integer> order = channel.all("gpu").stream().map(GraphXml::dev).toList();
+    for (XmlElement channel : graph.children("channel")) {
+      List<Integer> order = channel.children("gpu").stream().map(GraphXml::parseDev).toList();
       Set<Integer> gpus = new HashSet<>(order);
       if ((id == RINGS || id == TREES)
           && (order.isEmpty()
               || gpus.size() < order.size()
               || !(channels.isEmpty() || gpus.equals(new HashSet<>(channels.getFirst()))))) {
-        throw channel.refusal("each channel must have every GPU once, but this has " + order);
+        throw channel.parseError("each channel must have every GPU once, but this has " + order);
       }
       channels.add(order);
     }
-    if (graph.number("nchannels", channels.size()) != channels.size()) {
-      throw graph.misfit("nchannels", channels.size() + ", the number of its <channel> elements");
+    if (graph.intAttribute("nchannels", channels.size()) != channels.size()) {
+      throw graph.badAttribute(
+          "nchannels", channels.size() + ", the number of its <channel> elements");
     }
-    String speed = graph.text("speedintra");
+    String speed = graph.attribute("speedintra");
     if (!speed.matches("|\\d{1,9}(\\.\\d*)?")) {
-      throw graph.misfit("speedintra", "a number");
+      throw graph.badAttribute("speedintra", "a number");
     }
-    return new Graph(
+    return new AlgorithmGraph(
         id,
-        graph.number("pattern", 0),
+        graph.intAttribute("pattern", 0),
         speed.isEmpty() ? 0 : Double.parseDouble(speed),
-        graph.text("typeintra"),
+        graph.attribute("typeintra"),
         channels);
   }
 
@@ -112,49 +115,55 @@ public final class GraphXml {
    * Parses a GPU's {@code dev}. Newer NCCL versions write it in hexadecimal after {@code 0x}, and
    * older ones in decimal.
    */
-  private static int dev(XmlElement gpu) {
-    String text = gpu.required("dev");
+  private static int parseDev(XmlElement gpu) {
+    String text = gpu.requiredAttribute("dev");
     if (text.matches("[a-fA-F]")) {
       return Integer.parseInt(text, 16);
     }
     if (text.matches("0[xX]\\p{XDigit}{15,16}")) {
-      throw gpu.refusal("dev " + text + " is on another machine; expected the graph of one");
+      throw gpu.parseError("dev " + text + " is on another machine; expected the graph of one");
     }
-    return gpu.number("dev", 0);
+    return gpu.intAttribute("dev", 0);
   }
 
   /** Returns the text of a graph file that makes NCCL or jccl use these channels. */
-  static String text(Topology topology, RingsAndTrees paths) {
+  static String format(Topology topology, RingsAndTrees ringsAndTrees) {
     XmlElement root = XmlElement.root("graphs");
-    describe(
-        root.add("graph").fill("id", RINGS).fill("pattern", RING_PATTERN), topology, paths.rings());
-    describe(
-        root.add("graph").fill("id", TREES).fill("pattern", BALANCED_TREE_PATTERN),
+    addChannels(
+        root.addChild("graph").setIfAbsent("id", RINGS).setIfAbsent("pattern", RING_PATTERN),
         topology,
-        paths.trees());
-    return Xml.text(root);
+        ringsAndTrees.rings());
+    addChannels(
+        root.addChild("graph")
+            .setIfAbsent("id", TREES)
+            .setIfAbsent("pattern", BALANCED_TREE_PATTERN),
+        topology,
+        ringsAndTrees.trees());
+    return Xml.format(root);
   }
 
-  private static void describe(XmlElement graph, Topology topology, Channels channels) {
+  private static void addChannels(XmlElement graph, Topology topology, Channels channels) {
     List<List<Integer>> orders = channels.orders();
-    double each = EFFICIENCY * channels.weight() / Math.max(1, orders.size());
-    String speed = String.format(Locale.ROOT, "%.1f", each);
+    double channelSpeed = EFFICIENCY * channels.weight() / Math.max(1, orders.size());
+    String speed = String.format(Locale.ROOT, "%.1f", channelSpeed);
     graph
-        .fill("crossnic", 0)
-        .fill("nchannels", orders.size())
-        .fill("speedintra", speed)
-        .fill("speedinter", speed)
-        .fill("latencyinter", 0)
-        .fill(
+        .setIfAbsent("crossnic", 0)
+        .setIfAbsent("nchannels", orders.size())
+        .setIfAbsent("speedintra", speed)
+        .setIfAbsent("speedinter", speed)
+        .setIfAbsent("latencyinter", 0)
+        .setIfAbsent(
             "typeintra",
             channels.bandwidth().map(b -> b.farthest().pathType()).orElse(PathType.LOC))
-        .fill("typeinter", PathType.PIX)
-        .fill("samechannels", orders.stream().distinct().count() == 1 ? 1 : 0);
+        .setIfAbsent("typeinter", PathType.PIX)
+        .setIfAbsent("samechannels", orders.stream().distinct().count() == 1 ? 1 : 0);
     for (List<Integer> order : orders) {
-      XmlElement channel = graph.add("channel");
+      XmlElement channel = graph.addChild("channel");
       for (int gpu : order) {
         int number = topology.gpus().get(gpu).number();
-        channel.add("gpu").fill("dev", number < 10 ? number : "0x" + Integer.toHexString(number));
+        channel
+            .addChild("gpu")
+            .setIfAbsent("dev", number < 10 ? number : "0x" + Integer.toHexString(number));
       }
     }
   }

@@ -12,13 +12,13 @@ import java.util.regex.Pattern;
  * The text of a user's file, cleaned of terminal and editor artifacts, and its name for messages.
  */
 public final class InputFile {
-  private static final int MOST_BYTES = 4 << 20;
+  private static final int MAX_BYTES = 4 << 20;
 
   /**
    * Matches terminal escape codes and invisible characters. Colour codes that were pasted into a
    * web page may have a missing or mangled escape character.
    */
-  private static final Pattern NOISE =
+  private static final Pattern ESCAPE_CODES =
       Pattern.compile(
           "\\e\\[[0-9;?]{0,20}[A-Za-z]|\\e\\(B|\\e\\][^\\a\\e\\n"
               + "]{0,500}(?:\\a|\\e\\\\)|[\uFEFF\u200B]"
@@ -37,13 +37,13 @@ public final class InputFile {
 
   public InputFile(String name, String text) {
     this.name = name;
-    if (text.length() > MOST_BYTES) {
+    if (text.length() > MAX_BYTES) {
       throw tooLarge(name);
     }
     if (text.indexOf(0) >= 0) {
-      throw refusal("it is binary, compressed or UTF-16; save it as UTF-8");
+      throw parseError("it is binary, compressed or UTF-16; save it as UTF-8");
     }
-    this.text = withoutCodes(text).replace('\u00A0', ' ').replaceAll("\r+\n?", "\n");
+    this.text = stripEscapeCodes(text).replace('\u00A0', ' ').replaceAll("\r+\n?", "\n");
   }
 
   public static InputFile of(Path file) {
@@ -55,16 +55,16 @@ public final class InputFile {
   }
 
   public static InputFile of(String name, InputStream in) throws IOException {
-    byte[] bytes = in.readNBytes(MOST_BYTES + 1);
-    if (bytes.length > MOST_BYTES) {
+    byte[] bytes = in.readNBytes(MAX_BYTES + 1);
+    if (bytes.length > MAX_BYTES) {
       throw tooLarge(name);
     }
     return new InputFile(name, new String(bytes, UTF_8));
   }
 
   /** Removes terminal escape codes, including mangled ones. */
-  public static String withoutCodes(String text) {
-    return NOISE.matcher(text).replaceAll("");
+  public static String stripEscapeCodes(String text) {
+    return ESCAPE_CODES.matcher(text).replaceAll("");
   }
 
   public String name() {
@@ -76,22 +76,22 @@ public final class InputFile {
     return text;
   }
 
-  public IllegalArgumentException refusal(String cause) {
-    return refusal(0, cause);
+  public IllegalArgumentException parseError(String cause) {
+    return parseError(0, cause);
   }
 
   /**
    * Returns an exception that names the file and line. The cause may quote the file, so it is
    * truncated and its control characters are replaced.
    */
-  public IllegalArgumentException refusal(int line, String cause) {
-    String brief = cause.length() > 400 ? cause.substring(0, 400) + "..." : cause;
-    String message = name + (line > 0 ? ":" + line : "") + ": " + brief;
+  public IllegalArgumentException parseError(int line, String cause) {
+    String truncated = cause.length() > 400 ? cause.substring(0, 400) + "..." : cause;
+    String message = name + (line > 0 ? ":" + line : "") + ": " + truncated;
     return new IllegalArgumentException(message.replaceAll("[\\p{Cc}\\p{Cf}]", "?"));
   }
 
   private static IllegalArgumentException tooLarge(String name) {
     return new IllegalArgumentException(
-        name + " is over " + (MOST_BYTES >> 20) + " MB; no topology is that large");
+        name + " is over " + (MAX_BYTES >> 20) + " MB; no topology is that large");
   }
 }

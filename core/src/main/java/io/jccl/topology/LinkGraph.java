@@ -18,11 +18,11 @@ import java.util.stream.Stream;
  */
 public final class LinkGraph {
   // These rates rank rings when the source gives none. They never appear in a report.
-  private static final double USUAL_NVLINK = 25;
-  private static final double USUAL_PCIE = new PcieLink(3, 16).rate();
+  private static final double DEFAULT_NVLINK_RATE = 25;
+  private static final double DEFAULT_PCIE_RATE = new PcieLink(3, 16).rate();
 
-  private enum Kind {
-    BETWEEN_NODES,
+  private enum LinkKind {
+    INTER_NUMA,
     PCIE,
     NVLINK
   }
@@ -31,16 +31,17 @@ public final class LinkGraph {
    * One direction of a link. NVLinks are bonded, so a link has {@code width} of them, each with
    * {@code rate} GB/s.
    */
-  private record Wire(String name, Kind kind, int lanes, double rate, boolean known) {
+  private record DirectedLink(
+      String name, LinkKind kind, int width, double rate, boolean isRateKnown) {
     double capacity() {
-      return lanes * rate;
+      return width * rate;
     }
   }
 
   private final Topology topology;
   private final List<Integer> gpus;
-  private final List<Wire> wires = new ArrayList<>();
-  private final Map<List<Object>, Integer> numbers = new HashMap<>();
+  private final List<DirectedLink> links = new ArrayList<>();
+  private final Map<List<Object>, Integer> linkIndices = new HashMap<>();
   private final int[][][] hops;
 
   public LinkGraph(Topology topology, List<Integer> gpus) {
@@ -49,7 +50,8 @@ public final class LinkGraph {
     hops = new int[size()][size()][];
     for (int a = 0; a < size(); a++) {
       for (int b = 0; b < size(); b++) {
-        hops[a][b] = a == b ? new int[0] : route(a, b).isNvLink() ? nvLink(a, b) : pcie(a, b);
+        hops[a][b] =
+            a == b ? new int[0] : route(a, b).isNvLink() ? nvLinkPath(a, b) : pciePath(a, b);
       }
     }
   }
@@ -69,14 +71,14 @@ public final class LinkGraph {
 
   /** Returns the bandwidth of a hop without contention, estimated like {@link Channels#weight}. */
   public double capacity(int a, int b) {
-    return Arrays.stream(hop(a, b)).mapToDouble(wire -> wires.get(wire).capacity()).min().orElse(0);
+    return Arrays.stream(hop(a, b)).mapToDouble(link -> links.get(link).capacity()).min().orElse(0);
   }
 
   /** Returns how many channels of the given speed each link can carry. */
-  int[] room(double speed, boolean nvLinkOnly) {
-    return wires.stream()
+  int[] channelCapacities(double speed, boolean nvLinkOnly) {
+    return links.stream()
         .mapToInt(
-            w -> nvLinkOnly && w.kind != Kind.NVLINK ? 0 : (int) (w.capacity() / speed + 1e-6))
+            w -> nvLinkOnly && w.kind != LinkKind.NVLINK ? 0 : (int) (w.capacity() / speed + 1e-6))
         .toArray();
   }
 
@@ -84,169 +86,184 @@ public final class LinkGraph {
    * Returns the channel speeds worth trying, fastest first: the rate of each single PCIe link or
    * NVLink, and half of it.
    */
-  List<Double> speeds(boolean nvLinkOnly) {
-    return wires.stream()
-        .filter(wire -> !nvLinkOnly || wire.kind == Kind.NVLINK)
-        .flatMap(wire -> List.of(wire.rate, wire.rate / 2).stream())
+  List<Double> candidateSpeeds(boolean nvLinkOnly) {
+    return links.stream()
+        .filter(link -> !nvLinkOnly || link.kind == LinkKind.NVLINK)
+        .flatMap(link -> List.of(link.rate, link.rate / 2).stream())
         .distinct()
         .sorted(Comparator.reverseOrder())
         .toList();
   }
 
   /** Computes the bandwidth of these rings or chains, if each takes an equal share of the data. */
-  Channels measure(List<int[]> orders, boolean closed) {
-    List<List<Integer>> named =
+  Channels measure(List<int[]> orders, boolean isRing) {
+    List<List<Integer>> topologyOrders =
         orders.stream().map(order -> Arrays.stream(order).mapToObj(gpus::get).toList()).toList();
     if (size() < 2) {
-      return new Channels(named, 0, Optional.empty());
+      return new Channels(topologyOrders, 0, Optional.empty());
     }
-    int[] load = new int[wires.size()];
+    int[] load = new int[links.size()];
     List<int[]> pairs = new ArrayList<>();
     for (int[] order : orders) {
-      for (int i = 0; i < (closed ? size() : size() - 1); i++) {
+      for (int i = 0; i < (isRing ? size() : size() - 1); i++) {
         int[] pair = {order[i], order[(i + 1) % size()]};
-        Arrays.stream(hop(pair[0], pair[1])).forEach(wire -> load[wire]++);
+        Arrays.stream(hop(pair[0], pair[1])).forEach(link -> load[link]++);
         pairs.add(pair);
       }
     }
-    double weight = orders.size() * share(fullest(load), load);
-    return new Channels(named, weight, Optional.of(bandwidth(orders.size(), load, pairs)));
+    double weight = orders.size() * bandwidthPerChannel(bottleneck(load), load);
+    return new Channels(topologyOrders, weight, Optional.of(bandwidth(orders.size(), load, pairs)));
   }
 
   /**
    * Returns each GPU's send bandwidth when all GPUs send to all others at once, estimated like
    * {@link Channels#weight}.
    */
-  double allToAll() {
-    int[] load = new int[wires.size()];
+  double allToAllBandwidth() {
+    int[] load = new int[links.size()];
     Arrays.stream(hops)
         .flatMap(Arrays::stream)
         .flatMapToInt(Arrays::stream)
         .forEach(w -> load[w]++);
-    return (size() - 1) * share(fullest(load), load);
+    return (size() - 1) * bandwidthPerChannel(bottleneck(load), load);
   }
 
   private Bandwidth bandwidth(int channels, int[] allLoad, List<int[]> pairs) {
     int[] load = allLoad.clone();
-    boolean known = true;
+    boolean isRateKnown = true;
     for (int i = 0; i < load.length; i++) {
-      load[i] = wires.get(i).kind == Kind.BETWEEN_NODES ? 0 : load[i];
-      known &= load[i] == 0 || wires.get(i).known;
+      load[i] = links.get(i).kind == LinkKind.INTER_NUMA ? 0 : load[i];
+      isRateKnown &= load[i] == 0 || links.get(i).isRateKnown;
     }
-    int fullest = fullest(load);
-    Wire limit = wires.get(fullest);
+    int bottleneck = bottleneck(load);
+    DirectedLink bottleneckLink = links.get(bottleneck);
     Route farthest = pairs.stream().map(p -> route(p[0], p[1])).max(Route::compareTo).orElseThrow();
     Stream<String> weakest =
-        known || farthest.isNvLink()
-            ? alike(fullest, load)
+        isRateKnown || farthest.isNvLink()
+            ? equallyLoadedLinks(bottleneck, load)
             : pairs.stream()
                 .filter(p -> route(p[0], p[1]).equals(farthest))
-                .map(p -> pair(p[0], p[1]));
+                .map(p -> pairName(p[0], p[1]));
     return new Bandwidth(
-        known ? OptionalDouble.of(channels * share(fullest, load)) : OptionalDouble.empty(),
-        farthest.isNvLink() ? (double) channels * limit.lanes / load[fullest] : 0,
-        blame(weakest.distinct().toList()),
+        isRateKnown
+            ? OptionalDouble.of(channels * bandwidthPerChannel(bottleneck, load))
+            : OptionalDouble.empty(),
+        farthest.isNvLink() ? (double) channels * bottleneckLink.width / load[bottleneck] : 0,
+        describeBottleneck(weakest.distinct().toList()),
         farthest);
   }
 
   /** Returns the names of the links that have the same capacity and load as the given one. */
-  private Stream<String> alike(int one, int[] load) {
-    return IntStream.range(one, load.length)
-        .filter(wire -> load[wire] == load[one])
-        .mapToObj(wires::get)
-        .filter(wire -> wire.capacity() == wires.get(one).capacity())
-        .map(Wire::name);
+  private Stream<String> equallyLoadedLinks(int reference, int[] load) {
+    return IntStream.range(reference, load.length)
+        .filter(link -> load[link] == load[reference])
+        .mapToObj(links::get)
+        .filter(link -> link.capacity() == links.get(reference).capacity())
+        .map(DirectedLink::name);
   }
 
   /**
    * Mentions any ties, so that a link that is no worse than others is not mistaken for a faulty
    * one.
    */
-  private static String blame(List<String> weakest) {
+  private static String describeBottleneck(List<String> weakest) {
     return weakest.getFirst() + (weakest.size() > 1 ? " and others like it" : "");
   }
 
-  private int fullest(int[] load) {
+  private int bottleneck(int[] load) {
     return IntStream.range(0, load.length)
-        .filter(wire -> load[wire] > 0)
+        .filter(link -> load[link] > 0)
         .boxed()
         .min(
-            Comparator.comparing((Integer wire) -> share(wire, load))
-                .thenComparing(wire -> wires.get(wire).capacity()))
+            Comparator.comparing((Integer link) -> bandwidthPerChannel(link, load))
+                .thenComparing(link -> links.get(link).capacity()))
         .orElseThrow();
   }
 
-  private double share(int wire, int[] load) {
-    return wires.get(wire).capacity() / load[wire];
+  private double bandwidthPerChannel(int link, int[] load) {
+    return links.get(link).capacity() / load[link];
   }
 
-  private int[] nvLink(int a, int b) {
+  private int[] nvLinkPath(int a, int b) {
     Gpu from = gpu(a);
     Gpu to = gpu(b);
     if (from.switchLinks() > 0 && to.switchLinks() > 0) {
-      return new int[] {toSwitch(from, "out"), toSwitch(to, "in")};
+      return new int[] {switchLink(from, "out"), switchLink(to, "in")};
     }
-    return new int[] {number(from, to, nvLinks(pair(a, b), from, route(a, b).nvLinks()))};
+    return new int[] {
+      linkIndex(from, to, bondedNvLinks(pairName(a, b), from, route(a, b).nvLinks()))
+    };
   }
 
   /** Returns a name for the pair that is the same in both directions. */
-  private String pair(int a, int b) {
+  private String pairName(int a, int b) {
     return "%s to %s (%s)"
         .formatted(gpu(Math.min(a, b)).label(), gpu(Math.max(a, b)).label(), route(a, b));
   }
 
-  private int toSwitch(Gpu gpu, String way) {
+  private int switchLink(Gpu gpu, String direction) {
     String name = "%s to the NVSwitches (NV%d)".formatted(gpu.label(), gpu.switchLinks());
-    return number(gpu, way, nvLinks(name, gpu, gpu.switchLinks()));
+    return linkIndex(gpu, direction, bondedNvLinks(name, gpu, gpu.switchLinks()));
   }
 
-  private static Wire nvLinks(String name, Gpu gpu, int count) {
-    boolean known = gpu.nvLinkRate() > 0;
-    return new Wire(name, Kind.NVLINK, count, known ? gpu.nvLinkRate() : USUAL_NVLINK, known);
+  private static DirectedLink bondedNvLinks(String name, Gpu gpu, int count) {
+    boolean isRateKnown = gpu.nvLinkRate() > 0;
+    return new DirectedLink(
+        name,
+        LinkKind.NVLINK,
+        count,
+        isRateKnown ? gpu.nvLinkRate() : DEFAULT_NVLINK_RATE,
+        isRateKnown);
   }
 
-  private int[] pcie(int a, int b) {
-    PcieNode top = gpu(a).node().meet(gpu(b).node());
-    List<Integer> path = climb(gpu(a), top, "up");
-    path.addAll(climb(gpu(b), top, "down").reversed());
+  private int[] pciePath(int a, int b) {
+    PcieNode top = gpu(a).node().commonAncestor(gpu(b).node());
+    List<Integer> path = linksUpTo(gpu(a), top, "up");
+    path.addAll(linksUpTo(gpu(b), top, "down").reversed());
     return path.stream().mapToInt(Integer::intValue).toArray();
   }
 
-  private List<Integer> climb(Gpu gpu, PcieNode top, String way) {
-    List<Integer> path = new ArrayList<>(List.of(number(gpu, way, slot(gpu.label(), gpu.pcie()))));
+  private List<Integer> linksUpTo(Gpu gpu, PcieNode top, String direction) {
+    List<Integer> path =
+        new ArrayList<>(List.of(linkIndex(gpu, direction, pcieLink(gpu.label(), gpu.pcie()))));
     for (PcieNode node :
-        gpu.node().lineage().stream().takeWhile(node -> !node.equals(top)).toList()) {
-      if (node.kind() == PcieNode.Kind.SWITCH) {
-        path.add(number(node, way, slot(node.toString(), node.uplink())));
-      } else if (node.kind() == PcieNode.Kind.NUMA_NODE) {
+        gpu.node().pathToRoot().stream().takeWhile(node -> !node.equals(top)).toList()) {
+      if (node.kind() == PcieNode.PcieNodeKind.SWITCH) {
+        path.add(linkIndex(node, direction, pcieLink(node.toString(), node.uplink())));
+      } else if (node.kind() == PcieNode.PcieNodeKind.NUMA_NODE) {
         // No source gives this rate. Allowing two rings costs nothing, even if they turn out to
         // share the link.
-        double rate = slot("", gpu.pcie()).rate;
-        path.add(number(node, way, new Wire(node.toString(), Kind.BETWEEN_NODES, 2, rate, false)));
+        double rate = pcieLink("", gpu.pcie()).rate;
+        path.add(
+            linkIndex(
+                node,
+                direction,
+                new DirectedLink(node.toString(), LinkKind.INTER_NUMA, 2, rate, false)));
       }
     }
     return path;
   }
 
-  private static Wire slot(String owner, PcieLink link) {
-    double rate = link.isKnown() ? link.rate() : USUAL_PCIE;
-    return new Wire("the " + link + " link of " + owner, Kind.PCIE, 1, rate, link.isKnown());
+  private static DirectedLink pcieLink(String owner, PcieLink link) {
+    double rate = link.isKnown() ? link.rate() : DEFAULT_PCIE_RATE;
+    return new DirectedLink(
+        "the " + link + " link of " + owner, LinkKind.PCIE, 1, rate, link.isKnown());
   }
 
   /**
    * Returns the index of the link that an owner and a direction identify, and adds the link if it
    * is new.
    */
-  private int number(Object owner, Object way, Wire ifNew) {
-    return numbers.computeIfAbsent(
-        List.of(owner, way),
+  private int linkIndex(Object owner, Object direction, DirectedLink ifNew) {
+    return linkIndices.computeIfAbsent(
+        List.of(owner, direction),
         _ -> {
-          wires.add(ifNew);
-          return wires.size() - 1;
+          links.add(ifNew);
+          return links.size() - 1;
         });
   }
 
-  private Gpu gpu(int place) {
-    return topology.gpus().get(gpus.get(place));
+  private Gpu gpu(int position) {
+    return topology.gpus().get(gpus.get(position));
   }
 }

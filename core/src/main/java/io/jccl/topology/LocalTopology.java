@@ -11,14 +11,14 @@ import java.util.concurrent.ConcurrentHashMap;
 /** This machine's topology, both as NCCL's XML and as the graph that is parsed from the XML. */
 record LocalTopology(XmlElement system, Topology topology) {
   /** Where nvidia-topologyd writes the physical topology for a virtual machine. */
-  private static final Path USUAL_FILE = Path.of("/var/run/nvidia-topologyd/virtualTopology.xml");
+  private static final Path DEFAULT_FILE = Path.of("/var/run/nvidia-topologyd/virtualTopology.xml");
 
   private static final Path SYSFS = Path.of("/sys");
 
-  private static final Map<Path, LocalTopology> BY_FILE = new ConcurrentHashMap<>();
+  private static final Map<Path, LocalTopology> CACHE = new ConcurrentHashMap<>();
 
   static LocalTopology of(Settings settings) {
-    return BY_FILE.computeIfAbsent(
+    return CACHE.computeIfAbsent(
         file(settings),
         file ->
             TopologyFiles.ifUsable(Settings.TOPO_FILE, () -> of(file, SYSFS, Nvml.LIBRARY))
@@ -26,11 +26,11 @@ record LocalTopology(XmlElement system, Topology topology) {
   }
 
   /** Returns the validated contents of the topology file alone, without detecting any hardware. */
-  static XmlElement given(Settings settings) {
+  static XmlElement fromFileOnly(Settings settings) {
     return TopologyFiles.ifUsable(
             Settings.TOPO_FILE,
             () -> {
-              XmlElement system = start(file(settings));
+              XmlElement system = readFile(file(settings));
               var _ = SystemXml.read(system);
               return system;
             })
@@ -38,15 +38,15 @@ record LocalTopology(XmlElement system, Topology topology) {
   }
 
   private static Path file(Settings settings) {
-    return settings.find(Settings.TOPO_FILE).orElse(USUAL_FILE);
+    return settings.find(Settings.TOPO_FILE).orElse(DEFAULT_FILE);
   }
 
   static LocalTopology of(Path file, Path sys, String nvml) {
-    return of(start(file), sys, nvml);
+    return of(readFile(file), sys, nvml);
   }
 
   private static LocalTopology of(XmlElement system, Path sys, String nvml) {
-    TopologyDetector.complete(system, new Sysfs(sys), Nvml.gpus(nvml));
+    TopologyDetector.addDetected(system, new Sysfs(sys), Nvml.gpus(nvml));
     return new LocalTopology(system, SystemXml.read(system));
   }
 
@@ -54,9 +54,9 @@ record LocalTopology(XmlElement system, Topology topology) {
    * Reads the topology file. As in NCCL, a missing file is not an error, because images set the
    * variable even for containers that lack the file.
    */
-  private static XmlElement start(Path file) {
+  private static XmlElement readFile(Path file) {
     if (!Files.exists(file)) {
-      if (!file.equals(USUAL_FILE)) {
+      if (!file.equals(DEFAULT_FILE)) {
         Log.warnUserOnce(
             "NCCL_TOPO_FILE names " + file + ", which does not exist; going on without it");
       }
@@ -64,6 +64,6 @@ record LocalTopology(XmlElement system, Topology topology) {
     }
     InputFile source = InputFile.of(file);
     return Xml.read(source, "system")
-        .orElseThrow(() -> source.refusal("expected XML that starts with <system>"));
+        .orElseThrow(() -> source.parseError("expected XML that starts with <system>"));
   }
 }

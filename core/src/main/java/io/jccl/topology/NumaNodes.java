@@ -17,22 +17,24 @@ import java.util.TreeMap;
 public final class NumaNodes {
   private final SortedMap<Integer, BitSet> cores = new TreeMap<>();
 
-  NumaNodes(XmlElement given, Sysfs sys) {
-    for (Sysfs node : sys.at("devices/system/node").list()) {
+  NumaNodes(XmlElement topoFile, Sysfs sys) {
+    for (Sysfs node : sys.resolve("devices/system/node").list()) {
       if (node.name().matches("node\\d{1,4}")) {
-        add(Integer.parseInt(node.name().substring("node".length())), node.text("cpumap"));
+        add(Integer.parseInt(node.name().substring("node".length())), node.readText("cpumap"));
       }
     }
-    given.all("cpu").forEach(cpu -> add(cpu.number("numaid", -1), cpu.text("affinity")));
+    topoFile
+        .children("cpu")
+        .forEach(cpu -> add(cpu.intAttribute("numaid", -1), cpu.attribute("affinity")));
   }
 
   /** Reads the nodes from sysfs. A node's entry in {@code NCCL_TOPO_FILE} takes precedence. */
   public static NumaNodes of(Settings settings) {
-    return new NumaNodes(LocalTopology.given(settings), new Sysfs(Path.of("/sys")));
+    return new NumaNodes(LocalTopology.fromFileOnly(settings), new Sysfs(Path.of("/sys")));
   }
 
   private void add(int node, String mask) {
-    BitSet members = CpuSets.parse(CpuSets.listOfMask(mask));
+    BitSet members = CpuSets.parse(CpuSets.maskToList(mask));
     if (node >= 0 && !members.isEmpty()) {
       cores.values().forEach(others -> others.andNot(members));
       cores.put(node, members);
@@ -40,7 +42,7 @@ public final class NumaNodes {
   }
 
   /** Returns the nodes on which the calling thread may run. */
-  public List<Integer> allowed() {
+  public List<Integer> allowedNodes() {
     BitSet usable = Affinity.get();
     return cores.entrySet().stream()
         .filter(node -> node.getValue().intersects(usable))
@@ -49,29 +51,29 @@ public final class NumaNodes {
   }
 
   /** Returns the single node to which the calling thread is bound, if the machine has several. */
-  public Optional<Integer> home() {
-    List<Integer> allowed = allowed();
-    return cores.size() > 1 && allowed.size() == 1
-        ? Optional.of(allowed.getFirst())
+  public Optional<Integer> boundNode() {
+    List<Integer> allowedNodes = allowedNodes();
+    return cores.size() > 1 && allowedNodes.size() == 1
+        ? Optional.of(allowedNodes.getFirst())
         : Optional.empty();
   }
 
   /** Binds the calling thread to the node that is assigned to a rank. */
   public CpuBinding bind(int rank, int size) {
-    return new CpuBinding(share(rank, size, Affinity.get()), false);
+    return new CpuBinding(coresOfRank(rank, size, Affinity.get()), false);
   }
 
   /**
    * Returns the cores of a rank's node. The usable cores are divided evenly among the ranks in
    * order, and each rank gets the node that holds the middle core of its share.
    */
-  BitSet share(int rank, int size, BitSet usable) {
-    List<BitSet> ofEachCore =
+  BitSet coresOfRank(int rank, int size, BitSet usable) {
+    List<BitSet> nodeOfEachCore =
         cores.values().stream()
             .flatMap(node -> node.stream().filter(usable::get).mapToObj(_ -> node))
             .toList();
-    return ofEachCore.isEmpty()
+    return nodeOfEachCore.isEmpty()
         ? usable
-        : ofEachCore.get((2 * rank + 1) * ofEachCore.size() / (2 * size));
+        : nodeOfEachCore.get((2 * rank + 1) * nodeOfEachCore.size() / (2 * size));
   }
 }

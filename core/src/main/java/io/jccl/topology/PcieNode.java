@@ -8,7 +8,7 @@ import org.jspecify.annotations.Nullable;
 /** An inner node of the PCIe tree. Nodes are compared by identity. */
 public final class PcieNode {
   /** The levels of the tree, from the root down. */
-  public enum Kind {
+  public enum PcieNodeKind {
     MACHINE,
     NUMA_NODE,
     HOST_BRIDGE,
@@ -16,12 +16,13 @@ public final class PcieNode {
   }
 
   private final @Nullable PcieNode parent;
-  private final Kind kind;
+  private final PcieNodeKind kind;
   private final String id;
   private final PcieLink uplink;
   private final String cores;
 
-  private PcieNode(@Nullable PcieNode parent, Kind kind, String id, PcieLink uplink, String cores) {
+  private PcieNode(
+      @Nullable PcieNode parent, PcieNodeKind kind, String id, PcieLink uplink, String cores) {
     this.parent = parent;
     this.kind = kind;
     this.id = id;
@@ -30,7 +31,7 @@ public final class PcieNode {
   }
 
   public static PcieNode machine() {
-    return new PcieNode(null, Kind.MACHINE, "", PcieLink.UNKNOWN, "");
+    return new PcieNode(null, PcieNodeKind.MACHINE, "", PcieLink.UNKNOWN, "");
   }
 
   /**
@@ -38,14 +39,14 @@ public final class PcieNode {
    */
   public PcieNode numaNode(int number, String cores) {
     return new PcieNode(
-        this, Kind.NUMA_NODE, number < 0 ? "" : "" + number, PcieLink.UNKNOWN, cores);
+        this, PcieNodeKind.NUMA_NODE, number < 0 ? "" : "" + number, PcieLink.UNKNOWN, cores);
   }
 
-  public PcieNode child(Kind kind, String busId, PcieLink uplink) {
+  public PcieNode child(PcieNodeKind kind, String busId, PcieLink uplink) {
     return new PcieNode(this, kind, busId, uplink, cores);
   }
 
-  public Kind kind() {
+  public PcieNodeKind kind() {
     return kind;
   }
 
@@ -65,14 +66,14 @@ public final class PcieNode {
 
   /** Returns the number of the NUMA node that is, or lies above, this node. */
   public Optional<Integer> numa() {
-    return lineage().stream()
-        .filter(node -> node.kind == Kind.NUMA_NODE && !node.id.isEmpty())
+    return pathToRoot().stream()
+        .filter(node -> node.kind == PcieNodeKind.NUMA_NODE && !node.id.isEmpty())
         .map(node -> Integer.valueOf(node.id))
         .findFirst();
   }
 
   /** Returns this node and its ancestors, ending with the machine. */
-  public List<PcieNode> lineage() {
+  public List<PcieNode> pathToRoot() {
     List<PcieNode> nodes = new ArrayList<>();
     for (PcieNode node = this; node != null; node = node.parent) {
       nodes.add(node);
@@ -81,9 +82,9 @@ public final class PcieNode {
   }
 
   /** Returns the lowest common ancestor of this node and another node of the same machine. */
-  PcieNode meet(PcieNode other) {
-    List<PcieNode> common = lineage();
-    common.retainAll(other.lineage());
+  PcieNode commonAncestor(PcieNode other) {
+    List<PcieNode> common = pathToRoot();
+    common.retainAll(other.pathToRoot());
     return common.getFirst();
   }
 

@@ -22,24 +22,27 @@ public final class RankPlacement {
    * Direct collectives take fewer steps than rings, so they are preferred if they reach this
    * fraction of the rings' bandwidth.
    */
-  private static final double ENOUGH = 0.9;
+  private static final double MIN_DIRECT_FRACTION = 0.9;
 
   private final Topology topology;
   private final List<String> busIds;
   private final boolean ignoresAffinity;
-  private final RingsAndTrees paths;
+  private final RingsAndTrees ringsAndTrees;
   private final List<List<Integer>> rings;
   private final boolean direct;
 
   RankPlacement(Settings settings, Topology topology, List<String> busIdOfEachRank) {
     this.topology = topology;
-    busIds = busIdOfEachRank.stream().map(BusId::normal).toList();
+    busIds = busIdOfEachRank.stream().map(BusId::normalize).toList();
     ignoresAffinity = settings.get(Settings.IGNORE_CPU_AFFINITY);
     List<Integer> gpus =
         topology.allGpus().stream().filter(gpu -> busIds.contains(busId(gpu))).toList();
-    paths = TopologyFiles.paths(topology, gpus, TopologyFiles.graphs(settings));
-    int channels = settings.channels(paths.rings().orders().size());
-    rings = ofRanks(paths.rings(), channels).stream().map(RankPlacement::fromRankZero).toList();
+    ringsAndTrees = TopologyFiles.ringsAndTrees(topology, gpus, TopologyFiles.graphs(settings));
+    int channels = settings.channels(ringsAndTrees.rings().orders().size());
+    rings =
+        toRankOrders(ringsAndTrees.rings(), channels).stream()
+            .map(RankPlacement::rotateToRankZero)
+            .toList();
     direct = isDirect(gpus, settings.find(Settings.P2P_LEVEL).orElse(PathType.SYS));
   }
 
@@ -49,9 +52,10 @@ public final class RankPlacement {
    */
   public static RankPlacement of(
       Settings settings, List<String> busIdOfEachRank, boolean isRankZero, Log log) {
-    RankPlacement placement = new RankPlacement(settings, Topology.live(settings), busIdOfEachRank);
+    RankPlacement placement =
+        new RankPlacement(settings, Topology.detect(settings), busIdOfEachRank);
     if (isRankZero) {
-      TopologyFiles.dump(settings, placement.paths);
+      TopologyFiles.dump(settings, placement.ringsAndTrees);
       placement.log(log);
     }
     return placement;
@@ -84,7 +88,7 @@ public final class RankPlacement {
     return new CpuBinding(CpuSets.parse(cores(rank)), ignoresAffinity);
   }
 
-  private boolean isDirect(List<Integer> gpus, PathType allowed) {
+  private boolean isDirect(List<Integer> gpus, PathType p2pLevel) {
     if (gpus.size() < 2 || !topology.knowsNvLinks()) {
       return true;
     }
@@ -95,16 +99,17 @@ public final class RankPlacement {
             .orElseThrow();
     // A CPU forwards many concurrent streams between its PCIe slots far more slowly than the link
     // rates suggest.
-    return farthest.isWithin(allowed)
+    return farthest.isWithin(p2pLevel)
         && (gpus.size() == 2 || farthest.isWithin(PathType.PXB))
-        && new LinkGraph(topology, gpus).allToAll() >= ENOUGH * paths.rings().weight();
+        && new LinkGraph(topology, gpus).allToAllBandwidth()
+            >= MIN_DIRECT_FRACTION * ringsAndTrees.rings().weight();
   }
 
   /**
    * Converts orders of GPUs to orders of ranks. Ranks that share a GPU are adjacent, and ranks
    * whose GPU was not detected come last.
    */
-  private List<List<Integer>> ofRanks(Channels found, int channels) {
+  private List<List<Integer>> toRankOrders(Channels found, int channels) {
     List<List<Integer>> orders = new ArrayList<>();
     for (int channel = 0; channel < channels; channel++) {
       List<String> order = new ArrayList<>();
@@ -121,10 +126,10 @@ public final class RankPlacement {
     return IntStream.range(0, busIds.size()).filter(rank -> busIds.get(rank).equals(busId));
   }
 
-  private static List<Integer> fromRankZero(List<Integer> ring) {
-    List<Integer> turned = new ArrayList<>(ring);
-    Collections.rotate(turned, -ring.indexOf(0));
-    return List.copyOf(turned);
+  private static List<Integer> rotateToRankZero(List<Integer> ring) {
+    List<Integer> rotated = new ArrayList<>(ring);
+    Collections.rotate(rotated, -ring.indexOf(0));
+    return List.copyOf(rotated);
   }
 
   private void log(Log log) {

@@ -4,9 +4,9 @@ import io.jccl.settings.PathType;
 import java.util.Comparator;
 
 /** The path between two devices: a cell of {@code nvidia-smi topo -m}. Nearer paths sort first. */
-public record Route(Kind kind, int nvLinks) implements Comparable<Route> {
+public record Route(RouteKind kind, int nvLinks) implements Comparable<Route> {
   /** The path types under {@code nvidia-smi}'s names, nearest first. */
-  public enum Kind {
+  public enum RouteKind {
     X,
     NV,
     C2C,
@@ -20,7 +20,7 @@ public record Route(Kind kind, int nvLinks) implements Comparable<Route> {
   private static final Comparator<Route> ORDER =
       Comparator.comparing(Route::kind).thenComparing(route -> -route.nvLinks);
 
-  static Route of(Kind kind) {
+  static Route of(RouteKind kind) {
     return new Route(kind, 0);
   }
 
@@ -29,15 +29,15 @@ public record Route(Kind kind, int nvLinks) implements Comparable<Route> {
    */
   static Route between(PcieNode a, PcieNode b) {
     return of(
-        switch (a.meet(b).kind()) {
-          case MACHINE -> Kind.SYS;
-          case NUMA_NODE, HOST_BRIDGE -> Kind.PHB;
-          case SWITCH -> a.equals(b) ? Kind.PIX : Kind.PXB;
+        switch (a.commonAncestor(b).kind()) {
+          case MACHINE -> RouteKind.SYS;
+          case NUMA_NODE, HOST_BRIDGE -> RouteKind.PHB;
+          case SWITCH -> a.equals(b) ? RouteKind.PIX : RouteKind.PXB;
         });
   }
 
   public boolean isNvLink() {
-    return kind == Kind.NV;
+    return kind == RouteKind.NV;
   }
 
   /** Returns the corresponding path type of NCCL. */
@@ -58,7 +58,7 @@ public record Route(Kind kind, int nvLinks) implements Comparable<Route> {
    * costs twice as much as the one before it.
    */
   public int cost() {
-    return kind.compareTo(Kind.NV) <= 0 ? 0 : 1 << kind.ordinal();
+    return kind.compareTo(RouteKind.NV) <= 0 ? 0 : 1 << kind.ordinal();
   }
 
   @Override

@@ -15,7 +15,7 @@ import java.util.stream.Stream;
  * file or directory reads as empty.
  */
 record Sysfs(Path path) {
-  Sysfs at(String name) {
+  Sysfs resolve(String name) {
     return new Sysfs(path.resolve(name));
   }
 
@@ -27,7 +27,7 @@ record Sysfs(Path path) {
     return Files.exists(path);
   }
 
-  String text(String file) {
+  String readText(String file) {
     try {
       return Files.readString(path.resolve(file), ISO_8859_1).strip();
     } catch (IOException e) {
@@ -36,8 +36,8 @@ record Sysfs(Path path) {
   }
 
   /** Returns the number that a file starts with, as in {@code 200 Gb/sec (4X HDR)}, or 0. */
-  double number(String file) {
-    String word = text(file).split(" ", 2)[0];
+  double readNumber(String file) {
+    String word = readText(file).split(" ", 2)[0];
     return word.matches("\\d+(\\.\\d+)?") ? Double.parseDouble(word) : 0;
   }
 
@@ -50,11 +50,11 @@ record Sysfs(Path path) {
   }
 
   /** Returns the PCI functions from this device up to its host bridge, the device's own first. */
-  List<Sysfs> pciLineage() {
+  List<Sysfs> pciPath() {
     List<Sysfs> functions = new ArrayList<>();
     try {
       for (Path up = path.toRealPath(); up != null; up = up.getParent()) {
-        if (BusId.isOne(new Sysfs(up).name())) {
+        if (BusId.isBusId(new Sysfs(up).name())) {
           functions.add(new Sysfs(up));
         }
       }

@@ -23,7 +23,7 @@ final class SystemXml {
   static final String NIC_CLASS = "0x02";
   static final String NVSWITCH_CLASS = "0x068000";
 
-  private static final Map<String, List<String>> PARENTS =
+  private static final Map<String, List<String>> VALID_PARENTS =
       Map.of(
           "cpu", List.of("system"),
           "pci", List.of("cpu", "pci"),
@@ -33,26 +33,26 @@ final class SystemXml {
           "net", List.of("nic"));
 
   /** The position of a device: its {@code <pci>} element, or its {@code <cpu>} if it has none. */
-  private record Slot(XmlElement element, String busId, PcieNode hub, PcieLink pcie) {
+  private record DeviceSlot(XmlElement element, String busId, PcieNode node, PcieLink pcie) {
     Optional<XmlElement> gpu() {
-      return element.first("gpu");
+      return element.firstChild("gpu");
     }
 
     int dev() {
-      return gpu().map(gpu -> gpu.number("dev", -1)).orElse(-1);
+      return gpu().map(gpu -> gpu.intAttribute("dev", -1)).orElse(-1);
     }
 
     List<XmlElement> nvLinks() {
-      return gpu().map(gpu -> gpu.all("nvlink")).orElse(List.of());
+      return gpu().map(gpu -> gpu.children("nvlink")).orElse(List.of());
     }
   }
 
   /** A {@code <net>}, or the {@code <pci>} of a NIC that has none. */
-  private record Port(XmlElement element, Slot slot) {}
+  private record NetPort(XmlElement element, DeviceSlot slot) {}
 
   private final PcieNode machine = PcieNode.machine();
-  private final Map<String, Slot> gpus = new TreeMap<>();
-  private final Map<String, Port> ports = new LinkedHashMap<>();
+  private final Map<String, DeviceSlot> gpus = new TreeMap<>();
+  private final Map<String, NetPort> ports = new LinkedHashMap<>();
   private final Map<String, String> classes = new HashMap<>();
   private final List<String> unidentified = new ArrayList<>();
   private final Set<String> notes = new LinkedHashSet<>();
@@ -61,7 +61,7 @@ final class SystemXml {
 
   static Topology read(XmlElement system) {
     SystemXml reader = new SystemXml();
-    reader.cpus(system.all("cpu"));
+    reader.readCpus(system.children("cpu"));
     reader.noteMisplaced(system);
     return reader.topology();
   }
@@ -72,13 +72,13 @@ final class SystemXml {
    */
   private void noteMisplaced(XmlElement parent) {
     for (XmlElement child : parent.children) {
-      List<String> homes = PARENTS.getOrDefault(child.name, List.of(parent.name));
-      if (homes.contains(parent.name)) {
+      List<String> validParents = VALID_PARENTS.getOrDefault(child.name, List.of(parent.name));
+      if (validParents.contains(parent.name)) {
         noteMisplaced(child);
       } else {
         notes.add(
             "<%s> belongs in <%s>; elsewhere it is left out, as it is by NCCL."
-                .formatted(child.name, String.join("> or <", homes)));
+                .formatted(child.name, String.join("> or <", validParents)));
       }
     }
   }
@@ -87,10 +87,10 @@ final class SystemXml {
    * Reads the NUMA nodes of the first machine only. Machines that share NVLink switches are dumped
    * into one file, where their bus ids collide.
    */
-  private void cpus(List<XmlElement> cpus) {
+  private void readCpus(List<XmlElement> cpus) {
     List<String> hosts =
         cpus.stream()
-            .map(cpu -> cpu.text("host_hash"))
+            .map(cpu -> cpu.attribute("host_hash"))
             .filter(h -> !h.isEmpty())
             .distinct()
             .toList();
@@ -98,48 +98,54 @@ final class SystemXml {
       notes.add("The file describes " + hosts.size() + " machines; this is the first.");
     }
     for (XmlElement cpu : cpus) {
-      if (cpu.text("host_hash").isEmpty() || cpu.text("host_hash").equals(hosts.getFirst())) {
+      if (cpu.attribute("host_hash").isEmpty()
+          || cpu.attribute("host_hash").equals(hosts.getFirst())) {
         PcieNode node =
-            machine.numaNode(cpu.number("numaid", -1), CpuSets.listOfMask(cpu.text("affinity")));
-        nets(new Slot(cpu, "", node, PcieLink.UNKNOWN));
-        cpu.all("pci").forEach(pci -> pci(pci, node));
+            machine.numaNode(
+                cpu.intAttribute("numaid", -1), CpuSets.maskToList(cpu.attribute("affinity")));
+        readNets(new DeviceSlot(cpu, "", node, PcieLink.UNKNOWN));
+        cpu.children("pci").forEach(pci -> readPci(pci, node));
       }
     }
   }
 
-  private void pci(XmlElement pci, PcieNode hub) {
-    String busId = BusId.normal(pci.required("busid"));
+  private void readPci(XmlElement pci, PcieNode node) {
+    String busId = BusId.normalize(pci.requiredAttribute("busid"));
     PcieLink link =
         new PcieLink(
-            PcieLink.generation(pci.text("link_speed")), Math.max(0, pci.number("link_width", 0)));
-    Slot slot = new Slot(pci, busId, hub, link);
-    String type = pci.text("class").toLowerCase(Locale.ROOT);
+            PcieLink.generation(pci.attribute("link_speed")),
+            Math.max(0, pci.intAttribute("link_width", 0)));
+    DeviceSlot slot = new DeviceSlot(pci, busId, node, link);
+    String type = pci.attribute("class").toLowerCase(Locale.ROOT);
     classes.put(busId, type);
-    List<XmlElement> below = pci.all("pci");
-    boolean hasNets = nets(slot);
+    List<XmlElement> children = pci.children("pci");
+    boolean hasNets = readNets(slot);
     if (slot.gpu().isPresent() || type.startsWith(GPU_CLASS)) {
       if (gpus.put(busId, slot) != null) {
-        throw pci.refusal("a second GPU has the bus id " + busId);
+        throw pci.parseError("a second GPU has the bus id " + busId);
       }
-      if (gpus.size() > Topology.MOST_GPUS) {
-        throw pci.refusal("there are over " + Topology.MOST_GPUS + " GPUs");
+      if (gpus.size() > Topology.MAX_GPUS) {
+        throw pci.parseError("there are over " + Topology.MAX_GPUS + " GPUs");
       }
     } else if (!hasNets && type.startsWith(NIC_CLASS)) {
-      port(busId, new Port(pci, slot));
-    } else if (!hasNets && type.isEmpty() && below.isEmpty()) {
+      addPort(busId, new NetPort(pci, slot));
+    } else if (!hasNets && type.isEmpty() && children.isEmpty()) {
       unidentified.add(busId);
     }
-    PcieNode inner = hub.child(PcieNode.Kind.SWITCH, busId, link);
-    below.forEach(child -> pci(child, inner));
+    PcieNode switchNode = node.child(PcieNode.PcieNodeKind.SWITCH, busId, link);
+    children.forEach(child -> readPci(child, switchNode));
   }
 
   /** Adds the {@code <net>} ports of a slot, and returns whether it has any. */
-  private boolean nets(Slot slot) {
+  private boolean readNets(DeviceSlot slot) {
     List<XmlElement> nets =
-        slot.element.all("nic").stream().flatMap(nic -> nic.all("net").stream()).toList();
+        slot.element.children("nic").stream().flatMap(nic -> nic.children("net").stream()).toList();
     for (XmlElement net : nets) {
-      String name = net.text("name").isEmpty() ? slot.busId + net.text("dev") : net.text("name");
-      port(name + ":" + net.number("port", 0), new Port(net, slot));
+      String name =
+          net.attribute("name").isEmpty()
+              ? slot.busId + net.attribute("dev")
+              : net.attribute("name");
+      addPort(name + ":" + net.intAttribute("port", 0), new NetPort(net, slot));
     }
     return !nets.isEmpty();
   }
@@ -148,30 +154,31 @@ final class SystemXml {
    * Adds a port. Each rank lists the virtual interfaces under its own CPU, so an interface that
    * appears under several CPUs is attached to the root of the tree.
    */
-  private void port(String key, Port port) {
-    Port earlier = ports.putIfAbsent(key, port);
+  private void addPort(String key, NetPort port) {
+    NetPort earlier = ports.putIfAbsent(key, port);
     if (earlier != null && earlier.slot.busId.isEmpty() && !earlier.slot.equals(port.slot)) {
-      Slot nowhere = new Slot(port.slot.element, "", machine, PcieLink.UNKNOWN);
-      ports.put(key, port.slot.busId.isEmpty() ? new Port(port.element, nowhere) : port);
+      DeviceSlot rootSlot = new DeviceSlot(port.slot.element, "", machine, PcieLink.UNKNOWN);
+      ports.put(key, port.slot.busId.isEmpty() ? new NetPort(port.element, rootSlot) : port);
     }
-    if (ports.size() > Topology.MOST_NICS) {
-      throw port.element.refusal("there are over " + Topology.MOST_NICS + " NICs");
+    if (ports.size() > Topology.MAX_NICS) {
+      throw port.element.parseError("there are over " + Topology.MAX_NICS + " NICs");
     }
   }
 
   private Topology topology() {
-    List<Slot> slots = new ArrayList<>(gpus.values()); // in bus order, as in nvidia-smi
+    List<DeviceSlot> slots = new ArrayList<>(gpus.values()); // in bus order, as in nvidia-smi
     boolean numbered =
-        slots.stream().map(Slot::dev).filter(dev -> dev >= 0).distinct().count() == slots.size();
+        slots.stream().map(DeviceSlot::dev).filter(dev -> dev >= 0).distinct().count()
+            == slots.size();
     if (numbered) {
-      slots.sort(comparing(Slot::dev));
+      slots.sort(comparing(DeviceSlot::dev));
     }
     List<PcieDevice> devices = new ArrayList<>();
-    for (Slot slot : slots) {
+    for (DeviceSlot slot : slots) {
       devices.add(gpu(numbered ? slot.dev() : devices.size(), slot));
     }
     ports.values().stream()
-        .sorted(comparing((Port p) -> p.slot.busId.isEmpty()).thenComparing(p -> p.slot.busId))
+        .sorted(comparing((NetPort p) -> p.slot.busId.isEmpty()).thenComparing(p -> p.slot.busId))
         .forEachOrdered(port -> devices.add(nic("NIC" + (devices.size() - slots.size()), port)));
     if (slots.stream().anyMatch(slot -> linksTo(slot, slot) > 0)) {
       notes.add("NVLinks that lead back to their own GPU join no pair, and are left out.");
@@ -181,7 +188,7 @@ final class SystemXml {
             || slots.stream().anyMatch(slot -> !slot.nvLinks().isEmpty());
     Route[][] routes = new Route[devices.size()][devices.size()];
     for (int a = 0; a < routes.length; a++) {
-      routes[a][a] = Route.of(Route.Kind.X);
+      routes[a][a] = Route.of(Route.RouteKind.X);
       for (int b = 0; b < a; b++) {
         int links = 0;
         if (devices.get(a) instanceof Gpu one && devices.get(b) instanceof Gpu other) {
@@ -190,7 +197,7 @@ final class SystemXml {
         }
         routes[a][b] =
             links > 0
-                ? new Route(Route.Kind.NV, links)
+                ? new Route(Route.RouteKind.NV, links)
                 : Route.between(devices.get(a).node(), devices.get(b).node());
         routes[b][a] = routes[a][b];
       }
@@ -198,33 +205,39 @@ final class SystemXml {
     return new Topology(devices, routes, knowsNvLinks, unidentified, List.copyOf(notes));
   }
 
-  private Gpu gpu(int number, Slot slot) {
+  private Gpu gpu(int number, DeviceSlot slot) {
     XmlElement gpu = slot.gpu().orElse(slot.element);
     int switched =
-        slot.nvLinks().stream().filter(this::isToSwitch).mapToInt(SystemXml::count).sum();
+        slot.nvLinks().stream().filter(this::isToSwitch).mapToInt(SystemXml::linkCount).sum();
     // A GPU with a C2C link to its CPU also has a narrow PCIe link, which carries no data.
-    PcieLink link = gpu.first("c2c").isPresent() ? PcieLink.UNKNOWN : slot.pcie;
+    PcieLink link = gpu.firstChild("c2c").isPresent() ? PcieLink.UNKNOWN : slot.pcie;
     return new Gpu(
-        number, slot.busId, slot.hub, link, gpu.text("model"), gpu.number("sm", 0), switched);
+        number,
+        slot.busId,
+        slot.node,
+        link,
+        gpu.attribute("model"),
+        gpu.intAttribute("sm", 0),
+        switched);
   }
 
-  private static Nic nic(String label, Port port) {
+  private static Nic nic(String label, NetPort port) {
     XmlElement net = port.element;
-    Slot slot = port.slot;
+    DeviceSlot slot = port.slot;
     return new Nic(
         label,
-        net.text("name").isEmpty() ? label : net.text("name"),
+        net.attribute("name").isEmpty() ? label : net.attribute("name"),
         slot.busId,
-        slot.hub,
+        slot.node,
         slot.pcie,
-        Math.max(0, net.number("port", 0)),
-        Math.max(0, net.number("speed", 0)),
-        net.text("state"),
+        Math.max(0, net.intAttribute("port", 0)),
+        Math.max(0, net.intAttribute("speed", 0)),
+        net.attribute("state"),
         slot.busId.isEmpty());
   }
 
   private boolean isToSwitch(XmlElement link) {
-    String type = link.text("tclass");
+    String type = link.attribute("tclass");
     return NVSWITCH_CLASS.equals(type.isEmpty() ? classes.get(target(link)) : type);
   }
 
@@ -232,27 +245,27 @@ final class SystemXml {
    * Counts the NVLinks between two GPUs. It is enough that one end lists them; if both do and
    * disagree, the smaller count is used.
    */
-  private static int directLinks(Slot a, Slot b) {
-    int there = linksTo(a, b);
-    int back = linksTo(b, a);
-    return there == 0 || back == 0 ? there + back : Math.min(there, back);
+  private static int directLinks(DeviceSlot a, DeviceSlot b) {
+    int forward = linksTo(a, b);
+    int backward = linksTo(b, a);
+    return forward == 0 || backward == 0 ? forward + backward : Math.min(forward, backward);
   }
 
-  private static int linksTo(Slot from, Slot to) {
+  private static int linksTo(DeviceSlot from, DeviceSlot to) {
     return from.nvLinks().stream()
         .filter(link -> target(link).equals(to.busId))
-        .mapToInt(SystemXml::count)
+        .mapToInt(SystemXml::linkCount)
         .sum();
   }
 
   private static String target(XmlElement link) {
-    return BusId.normal(link.text("target"));
+    return BusId.normalize(link.attribute("target"));
   }
 
-  private static int count(XmlElement link) {
-    int count = link.number("count", -1);
+  private static int linkCount(XmlElement link) {
+    int count = link.intAttribute("count", -1);
     if (count < 0 || count > 99) {
-      throw link.misfit("count", "0 to 99");
+      throw link.badAttribute("count", "0 to 99");
     }
     return count;
   }

@@ -15,8 +15,8 @@ import java.util.stream.Stream;
  * and the cause.
  */
 public final class Topology {
-  public static final int MOST_GPUS = 64;
-  public static final int MOST_NICS = 512;
+  public static final int MAX_GPUS = 64;
+  public static final int MAX_NICS = 512;
 
   private final List<PcieDevice> devices;
   private final List<Gpu> gpus;
@@ -47,7 +47,7 @@ public final class Topology {
    * process. Whatever cannot be detected is left out. Only a file with truncated or unbalanced XML
    * throws.
    */
-  public static Topology live(Settings settings) {
+  public static Topology detect(Settings settings) {
     return LocalTopology.of(settings).topology();
   }
 
@@ -105,15 +105,18 @@ public final class Topology {
   }
 
   String nearestInterface(List<String> names, int numaNode, Sysfs sys) {
-    int least = behind(names.getFirst(), sys).map(Nic::megabits).orElse(0);
-    Predicate<Nic> isNearAndAsGood =
+    int minMegabits = nicOfInterface(names.getFirst(), sys).map(Nic::megabits).orElse(0);
+    Predicate<Nic> isLocalAndFastEnough =
         nic ->
-            nic.megabits() >= least
+            nic.megabits() >= minMegabits
                 && !nic.isDown()
                 && !nic.virtual()
                 && nic.node().numa().equals(Optional.of(numaNode));
     return names.stream()
-        .filter(name -> least > 0 && behind(name, sys).filter(isNearAndAsGood).isPresent())
+        .filter(
+            name ->
+                minMegabits > 0
+                    && nicOfInterface(name, sys).filter(isLocalAndFastEnough).isPresent())
         .findFirst()
         .orElse(names.getFirst());
   }
@@ -122,8 +125,8 @@ public final class Topology {
    * Finds the NIC of an interface. The topology lists an RDMA adapter under its device name, not
    * under the name of its interface.
    */
-  private Optional<Nic> behind(String interfaceName, Sysfs sys) {
-    List<Sysfs> adapters = sys.at("class/net/" + interfaceName + "/device/infiniband").list();
+  private Optional<Nic> nicOfInterface(String interfaceName, Sysfs sys) {
+    List<Sysfs> adapters = sys.resolve("class/net/" + interfaceName + "/device/infiniband").list();
     return Stream.concat(Stream.of(interfaceName), adapters.stream().map(Sysfs::name))
         .flatMap(name -> nics.stream().filter(nic -> nic.name().equals(name)))
         .findFirst();
@@ -135,9 +138,9 @@ public final class Topology {
   }
 
   Optional<Integer> indexOf(String busId) {
-    String normal = BusId.normal(busId);
+    String normalized = BusId.normalize(busId);
     return IntStream.range(0, devices.size())
-        .filter(i -> !normal.isEmpty() && devices.get(i).busId().equals(normal))
+        .filter(i -> !normalized.isEmpty() && devices.get(i).busId().equals(normalized))
         .boxed()
         .findFirst();
   }

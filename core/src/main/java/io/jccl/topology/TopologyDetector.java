@@ -24,9 +24,9 @@ final class TopologyDetector {
   private final Sysfs sys;
   private final List<Nvml.NvmlGpu> gpus;
   private final XmlElement system;
-  private final Map<String, XmlElement> functions = new HashMap<>();
-  private final Set<XmlElement> found = new HashSet<>();
-  private int nets;
+  private final Map<String, XmlElement> pciByBusId = new HashMap<>();
+  private final Set<XmlElement> detected = new HashSet<>();
+  private int netCount;
 
   private TopologyDetector(Sysfs sys, List<Nvml.NvmlGpu> gpus, XmlElement system) {
     this.gpus = gpus;
@@ -35,41 +35,44 @@ final class TopologyDetector {
     index(system);
   }
 
-  static void complete(XmlElement system, Sysfs sys, List<Nvml.NvmlGpu> gpus) {
+  static void addDetected(XmlElement system, Sysfs sys, List<Nvml.NvmlGpu> gpus) {
     TopologyDetector detector = new TopologyDetector(sys, gpus, system);
-    gpus.stream().limit(Topology.MOST_GPUS).forEach(detector::gpu);
+    gpus.stream().limit(Topology.MAX_GPUS).forEach(detector::addGpu);
     if (gpus.isEmpty()) {
-      detector.gpusWithoutDriver();
+      detector.addGpusFromSysfs();
     }
-    detector.rdmaPorts();
-    detector.interfaces();
+    detector.addRdmaPorts();
+    detector.addInterfaces();
     if (!gpus.isEmpty()) {
       detector.prune(system); // A container gets only some of the devices in the file.
     }
-    system.all("cpu").forEach(detector::describeCpu);
+    system.children("cpu").forEach(detector::addAffinity);
   }
 
   private void index(XmlElement element) {
     if (element.name.equals("pci")) {
-      functions.put(BusId.normal(element.text("busid")), element);
+      pciByBusId.put(BusId.normalize(element.attribute("busid")), element);
     }
     element.children.forEach(this::index);
   }
 
-  private void gpu(Nvml.NvmlGpu seen) {
+  private void addGpu(Nvml.NvmlGpu nvmlGpu) {
     XmlElement pci =
-        pci(seen.busId(), function(seen.busId()).pciLineage()).fill("class", COMPUTE_GPU_CLASS);
-    XmlElement gpu = pci.first("gpu").orElseGet(() -> pci.add("gpu"));
-    gpu.fill("dev", seen.index()).fill("sm", seen.sm()).fill("model", seen.model());
-    if (gpu.all("nvlink").isEmpty()) {
-      seen.links().stream()
+        pciElement(nvmlGpu.busId(), function(nvmlGpu.busId()).pciPath())
+            .setIfAbsent("class", COMPUTE_GPU_CLASS);
+    XmlElement gpu = pci.firstChild("gpu").orElseGet(() -> pci.addChild("gpu"));
+    gpu.setIfAbsent("dev", nvmlGpu.index())
+        .setIfAbsent("sm", nvmlGpu.sm())
+        .setIfAbsent("model", nvmlGpu.model());
+    if (gpu.children("nvlink").isEmpty()) {
+      nvmlGpu.links().stream()
           .collect(groupingBy(link -> link, LinkedHashMap::new, counting()))
           .forEach(
               (link, count) ->
-                  gpu.add("nvlink")
-                      .fill("target", link.busId().isEmpty() ? "ffff:ff:ff.0" : link.busId())
-                      .fill("count", count)
-                      .fill("tclass", farClass(link)));
+                  gpu.addChild("nvlink")
+                      .setIfAbsent("target", link.busId().isEmpty() ? "ffff:ff:ff.0" : link.busId())
+                      .setIfAbsent("count", count)
+                      .setIfAbsent("tclass", remoteClass(link)));
     }
   }
 
@@ -77,9 +80,9 @@ final class TopologyDetector {
    * Returns the PCI class of an NVLink's remote end. An end that neither NVML nor sysfs knows is
    * assumed to be an NVSwitch, because a virtual machine does not see those.
    */
-  private String farClass(Nvml.NvmlLink link) {
+  private String remoteClass(Nvml.NvmlLink link) {
     boolean isGpu = gpus.stream().anyMatch(gpu -> gpu.busId().equals(link.busId()));
-    String listed = isGpu ? COMPUTE_GPU_CLASS : function(link.busId()).text("class");
+    String listed = isGpu ? COMPUTE_GPU_CLASS : function(link.busId()).readText("class");
     return switch (link.remoteType()) {
       case GPU -> COMPUTE_GPU_CLASS;
       case CPU -> "0x068001";
@@ -88,19 +91,21 @@ final class TopologyDetector {
     };
   }
 
-  private void gpusWithoutDriver() {
-    sys.at("bus/pci/devices").list().stream()
+  private void addGpusFromSysfs() {
+    sys.resolve("bus/pci/devices").list().stream()
         .filter(
-            f -> f.text("vendor").equals(NVIDIA) && f.text("class").startsWith(SystemXml.GPU_CLASS))
-        .limit(Topology.MOST_GPUS)
-        .forEach(function -> pci(function.name(), function.pciLineage()));
+            f ->
+                f.readText("vendor").equals(NVIDIA)
+                    && f.readText("class").startsWith(SystemXml.GPU_CLASS))
+        .limit(Topology.MAX_GPUS)
+        .forEach(function -> pciElement(function.name(), function.pciPath()));
   }
 
-  private void rdmaPorts() {
-    for (Sysfs adapter : sys.at("class/infiniband").list()) {
-      for (Sysfs port : adapter.at("ports").list()) {
-        String state = port.text("state").replaceFirst("^\\d+: ", "");
-        net(adapter, port.name(), 1000 * port.number("rate"), state);
+  private void addRdmaPorts() {
+    for (Sysfs adapter : sys.resolve("class/infiniband").list()) {
+      for (Sysfs port : adapter.resolve("ports").list()) {
+        String state = port.readText("state").replaceFirst("^\\d+: ", "");
+        addNet(adapter, port.name(), 1000 * port.readNumber("rate"), state);
       }
     }
   }
@@ -109,57 +114,61 @@ final class TopologyDetector {
    * Adds the interfaces that have their own hardware. It skips bridges, tunnels and the interfaces
    * of RDMA ports.
    */
-  private void interfaces() {
-    for (Sysfs link : sys.at("class/net").list()) {
-      if (link.at("device").exists() && link.at("device/infiniband").list().isEmpty()) {
-        String state = link.text("operstate").toUpperCase(Locale.ROOT).replace("UNKNOWN", "");
-        net(link, "0", link.number("speed"), state);
+  private void addInterfaces() {
+    for (Sysfs link : sys.resolve("class/net").list()) {
+      if (link.resolve("device").exists() && link.resolve("device/infiniband").list().isEmpty()) {
+        String state = link.readText("operstate").toUpperCase(Locale.ROOT).replace("UNKNOWN", "");
+        addNet(link, "0", link.readNumber("speed"), state);
       }
     }
   }
 
-  private void net(Sysfs device, String port, double megabits, String state) {
-    if (nets == Topology.MOST_NICS / 2) {
+  private void addNet(Sysfs device, String port, double megabits, String state) {
+    if (netCount == Topology.MAX_NICS / 2) {
       return; // There may be hundreds of VFs. Half of the limit is reserved for the file's NICs.
     }
-    List<Sysfs> lineage = device.at("device").pciLineage();
-    XmlElement holder = lineage.isEmpty() ? cpu("-1") : pci(lineage.getFirst().name(), lineage);
-    found.add(holder);
-    XmlElement nic = holder.first("nic").orElseGet(() -> holder.add("nic"));
+    List<Sysfs> pciPath = device.resolve("device").pciPath();
+    XmlElement parent =
+        pciPath.isEmpty() ? cpuElement("-1") : pciElement(pciPath.getFirst().name(), pciPath);
+    detected.add(parent);
+    XmlElement nic = parent.firstChild("nic").orElseGet(() -> parent.addChild("nic"));
     XmlElement net =
-        nic.all("net").stream()
-            .filter(old -> old.text("name").equals(device.name()))
-            .filter(old -> old.text("port").isEmpty() || old.text("port").equals(port))
+        nic.children("net").stream()
+            .filter(old -> old.attribute("name").equals(device.name()))
+            .filter(old -> old.attribute("port").isEmpty() || old.attribute("port").equals(port))
             .findFirst()
-            .orElseGet(() -> nic.add("net"));
+            .orElseGet(() -> nic.addChild("net"));
     net.attributes.remove("state"); // The state in a dumped file is stale.
-    net.fill("name", device.name()).fill("dev", nets++).fill("port", port).fill("state", state);
-    net.fill("speed", megabits > 0 && megabits < 1e9 ? (int) megabits : "");
+    net.setIfAbsent("name", device.name())
+        .setIfAbsent("dev", netCount++)
+        .setIfAbsent("port", port)
+        .setIfAbsent("state", state);
+    net.setIfAbsent("speed", megabits > 0 && megabits < 1e9 ? (int) megabits : "");
   }
 
   /**
    * Returns the {@code <pci>} element of a device or switch. A new element is added under its
    * parent switch or CPU.
    */
-  private XmlElement pci(String busId, List<Sysfs> lineage) {
-    XmlElement pci = functions.get(busId);
+  private XmlElement pciElement(String busId, List<Sysfs> pciPath) {
+    XmlElement pci = pciByBusId.get(busId);
     if (pci == null) {
       // A switch appears as two PCI functions: its downstream port and its upstream port.
       XmlElement parent =
-          lineage.size() > 2
-              ? pci(lineage.get(2).name(), lineage.subList(2, lineage.size()))
-              : cpu(function(busId).text("numa_node"));
-      pci = parent.add("pci").fill("busid", busId);
-      functions.put(busId, pci);
+          pciPath.size() > 2
+              ? pciElement(pciPath.get(2).name(), pciPath.subList(2, pciPath.size()))
+              : cpuElement(function(busId).readText("numa_node"));
+      pci = parent.addChild("pci").setIfAbsent("busid", busId);
+      pciByBusId.put(busId, pci);
     }
-    found.add(pci);
-    if (!lineage.isEmpty()) {
+    detected.add(pci);
+    if (!pciPath.isEmpty()) {
       for (String key :
           List.of("class", "vendor", "device", "subsystem_vendor", "subsystem_device")) {
-        pci.fill(key, lineage.getFirst().text(key));
+        pci.setIfAbsent(key, pciPath.getFirst().readText(key));
       }
-      pci.fill("link_speed", lesser(lineage, "max_link_speed"));
-      pci.fill("link_width", lesser(lineage, "max_link_width"));
+      pci.setIfAbsent("link_speed", minOfLinkEnds(pciPath, "max_link_speed"));
+      pci.setIfAbsent("link_width", minOfLinkEnds(pciPath, "max_link_width"));
     }
     return pci;
   }
@@ -168,12 +177,12 @@ final class TopologyDetector {
    * Returns the smaller of a sysfs attribute's values at the two ends of a link. Callers pass the
    * maximum speed or width, because an idle GPU lowers the current one.
    */
-  private static String lesser(List<Sysfs> lineage, String file) {
-    return lineage.stream()
+  private static String minOfLinkEnds(List<Sysfs> pciPath, String file) {
+    return pciPath.stream()
         .limit(2)
-        .filter(end -> end.number(file) > 0)
-        .min((a, b) -> Double.compare(a.number(file), b.number(file)))
-        .map(end -> end.text(file))
+        .filter(end -> end.readNumber(file) > 0)
+        .min((a, b) -> Double.compare(a.readNumber(file), b.readNumber(file)))
+        .map(end -> end.readText(file))
         .orElse("");
   }
 
@@ -181,18 +190,20 @@ final class TopologyDetector {
    * Returns the {@code <cpu>} element of a NUMA node. Linux reports -1 if the firmware names no
    * node, which on a single-node machine means node 0.
    */
-  private XmlElement cpu(String numaNode) {
-    boolean named = numaNode.matches("\\d+");
-    String id = named ? numaNode : sys.text("devices/system/node/online").equals("0") ? "0" : "-1";
-    return system.all("cpu").stream()
-        .filter(cpu -> cpu.text("numaid").equals(id))
+  private XmlElement cpuElement(String numaNode) {
+    boolean isKnown = numaNode.matches("\\d+");
+    String id =
+        isKnown ? numaNode : sys.readText("devices/system/node/online").equals("0") ? "0" : "-1";
+    return system.children("cpu").stream()
+        .filter(cpu -> cpu.attribute("numaid").equals(id))
         .findFirst()
-        .orElseGet(() -> system.add("cpu").fill("numaid", id));
+        .orElseGet(() -> system.addChild("cpu").setIfAbsent("numaid", id));
   }
 
-  private void describeCpu(XmlElement cpu) {
-    cpu.fill(
-        "affinity", sys.text("devices/system/node/node" + cpu.number("numaid", -1) + "/cpumap"));
+  private void addAffinity(XmlElement cpu) {
+    cpu.setIfAbsent(
+        "affinity",
+        sys.readText("devices/system/node/node" + cpu.intAttribute("numaid", -1) + "/cpumap"));
   }
 
   /**
@@ -201,10 +212,10 @@ final class TopologyDetector {
    */
   private boolean prune(XmlElement element) {
     element.children.removeIf(child -> child.name.matches("cpu|pci") && prune(child));
-    return !found.contains(element) && element.all("pci").isEmpty();
+    return !detected.contains(element) && element.children("pci").isEmpty();
   }
 
   private Sysfs function(String busId) {
-    return sys.at("bus/pci/devices/" + busId);
+    return sys.resolve("bus/pci/devices/" + busId);
   }
 }

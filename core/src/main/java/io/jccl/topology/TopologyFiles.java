@@ -18,16 +18,16 @@ public final class TopologyFiles {
    * Applies the settings in a job without GPUs: validates the given files, and on rank 0 dumps the
    * whole machine. It does nothing if none of the four settings is set.
    */
-  public static void honour(Settings settings, boolean isRankZero) {
+  public static void validateAndDump(Settings settings, boolean isRankZero) {
     if (settings.raw(Settings.TOPO_FILE).isPresent()) {
-      var _ = LocalTopology.given(settings);
+      var _ = LocalTopology.fromFileOnly(settings);
     }
     Optional<GraphXml> graphs = graphs(settings);
     if (isRankZero
         && (settings.raw(Settings.TOPO_DUMP_FILE).isPresent()
             || settings.raw(Settings.GRAPH_DUMP_FILE).isPresent())) {
-      Topology topology = Topology.live(settings);
-      dump(settings, paths(topology, topology.allGpus(), graphs));
+      Topology topology = Topology.detect(settings);
+      dump(settings, ringsAndTrees(topology, topology.allGpus(), graphs));
     }
   }
 
@@ -41,7 +41,8 @@ public final class TopologyFiles {
   /**
    * Returns the graph file's rings and trees if they cover the job's GPUs, and otherwise searches.
    */
-  static RingsAndTrees paths(Topology topology, List<Integer> gpus, Optional<GraphXml> graphs) {
+  static RingsAndTrees ringsAndTrees(
+      Topology topology, List<Integer> gpus, Optional<GraphXml> graphs) {
     return ifUsable(Settings.GRAPH_FILE, () -> RingsAndTrees.of(topology, gpus, graphs))
         .orElseGet(() -> RingsAndTrees.of(topology, gpus, Optional.empty()));
   }
@@ -64,15 +65,19 @@ public final class TopologyFiles {
   }
 
   /** Dumps this machine's topology and the given rings and trees, if the settings ask for it. */
-  public static void dump(Settings settings, RingsAndTrees paths) {
+  public static void dump(Settings settings, RingsAndTrees ringsAndTrees) {
     LocalTopology local = LocalTopology.of(settings);
     settings
         .find(Settings.TOPO_DUMP_FILE)
-        .ifPresent(file -> write(Settings.TOPO_DUMP_FILE, file, Xml.text(local.system())));
+        .ifPresent(file -> write(Settings.TOPO_DUMP_FILE, file, Xml.format(local.system())));
     settings
         .find(Settings.GRAPH_DUMP_FILE)
         .ifPresent(
-            file -> write(Settings.GRAPH_DUMP_FILE, file, GraphXml.text(local.topology(), paths)));
+            file ->
+                write(
+                    Settings.GRAPH_DUMP_FILE,
+                    file,
+                    GraphXml.format(local.topology(), ringsAndTrees)));
   }
 
   /** As in NCCL, a dump that fails does not end the job. */

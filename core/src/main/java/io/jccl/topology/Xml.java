@@ -25,8 +25,8 @@ import javax.xml.stream.XMLStreamWriter;
  * or follow it, and no DOCTYPE can make the parser fetch or expand entities.
  */
 final class Xml {
-  private static final int DEEPEST = 32;
-  private static final int MOST_ELEMENTS = 20_000;
+  private static final int MAX_DEPTH = 32;
+  private static final int MAX_ELEMENTS = 20_000;
 
   /**
    * Comments are stripped before parsing, because NCCL accepts some that XML forbids, such as a row
@@ -41,16 +41,17 @@ final class Xml {
     if (!file.text().contains("<" + root)) {
       return Optional.empty();
     }
-    String untagged = ofFirstRank(file.text(), root);
-    String text = COMMENT.matcher(untagged).replaceAll(comment -> lineEnds(comment.group()));
+    String untagged = linesOfFirstRank(file.text(), root);
+    String text = COMMENT.matcher(untagged).replaceAll(comment -> onlyLineFeeds(comment.group()));
     Matcher start = Pattern.compile("<" + root + "[\\s>/]").matcher(text);
     if (!start.find()) {
       return Optional.empty();
     }
     XmlElement element =
-        parse(file, lineEnds(text.substring(0, start.start())) + text.substring(start.start()));
-    if (element.number("version", 1) != 1) {
-      throw element.misfit("version", "1");
+        parse(
+            file, onlyLineFeeds(text.substring(0, start.start())) + text.substring(start.start()));
+    if (element.intAttribute("version", 1) != 1) {
+      throw element.badAttribute("version", "1");
     }
     return Optional.of(element);
   }
@@ -59,26 +60,27 @@ final class Xml {
    * Untangles the output of ranks that printed concurrently. It strips the rank tags, and blanks
    * the lines of every rank but the first to open the root element.
    */
-  private static String ofFirstRank(String text, String root) {
-    Set<String> later =
+  private static String linesOfFirstRank(String text, String root) {
+    Set<String> laterTags =
         text.lines()
             .filter(line -> line.contains("<" + root))
-            .map(Xml::tag)
+            .map(Xml::rankTag)
             .filter(tag -> !tag.isEmpty())
             .distinct()
             .skip(1)
             .collect(toSet());
     return text.lines()
-        .map(line -> later.contains(tag(line)) ? "" : line.substring(tag(line).length()))
+        .map(
+            line -> laterTags.contains(rankTag(line)) ? "" : line.substring(rankTag(line).length()))
         .collect(joining("\n"));
   }
 
-  private static String tag(String line) {
+  private static String rankTag(String line) {
     Matcher tag = InputFile.RANK_TAG.matcher(line);
     return tag.lookingAt() ? tag.group() : "";
   }
 
-  private static String lineEnds(String text) {
+  private static String onlyLineFeeds(String text) {
     return text.replaceAll("[^\n]+", "");
   }
 
@@ -87,20 +89,21 @@ final class Xml {
     factory.setProperty(XMLInputFactory.SUPPORT_DTD, false);
     factory.setProperty(XMLInputFactory.IS_NAMESPACE_AWARE, false);
     try {
-      return tree(file, factory.createXMLStreamReader(new StringReader(text)));
+      return readTree(file, factory.createXMLStreamReader(new StringReader(text)));
     } catch (XMLStreamException e) {
       String cause = String.valueOf(e.getMessage()).replaceFirst("(?s).*?Message: ", "");
       int line = e.getLocation() == null ? 0 : e.getLocation().getLineNumber();
-      boolean ended = cause.contains("must start and end within") || cause.contains("Premature");
-      IllegalArgumentException refusal =
-          file.refusal(line, ended ? "the XML is cut short" : "broken XML: " + cause);
-      throw ended || cause.contains("matching end-tag")
-          ? new UnbalancedXmlException(String.valueOf(refusal.getMessage()))
-          : refusal;
+      boolean isTruncated =
+          cause.contains("must start and end within") || cause.contains("Premature");
+      IllegalArgumentException error =
+          file.parseError(line, isTruncated ? "the XML is cut short" : "broken XML: " + cause);
+      throw isTruncated || cause.contains("matching end-tag")
+          ? new UnbalancedXmlException(String.valueOf(error.getMessage()))
+          : error;
     }
   }
 
-  private static XmlElement tree(InputFile file, XMLStreamReader in) throws XMLStreamException {
+  private static XmlElement readTree(InputFile file, XMLStreamReader in) throws XMLStreamException {
     Deque<XmlElement> open = new ArrayDeque<>();
     int count = 0;
     while (true) {
@@ -108,15 +111,15 @@ final class Xml {
       if (event == XMLStreamConstants.START_ELEMENT) {
         XmlElement element =
             new XmlElement(in.getLocalName(), file, in.getLocation().getLineNumber());
-        if (open.size() == DEEPEST) {
-          throw element.refusal("elements are nested over " + DEEPEST + " deep");
+        if (open.size() == MAX_DEPTH) {
+          throw element.parseError("elements are nested over " + MAX_DEPTH + " deep");
         }
         if (!open.isEmpty() && element.name.equals(open.getFirst().name)) {
-          throw element.refusal(
+          throw element.parseError(
               "a second <" + element.name + "> begins; save each in its own file");
         }
-        if (++count > MOST_ELEMENTS) {
-          throw element.refusal("there are over " + MOST_ELEMENTS + " elements");
+        if (++count > MAX_ELEMENTS) {
+          throw element.parseError("there are over " + MAX_ELEMENTS + " elements");
         }
         for (int i = 0; i < in.getAttributeCount(); i++) {
           element.attributes.put(in.getAttributeLocalName(i), in.getAttributeValue(i));
@@ -135,7 +138,7 @@ final class Xml {
   }
 
   /** Serializes an element without an XML declaration, which NCCL's parser rejects. */
-  static String text(XmlElement root) {
+  static String format(XmlElement root) {
     StringWriter text = new StringWriter();
     try {
       XMLStreamWriter out = XMLOutputFactory.newDefaultFactory().createXMLStreamWriter(text);
@@ -148,7 +151,7 @@ final class Xml {
     return text.toString();
   }
 
-  private static void write(XmlElement element, String margin, XMLStreamWriter out)
+  private static void write(XmlElement element, String indent, XMLStreamWriter out)
       throws XMLStreamException {
     if (element.children.isEmpty()) {
       out.writeEmptyElement(element.name);
@@ -159,11 +162,11 @@ final class Xml {
       out.writeAttribute(attribute.getKey(), attribute.getValue());
     }
     for (XmlElement child : element.children) {
-      out.writeCharacters(margin + "  ");
-      write(child, margin + "  ", out);
+      out.writeCharacters(indent + "  ");
+      write(child, indent + "  ", out);
     }
     if (!element.children.isEmpty()) {
-      out.writeCharacters(margin);
+      out.writeCharacters(indent);
       out.writeEndElement();
     }
   }

@@ -23,61 +23,62 @@ final class XmlElement {
 
   /** Creates the root element of a new file. */
   static XmlElement root(String name) {
-    return new XmlElement(name, new InputFile("this machine", ""), 0).fill("version", 1);
+    return new XmlElement(name, new InputFile("this machine", ""), 0).setIfAbsent("version", 1);
   }
 
   /** Appends a new child and returns it. */
-  XmlElement add(String childName) {
+  XmlElement addChild(String childName) {
     XmlElement child = new XmlElement(childName, file, 0);
     children.add(child);
     return child;
   }
 
-  List<XmlElement> all(String childName) {
+  List<XmlElement> children(String childName) {
     return children.stream().filter(child -> child.name.equals(childName)).toList();
   }
 
-  Optional<XmlElement> first(String childName) {
-    return all(childName).stream().findFirst();
+  Optional<XmlElement> firstChild(String childName) {
+    return children(childName).stream().findFirst();
   }
 
   /** Sets an attribute, unless it already has a value or the new value is empty. */
-  XmlElement fill(String key, Object value) {
-    if (text(key).isEmpty() && !value.toString().isEmpty()) {
+  XmlElement setIfAbsent(String key, Object value) {
+    if (attribute(key).isEmpty() && !value.toString().isEmpty()) {
       attributes.put(key, value.toString());
     }
     return this;
   }
 
   /** Returns an attribute's value, or the empty string if it is absent. */
-  String text(String key) {
+  String attribute(String key) {
     return attributes.getOrDefault(key, "").strip();
   }
 
-  String required(String key) {
-    if (text(key).isEmpty()) {
-      throw refusal("<" + name + "> has no " + key);
+  String requiredAttribute(String key) {
+    if (attribute(key).isEmpty()) {
+      throw parseError("<" + name + "> has no " + key);
     }
-    return text(key);
+    return attribute(key);
   }
 
   /** Returns an attribute as an integer, which is decimal, or hexadecimal after {@code 0x}. */
-  int number(String key, int ifAbsent) {
-    String text = text(key);
+  int intAttribute(String key, int ifAbsent) {
+    String text = attribute(key);
     if (text.isEmpty()) {
       return ifAbsent;
     }
     if (!text.matches("-?\\d{1,9}|0[xX]\\p{XDigit}{1,7}")) {
-      throw misfit(key, "a whole number");
+      throw badAttribute(key, "a whole number");
     }
     return text.matches("0[xX].*") ? Integer.decode(text) : Integer.parseInt(text);
   }
 
-  IllegalArgumentException misfit(String key, String expected) {
-    return refusal("<%s> has %s=\"%s\"; expected %s".formatted(name, key, text(key), expected));
+  IllegalArgumentException badAttribute(String key, String expected) {
+    return parseError(
+        "<%s> has %s=\"%s\"; expected %s".formatted(name, key, attribute(key), expected));
   }
 
-  IllegalArgumentException refusal(String cause) {
-    return file.refusal(line, cause);
+  IllegalArgumentException parseError(String cause) {
+    return file.parseError(line, cause);
   }
 }

@@ -15,17 +15,19 @@ import org.junit.jupiter.params.provider.CsvSource;
 
 class ChannelSearchTest {
   @Test
-  void theCubeMeshHasSixRingsAndTreesHoweverItIsNumbered() {
+  void cubeMeshHasSixRingsAndTreesUnderAnyNumbering() {
     Random random = new Random(1);
-    List<Integer> at = new ArrayList<>(IntStream.range(0, 8).boxed().toList());
-    for (int trial = 0; trial < 20; trial++, Collections.shuffle(at, random)) {
-      IntBinaryOperator links = (a, b) -> TestTopologies.CUBE_MESH.applyAsInt(at.get(a), at.get(b));
+    List<Integer> numbering = new ArrayList<>(IntStream.range(0, 8).boxed().toList());
+    for (int trial = 0; trial < 20; trial++, Collections.shuffle(numbering, random)) {
+      IntBinaryOperator links =
+          (a, b) -> TestTopologies.CUBE_MESH.applyAsInt(numbering.get(a), numbering.get(b));
       Topology mesh = TestTopologies.read(TestTopologies.xml(8, links));
       Channels rings = ChannelSearch.rings(mesh, mesh.allGpus());
-      assertThat(rings.orders()).as("numbered %s", at).hasSize(6);
-      assertThat(linksWide(rings, links, true)).isEqualTo(6);
+      assertThat(rings.orders()).as("numbered %s", numbering).hasSize(6);
+      assertThat(widthInNvLinks(rings, links, true)).isEqualTo(6);
       assertThat(rings.bandwidth().orElseThrow().rate()).hasValue(150);
-      assertThat(linksWide(ChannelSearch.trees(mesh, mesh.allGpus()), links, false)).isEqualTo(6);
+      assertThat(widthInNvLinks(ChannelSearch.trees(mesh, mesh.allGpus()), links, false))
+          .isEqualTo(6);
     }
   }
 
@@ -50,7 +52,7 @@ class ChannelSearchTest {
       IntBinaryOperator links = (a, b) -> counts[a][b];
       Topology machine = TestTopologies.read(TestTopologies.xml(gpus, links));
       Channels rings = ChannelSearch.rings(machine, machine.allGpus());
-      assertThat(linksWide(rings, links, true)).isEqualTo(2 * planted);
+      assertThat(widthInNvLinks(rings, links, true)).isEqualTo(2 * planted);
       assertThat(rings.bandwidth().orElseThrow().nvLinks()).isEqualTo(2 * planted);
       assertThat(ChannelSearch.rings(machine, machine.allGpus())).isEqualTo(rings);
     }
@@ -73,11 +75,11 @@ class ChannelSearchTest {
     assertThat(bandwidth.rate().orElseThrow())
         .as("both slots of a pair")
         .isCloseTo(31.51, within(0.01));
-    assertThat(bandwidth.limit()).contains("PCIe 3.0 x16").endsWith("and others like it");
+    assertThat(bandwidth.bottleneck()).contains("PCIe 3.0 x16").endsWith("and others like it");
   }
 
   @Test
-  void aPcieRingEntersEachNodeOnceAndNamesTheNarrowSlot() {
+  void pcieRingEntersEachNumaNodeOnceAndReportsTheNarrowSlot() {
     String narrow = "busid=\"" + TestTopologies.busId(2) + "\" link_speed=\"8 GT/s\" link_width=\"";
     String crossed = // GPUs 0 and 3 on one node, 1 and 2 on the other
         TestTopologies.xml(4, (_, _) -> 0)
@@ -88,17 +90,18 @@ class ChannelSearchTest {
     Topology machine = TestTopologies.read(crossed);
     Channels rings = ChannelSearch.rings(machine, machine.allGpus());
     assertThat(rings.orders()).containsExactly(List.of(0, 3, 1, 2));
-    assertThat(rings.bandwidth().orElseThrow().limit()).isEqualTo("the PCIe 3.0 x4 link of GPU2");
+    assertThat(rings.bandwidth().orElseThrow().bottleneck())
+        .isEqualTo("the PCIe 3.0 x4 link of GPU2");
   }
 
   /** Independently computes the channels' bandwidth in NVLinks; 0 if a hop has no NVLink. */
-  static double linksWide(Channels channels, IntBinaryOperator links, boolean closed) {
+  static double widthInNvLinks(Channels channels, IntBinaryOperator links, boolean isRing) {
     int size = channels.orders().getFirst().size();
     int[][] load = new int[size][size];
     double share = Double.MAX_VALUE;
     for (List<Integer> order : channels.orders()) {
       assertThat(order).hasSize(size).doesNotHaveDuplicates();
-      for (int i = 0; i < (closed ? size : size - 1); i++) {
+      for (int i = 0; i < (isRing ? size : size - 1); i++) {
         int from = order.get(i);
         int to = order.get((i + 1) % size);
         share = Math.min(share, (double) links.applyAsInt(from, to) / ++load[from][to]);

@@ -27,13 +27,13 @@ class RankPlacementTest {
     assertThat(placement.rings()).hasSize(6).allMatch(ring -> ring.getFirst() == 0);
     Channels rings = new Channels(placement.rings(), 0, Optional.empty());
     assertThat(
-            ChannelSearchTest.linksWide(
+            ChannelSearchTest.widthInNvLinks(
                 rings, (a, b) -> TestTopologies.CUBE_MESH.applyAsInt(gpus[a], gpus[b]), true))
         .isEqualTo(6);
   }
 
   @Test
-  void ranksOfOneGpuFollowEachOtherAndUnknownGpusComeLast() {
+  void ranksSharingAGpuAreAdjacentAndUnknownGpusComeLast() {
     assertThat(place(PAIRS, Map.of(), 0, 40, 1, 0, 1).rings()).containsOnly(List.of(0, 3, 2, 4, 1));
   }
 

@@ -20,18 +20,19 @@ class SampleGraphsTest {
     "azure-ncv4-graph.xml, 0:2 1:4 2:4, 12 SYS, 0 1 2 3",
     "4gpu-hex-dev-graph.xml, 0:1 1:1 4:0 2:0 3:0, 10 SYS, 0 1 2 3"
   })
-  void graphs(String file, String channels, String speed, String firstRing) {
-    List<GraphXml.Graph> graphs = GraphXml.read(InputFile.of(sample("graph-xml/" + file))).graphs();
+  void graphFilesAreParsed(String file, String channels, String speed, String firstRing) {
+    List<GraphXml.AlgorithmGraph> graphs =
+        GraphXml.read(InputFile.of(sample("graph-xml/" + file))).graphs();
     assertThat(graphs.stream().map(g -> g.id() + ":" + g.channels().size()).collect(joining(" ")))
         .isEqualTo(channels);
-    GraphXml.Graph rings = graphs.getFirst();
+    GraphXml.AlgorithmGraph rings = graphs.getFirst();
     assertThat((int) rings.speed() + " " + rings.path()).isEqualTo(speed);
     assertThat(rings.channels().getFirst().stream().map(String::valueOf).collect(joining(" ")))
         .isEqualTo(firstRing);
   }
 
   @Test
-  void theCubeMeshGetsAsMuchAsNcclsOwnRings() {
+  void searchMatchesNcclsBandwidthOnTheCubeMesh() {
     Topology mesh =
         Topology.fromXml(InputFile.of(sample("topo-xml/dump-v100-cube-mesh.xml"))).orElseThrow();
     Optional<GraphXml> nccl =
@@ -39,7 +40,8 @@ class SampleGraphsTest {
     for (Optional<GraphXml> given : List.of(nccl, Optional.<GraphXml>empty())) {
       Channels rings = RingsAndTrees.of(mesh, mesh.allGpus(), given).rings();
       assertThat(rings.orders()).hasSize(6);
-      assertThat(ChannelSearchTest.linksWide(rings, (a, b) -> mesh.route(a, b).nvLinks(), true))
+      assertThat(
+              ChannelSearchTest.widthInNvLinks(rings, (a, b) -> mesh.route(a, b).nvLinks(), true))
           .isEqualTo(6);
     }
   }

@@ -22,7 +22,7 @@ class TopologyDetectorTest {
   @TempDir Path sys;
 
   @BeforeEach
-  void build() throws IOException {
+  void createFakeSysfs() throws IOException {
     write("devices/system/node", "online=0-2", "node0/cpumap=0f", "node1/cpumap=f0");
     write("devices/system/node", "node2/cpumap=00"); // a node without cores
     pci("pci0000:10/0000:10:01.0", "0x060400", 0, 16);
@@ -45,7 +45,7 @@ class TopologyDetectorTest {
 
   @Test
   void sysfsAloneGivesTheTreeAndPorts() {
-    Topology machine = local("<system/>", NO_NVML).topology();
+    Topology machine = detect("<system/>", NO_NVML).topology();
     assertThat(TestTopologies.rows(machine).getFirst()).isEqualTo("X PIX PIX PIX SYS");
     assertThat(machine.knowsNvLinks()).isFalse();
     assertThat(machine.gpus())
@@ -57,10 +57,10 @@ class TopologyDetectorTest {
   }
 
   @Test
-  void nvmlAddsTheLinksThatAreUpAndADumpKeepsAll() throws Exception {
-    LocalTopology local = local("<system/>", nvml());
+  void nvmlAddsActiveNvLinksAndADumpPreservesThem() throws Exception {
+    LocalTopology local = detect("<system/>", compileNvmlStub());
     for (Topology machine :
-        new Topology[] {local.topology(), TestTopologies.read(Xml.text(local.system()))}) {
+        new Topology[] {local.topology(), TestTopologies.read(Xml.format(local.system()))}) {
       assertThat(TestTopologies.rows(machine).getFirst()).isEqualTo("X NV2 PIX PIX SYS");
       assertThat(machine.gpus()).map(Gpu::model).containsExactly("Model 0", "Model 1");
       assertThat(machine.knowsNvLinks()).isTrue();
@@ -70,14 +70,14 @@ class TopologyDetectorTest {
   }
 
   @Test
-  void aFileCorrectsWhatIsDetectedAndLosesWhatIsAbsent() throws Exception {
+  void fileOverridesDetectionAndAbsentDevicesArePruned() throws Exception {
     String file =
         """
         <system version="1"><cpu numaid="1">
           <pci busid="0000:14:00.0" link_width="2"/><pci busid="0000:99:00.0" class="0x030200"/>
         </cpu></system>
         """;
-    assertThat(local(file, nvml()).topology().gpus())
+    assertThat(detect(file, compileNvmlStub()).topology().gpus())
         .map(gpu -> gpu.busId() + " " + gpu.pcie() + " " + gpu.node().cores())
         .containsExactly("0000:13:00.0 PCIe 4.0 x16 0-3", "0000:14:00.0 PCIe 4.0 x2 4-7");
   }
@@ -89,7 +89,7 @@ class TopologyDetectorTest {
   }
 
   @Test
-  void ranksFillTheNumaNodesAsTheirCoresAllow() {
+  void ranksAreSpreadOverNumaNodesByUsableCores() {
     NumaNodes numa = new NumaNodes(XmlElement.root("system"), new Sysfs(sys));
     assertThat(firstCores(numa, 4, "0-7")).containsExactly(0, 0, 4, 4);
     assertThat(firstCores(numa, 4, "3-6")).containsExactly(0, 4, 4, 4);
@@ -99,14 +99,16 @@ class TopologyDetectorTest {
 
   private static int[] firstCores(NumaNodes numa, int size, String usable) {
     BitSet cores = CpuSets.parse(usable);
-    return IntStream.range(0, size).map(r -> numa.share(r, size, cores).nextSetBit(0)).toArray();
+    return IntStream.range(0, size)
+        .map(r -> numa.coresOfRank(r, size, cores).nextSetBit(0))
+        .toArray();
   }
 
-  private LocalTopology local(String file, String nvml) {
+  private LocalTopology detect(String file, String nvml) {
     return LocalTopology.of(write("given", "topo.xml=" + file).resolve("topo.xml"), sys, nvml);
   }
 
-  private String nvml() throws Exception {
+  private String compileNvmlStub() throws Exception {
     assumeTrue(Files.exists(Path.of("/usr/bin/gcc")), "needs gcc");
     Path source = sys.resolve("nvml.c");
     try (InputStream in = requireNonNull(getClass().getResourceAsStream("nvml.c"))) {

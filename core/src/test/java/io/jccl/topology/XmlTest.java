@@ -77,19 +77,21 @@ class XmlTest {
     Topology machine =
         TestTopologies.read("<system>" + node.formatted(0) + node.formatted(1) + "</system>");
     assertThat(Stream.of(0, 1, 2))
-        .map(home -> machine.nearestInterface(List.of("left", "right"), home, new Sysfs(sys)))
+        .map(
+            numaNode ->
+                machine.nearestInterface(List.of("left", "right"), numaNode, new Sysfs(sys)))
         .containsExactly("left", "right", "left");
   }
 
   @Test
-  void twoFilesThatAreMixedWithoutTagsAreRefused() {
+  void interleavedFilesWithoutRankTagsAreRejected() {
     assertThatIllegalArgumentException()
         .isThrownBy(() -> TestTopologies.read(CLOUD.replaceAll("(?m)^.+", "$0\n$0")))
         .withMessageContaining(":2: a second <system> begins");
   }
 
   @Test
-  void elementsInTheWrongPlaceAreNamed() {
+  void misplacedElementsAreReported() {
     Topology machine =
         TestTopologies.read(
             "<system><gpu dev='0'/><cpu><gpu dev='1'/><net name='a'/></cpu></system>");
@@ -107,7 +109,7 @@ class XmlTest {
   }
 
   @Test
-  void linksToSwitchesJoinAllAndLinksToItselfNone() {
+  void switchLinksConnectAllGpusAndSelfLinksNone() {
     String toItself =
         TestTopologies.xml(4, (_, _) -> 0)
             .replaceAll("(busid=\"(.*?)\".*sm=\"70\">)", "$1<nvlink target=\"$2\" count=\"12\"/>");
@@ -147,7 +149,7 @@ class XmlTest {
   }
 
   @Test
-  void nothingIsFetchedOrExpanded(@TempDir Path folder) throws Exception {
+  void entitiesAreNotFetchedOrExpanded(@TempDir Path folder) throws Exception {
     Path other = Files.writeString(folder.resolve("other.xml"), "<cpu numaid=\"5\"/>");
     for (String entity : List.of("SYSTEM \"" + other.toUri() + "\"", "\"<cpu/>\"")) {
       String text = "<!DOCTYPE system [<!ENTITY e " + entity + ">]>\n<system>&e;</system>";
@@ -158,7 +160,7 @@ class XmlTest {
   }
 
   @Test
-  void limitsAreKept() {
+  void limitsAreEnforced() {
     assertThatIllegalArgumentException()
         .isThrownBy(() -> TestTopologies.read("<system>" + "<pci>".repeat(100_000)))
         .withMessageContaining("over 32 deep");
@@ -171,7 +173,7 @@ class XmlTest {
   }
 
   @Test
-  void messagesCannotDriveATerminal() {
+  void messagesHaveNoControlCharacters() {
     assertThatIllegalArgumentException()
         .isThrownBy(() -> TestTopologies.read("<system><cpu numaid='a&#x9b;2J&#10;b'/></system>"))
         .withMessageContaining("a?2J?b");
@@ -182,7 +184,7 @@ class XmlTest {
     Topology machine =
         TestTopologies.read(TestTopologies.xml(12, (a, b) -> Math.abs(a - b) % 10 == 1 ? 2 : 0));
     RingsAndTrees found = RingsAndTrees.of(machine, machine.allGpus(), Optional.empty());
-    String text = GraphXml.text(machine, found);
+    String text = GraphXml.format(machine, found);
     assertThat(text)
         .startsWith("<graphs version=\"1\">")
         .contains("nchannels=\"4\" speedintra=\"20.0\"", "typeintra=\"NVL\"", "dev=\"0xb\"");

@@ -65,7 +65,7 @@ final class SettingChecks {
   /** The settings that name a file, each with the function through which a job reads that file. */
   private static final Map<Setting<?>, Function<Settings, ?>> READERS =
       Map.of(
-          Settings.TOPO_FILE, Topology::live,
+          Settings.TOPO_FILE, Topology::detect,
           Settings.GRAPH_FILE, TopologyFiles::graphs,
           Settings.TUNING_FILE, TuningFile::of);
 

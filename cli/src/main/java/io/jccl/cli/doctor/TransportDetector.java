@@ -74,7 +74,7 @@ record TransportDetector(
     if (own.equals(other)) {
       return LinkMeasurement.SHARED;
     }
-    Topology topology = Topology.live(settings);
+    Topology topology = Topology.detect(settings);
     return index(topology, own)
         .flatMap(a -> index(topology, other).map(b -> topology.route(a, b).toString()))
         .orElse(LinkMeasurement.UNKNOWN);

@@ -13,7 +13,7 @@ public record Explanation(List<RunSummary> runs, List<Finding> findings) {
     findings = findings.stream().sorted(comparing(Finding::severity)).toList();
   }
 
-  public Explanation and(Explanation other) {
+  public Explanation merge(Explanation other) {
     return new Explanation(
         Stream.concat(runs.stream(), other.runs.stream()).toList(),
         Stream.concat(findings.stream(), other.findings.stream()).toList());

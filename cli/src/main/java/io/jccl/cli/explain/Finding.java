@@ -57,22 +57,22 @@ public record Finding(
     return of(id, Severity.INFO, text);
   }
 
-  public Finding citing(List<Line> lines) {
+  public Finding withEvidence(List<Line> lines) {
     return new Finding(id, severity, text, lines, cause, advice);
   }
 
-  public Finding explained(String likelyCause, String whatToTry) {
+  public Finding withAdvice(String likelyCause, String whatToTry) {
     return new Finding(id, severity, text, evidence, likelyCause, whatToTry);
   }
 
-  public Finding saying(String other) {
+  public Finding withText(String other) {
     return new Finding(id, severity, other, evidence, cause, advice);
   }
 
   @Override
   public String toString() {
     StringBuilder all = new StringBuilder(severity + " [" + id + "] " + text);
-    evidence.forEach(line -> all.append("\n  " + line.place() + ": " + line.text()));
+    evidence.forEach(line -> all.append("\n  " + line.location() + ": " + line.text()));
     if (cause != null) {
       all.append("\n  Likely cause: " + cause + "\n  Try: " + advice);
     }

@@ -25,15 +25,15 @@ public final class InputFiles {
    * Directories are searched two levels deep, because each communicator's flight records have their
    * own directory.
    */
-  private static final int DEPTH = 2;
+  private static final int MAX_DEPTH = 2;
 
-  private static final int MOST_NAMED = 5;
-  private static final int LONGEST_QUOTE = 40;
+  private static final int MAX_NAMED_FILES = 5;
+  private static final int MAX_QUOTE_LENGTH = 40;
 
   private final List<InputReader> readers;
-  private final List<String> strangers = new ArrayList<>();
-  private boolean isUnderstood;
-  private @Nullable String beginning;
+  private final List<String> unrecognizedFiles = new ArrayList<>();
+  private boolean isRecognized;
+  private @Nullable String firstLineSummary;
 
   private InputFiles(List<InputReader> readers) {
     this.readers = readers;
@@ -44,7 +44,8 @@ public final class InputFiles {
     InputFiles input = new InputFiles(readers);
     List<Path> files = paths.stream().flatMap(path -> filesAt(path).stream()).toList();
     if (files.isEmpty()) {
-      throw refusal("there are no files in " + paths.getFirst() + "; " + input.expectation());
+      throw inputError(
+          "there are no files in " + paths.getFirst() + "; " + input.expectedFormats());
     }
     files.forEach(input::read);
     return input.explanation();
@@ -54,63 +55,64 @@ public final class InputFiles {
     if (!Files.isDirectory(path)) {
       return List.of(path);
     }
-    try (Stream<Path> all = Files.walk(path, DEPTH, FileVisitOption.FOLLOW_LINKS)) {
+    try (Stream<Path> all = Files.walk(path, MAX_DEPTH, FileVisitOption.FOLLOW_LINKS)) {
       return all.filter(Files::isRegularFile).sorted().toList();
     } catch (IOException | UncheckedIOException e) {
-      throw refusal("cannot list " + path + " (" + e.getMessage() + ")");
+      throw inputError("cannot list " + path + " (" + e.getMessage() + ")");
     }
   }
 
   private void read(Path file) {
     String name = file.equals(STANDARD_INPUT) ? "standard input" : file.toString();
-    isUnderstood = false;
-    beginning = null;
+    isRecognized = false;
+    firstLineSummary = null;
     try (InputStream in =
         file.equals(STANDARD_INPUT) ? System.in : new FileInputStream(file.toFile())) {
-      LineSplitter.read(name, new InputStreamReader(in, UTF_8), this::show);
+      LineSplitter.read(name, new InputStreamReader(in, UTF_8), this::dispatch);
     } catch (IOException e) {
-      throw refusal("cannot read " + e.getMessage());
+      throw inputError("cannot read " + e.getMessage());
     }
     readers.forEach(InputReader::endFile);
-    if (!isUnderstood) {
-      strangers.add(name + " (" + (beginning == null ? "it is empty" : beginning) + ")");
+    if (!isRecognized) {
+      unrecognizedFiles.add(
+          name + " (" + (firstLineSummary == null ? "it is empty" : firstLineSummary) + ")");
     }
   }
 
-  private void show(Line line) {
-    if (beginning == null) {
-      beginning =
+  private void dispatch(Line line) {
+    if (firstLineSummary == null) {
+      firstLineSummary =
           line.text().indexOf(0) >= 0
               ? "it is binary, compressed or UTF-16"
-              : "line " + line.line() + ": " + line.quoted(LONGEST_QUOTE).text();
+              : "line " + line.line() + ": " + line.quoted(MAX_QUOTE_LENGTH).text();
     }
     for (InputReader reader : readers) {
-      isUnderstood |= reader.read(line);
+      isRecognized |= reader.read(line);
     }
   }
 
   private Explanation explanation() {
     Explanation all =
-        readers.stream().map(InputReader::explain).reduce(Explanation::and).orElseThrow();
-    if (!strangers.isEmpty()) {
-      String names = strangers.stream().limit(MOST_NAMED).collect(joining(", "));
-      String rest = strangers.size() > MOST_NAMED ? " and more" : "";
-      String text = "nothing was recognized in " + names + rest + "; " + expectation();
-      all = all.and(new Explanation(List.of(), List.of(Finding.warning("unknown-input", text))));
+        readers.stream().map(InputReader::explain).reduce(Explanation::merge).orElseThrow();
+    if (!unrecognizedFiles.isEmpty()) {
+      String names = unrecognizedFiles.stream().limit(MAX_NAMED_FILES).collect(joining(", "));
+      String rest = unrecognizedFiles.size() > MAX_NAMED_FILES ? " and more" : "";
+      String text = "nothing was recognized in " + names + rest + "; " + expectedFormats();
+      all = all.merge(new Explanation(List.of(), List.of(Finding.warning("unknown-input", text))));
     }
     if (all.runs().isEmpty()) {
-      throw refusal(all.findings().getFirst().text());
+      throw inputError(all.findings().getFirst().text());
     }
     return all;
   }
 
-  private String expectation() {
+  private String expectedFormats() {
     return "expected "
         + readers.stream().map(InputReader::kind).collect(joining(", or "))
         + ", in UTF-8";
   }
 
-  private static IllegalArgumentException refusal(String text) {
+  private static IllegalArgumentException inputError(String text) {
     return new IllegalArgumentException(Printable.of(text));
   }
 }

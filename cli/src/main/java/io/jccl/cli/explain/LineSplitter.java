@@ -15,13 +15,13 @@ public final class LineSplitter {
    * The longest line, in characters. It is large because nccl-tests writes all its JSON on one
    * line.
    */
-  public static final int LONGEST = 16 << 20;
+  public static final int MAX_LINE_LENGTH = 16 << 20;
 
   private static final char ESCAPE = '\033';
   private static final char BYTE_ORDER_MARK = '\uFEFF';
 
   private final String file;
-  private final Consumer<Line> taker;
+  private final Consumer<Line> consumer;
   private char[] line = new char[256];
   private int length;
   private long number = 1;
@@ -30,24 +30,25 @@ public final class LineSplitter {
   private boolean isInColourCode;
   private boolean hasOtherCode;
 
-  private LineSplitter(String file, Consumer<Line> taker) {
+  private LineSplitter(String file, Consumer<Line> consumer) {
     this.file = file;
-    this.taker = taker;
+    this.consumer = consumer;
   }
 
   /** Passes each line that is not blank to {@code consumer}. */
-  public static void read(String file, java.io.Reader in, Consumer<Line> taker) throws IOException {
-    LineSplitter splitter = new LineSplitter(file, taker);
+  public static void read(String file, java.io.Reader in, Consumer<Line> consumer)
+      throws IOException {
+    LineSplitter splitter = new LineSplitter(file, consumer);
     char[] buffer = new char[1 << 14];
     for (int count = in.read(buffer); count >= 0; count = in.read(buffer)) {
       for (int i = 0; i < count; i++) {
-        splitter.take(buffer[i]);
+        splitter.accept(buffer[i]);
       }
     }
     splitter.emit();
   }
 
-  private void take(char c) {
+  private void accept(char c) {
     if (c == '\n' || c == '\r') {
       emit();
       // Once the file has had a line feed, a lone carriage return is assumed to come from a
@@ -87,10 +88,10 @@ public final class LineSplitter {
   }
 
   private void grow() {
-    if (length >= LONGEST) {
+    if (length >= MAX_LINE_LENGTH) {
       throw new IllegalArgumentException(
           "%s:%d: the line is over %d MB long; expected text"
-              .formatted(Printable.of(file), number, LONGEST >> 20));
+              .formatted(Printable.of(file), number, MAX_LINE_LENGTH >> 20));
     }
     line = Arrays.copyOf(line, 2 * length);
   }
@@ -99,10 +100,10 @@ public final class LineSplitter {
     int end = length > 0 && line[length - 1] == ' ' ? length - 1 : length;
     String text = new String(line, 0, end);
     if (hasOtherCode) {
-      text = InputFile.withoutCodes(text).replaceAll(" {2,}", " ").strip();
+      text = InputFile.stripEscapeCodes(text).replaceAll(" {2,}", " ").strip();
     }
     if (!text.isEmpty()) {
-      taker.accept(new Line(file, number, text));
+      consumer.accept(new Line(file, number, text));
     }
     hasOtherCode = false;
     length = 0;

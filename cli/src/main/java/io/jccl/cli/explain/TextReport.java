@@ -9,29 +9,29 @@ import java.util.Optional;
 /** Prints an explanation to the terminal. */
 public final class TextReport {
   /** With more benchmarks than this, each run gets only one line of a table. */
-  private static final int MOST_IN_FULL = 6;
+  private static final int MAX_DETAILED_RUNS = 6;
 
   private static final String ROW = "%5s  %22s  %13s  %6s  %14s  %s%n";
 
   private TextReport() {}
 
   public static void print(Explanation explanation, PrintStream out) {
-    if (explanation.runs().stream().filter(run -> run.rows() > 0).count() > MOST_IN_FULL) {
+    if (explanation.runs().stream().filter(run -> run.rows() > 0).count() > MAX_DETAILED_RUNS) {
       out.printf(ROW, "ROWS", "LATENCY", "PEAK BUSBW", "LINKS", "SPEED", "RUN");
-      explanation.runs().forEach(run -> brief(run, out));
+      explanation.runs().forEach(run -> printTableRow(run, out));
     } else {
-      explanation.runs().forEach(run -> inFull(run, out));
+      explanation.runs().forEach(run -> printDetails(run, out));
     }
     explanation.allClear().ifPresent(text -> out.println("\n" + text));
     explanation.findings().forEach(finding -> out.println("\n" + finding));
   }
 
-  private static void inFull(RunSummary run, PrintStream out) {
+  private static void printDetails(RunSummary run, PrintStream out) {
     out.println(run.title());
     run.facts().forEach((heading, text) -> out.printf("  %-11s %s%n", heading, text));
   }
 
-  private static void brief(RunSummary run, PrintStream out) {
+  private static void printTableRow(RunSummary run, PrintStream out) {
     out.printf(
         ROW,
         run.rows(),

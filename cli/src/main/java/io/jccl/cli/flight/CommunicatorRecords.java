@@ -4,7 +4,7 @@ import static java.util.Comparator.comparing;
 import static java.util.stream.Collectors.groupingBy;
 
 import io.jccl.cli.explain.RunSummary;
-import io.jccl.cli.flight.FlightRecord.Heading;
+import io.jccl.cli.flight.FlightRecord.Header;
 import io.jccl.cli.text.RankNames;
 import java.time.Duration;
 import java.time.Instant;
@@ -28,85 +28,85 @@ final class CommunicatorRecords {
    * best, because it shows a late rank as it was at the failure. The late rank writes its own
    * record only after it arrives.
    */
-  private static final Comparator<FlightRecord> WORTH =
-      comparing(FlightRecord::isWhole)
-          .thenComparing(record -> record.isWhole() && record.seenAs() != null)
+  private static final Comparator<FlightRecord> BY_USEFULNESS =
+      comparing(FlightRecord::isComplete)
+          .thenComparing(record -> record.isComplete() && record.observedState() != null)
           .thenComparing(record -> record.calls().size());
 
-  private final Heading first;
+  private final Header firstHeading;
   private final SortedMap<Integer, FlightRecord> records = new TreeMap<>();
   private final List<RecordedFailure> failures = new ArrayList<>();
-  private Instant failed;
+  private Instant failedAt;
 
   // These two fields are set after all records have been added.
   private Optional<RecordedFailure> firstFailure = Optional.empty();
-  private Map<RankProcess, List<FlightRecord>> byOrigin = Map.of();
+  private Map<RankProcess, List<FlightRecord>> byProcess = Map.of();
 
-  private CommunicatorRecords(Heading first) {
-    this.first = first;
-    failed = first.written();
+  private CommunicatorRecords(Header firstHeading) {
+    this.firstHeading = firstHeading;
+    failedAt = firstHeading.written();
   }
 
   /** Groups records by communicator, and sorts the communicators by time of failure. */
-  static List<CommunicatorRecords> merge(List<FlightRecord> records) {
-    List<CommunicatorRecords> recordses = new ArrayList<>();
+  static List<CommunicatorRecords> groupByCommunicator(List<FlightRecord> records) {
+    List<CommunicatorRecords> communicators = new ArrayList<>();
     Map<String, CommunicatorRecords> latest = new HashMap<>();
     for (FlightRecord record :
-        records.stream().sorted(comparing(each -> each.heading().started())).toList()) {
-      Heading heading = record.heading();
-      CommunicatorRecords flight = latest.get(heading.communicator());
-      if (flight == null || !flight.admits(heading)) {
-        flight = new CommunicatorRecords(heading);
-        recordses.add(flight);
-        latest.put(heading.communicator(), flight);
+        records.stream().sorted(comparing(each -> each.header().started())).toList()) {
+      Header heading = record.header();
+      CommunicatorRecords communicator = latest.get(heading.communicator());
+      if (communicator == null || !communicator.accepts(heading)) {
+        communicator = new CommunicatorRecords(heading);
+        communicators.add(communicator);
+        latest.put(heading.communicator(), communicator);
       }
-      flight.add(record);
+      communicator.add(record);
     }
-    recordses.forEach(CommunicatorRecords::index);
-    recordses.sort(comparing(CommunicatorRecords::failed));
-    return recordses;
+    communicators.forEach(CommunicatorRecords::index);
+    communicators.sort(comparing(CommunicatorRecords::failedAt));
+    return communicators;
   }
 
   /**
    * Whether a record belongs to this communicator. The name is not enough: a job that is rerun with
    * the same secret and job name gives its communicators the same names.
    */
-  private boolean admits(Heading heading) {
-    FlightRecord twin = records.get(heading.rank());
+  private boolean accepts(Header heading) {
+    FlightRecord sameRank = records.get(heading.rank());
     return heading.size() == size()
-        && Duration.between(failed, heading.started()).compareTo(CLOCK_SKEW) < 0
-        && (twin == null || twin.heading().origin().equals(heading.origin()));
+        && Duration.between(failedAt, heading.started()).compareTo(CLOCK_SKEW) < 0
+        && (sameRank == null || sameRank.header().process().equals(heading.process()));
   }
 
   private void add(FlightRecord record) {
-    records.merge(record.rank(), record, (a, b) -> WORTH.compare(a, b) < 0 ? b : a);
+    records.merge(record.rank(), record, (a, b) -> BY_USEFULNESS.compare(a, b) < 0 ? b : a);
     if (record.failure() != null) {
       failures.add(record.failure());
     }
-    if (record.heading().written().isBefore(failed)) {
-      failed = record.heading().written();
+    if (record.header().written().isBefore(failedAt)) {
+      failedAt = record.header().written();
     }
   }
 
   private void index() {
     firstFailure = firstOf(failures());
-    byOrigin = records().stream().collect(groupingBy(record -> record.heading().origin()));
+    byProcess = records().stream().collect(groupingBy(record -> record.header().process()));
   }
 
   String name() {
-    return first.communicator();
+    return firstHeading.communicator();
   }
 
   int size() {
-    return first.size();
+    return firstHeading.size();
   }
 
-  Instant started() {
-    return first.started();
+  Instant startedAt() {
+    return firstHeading.started();
   }
 
-  Instant failed() {
-    return failed;
+  Instant failedAt() {
+    return failedAt;
   }
 
   /** Returns the records in rank order. */
@@ -121,7 +121,7 @@ final class CommunicatorRecords {
   BitSet ranksWithoutRecord() {
     BitSet recorded = new BitSet();
     records.keySet().forEach(recorded::set);
-    return RankNames.others(recorded, size());
+    return RankNames.complement(recorded, size());
   }
 
   /** Returns the failures in time order, as far as the machines' clocks agree. */
@@ -139,21 +139,23 @@ final class CommunicatorRecords {
 
   private static Optional<RecordedFailure> firstOf(List<RecordedFailure> all) {
     Optional<RecordedFailure> earliest =
-        all.stream().min(comparing(RecordedFailure::isBare).thenComparing(RecordedFailure::time));
+        all.stream()
+            .min(comparing(RecordedFailure::lacksDetails).thenComparing(RecordedFailure::time));
     return earliest
-        .filter(RecordedFailure::isSecondHand)
+        .filter(RecordedFailure::isPeerFailure)
         .flatMap(
             report ->
                 all.stream()
-                    .filter(source -> source.isOwn() && report.blamed().containsKey(source.rank()))
+                    .filter(
+                        source -> source.isLocal() && report.blamed().containsKey(source.rank()))
                     .findFirst())
         .or(() -> earliest);
   }
 
   /** Returns a rank's process, from the rank's record or from a record that blames the rank. */
-  Optional<RankProcess> originOf(int rank) {
+  Optional<RankProcess> processOf(int rank) {
     return recordOf(rank)
-        .map(record -> record.heading().origin())
+        .map(record -> record.header().process())
         .or(
             () ->
                 failures.stream()
@@ -162,14 +164,14 @@ final class CommunicatorRecords {
   }
 
   /** Returns the records of one process's ranks. */
-  List<FlightRecord> recordsFrom(RankProcess origin) {
-    return byOrigin.getOrDefault(origin, List.of());
+  List<FlightRecord> recordsFrom(RankProcess process) {
+    return byProcess.getOrDefault(process, List.of());
   }
 
-  RunSummary run() {
+  RunSummary summary() {
     String title =
         "Communicator %s of %s failed at %s; there are records of %d."
-            .formatted(name(), RankNames.count(size()), failed, records.size());
+            .formatted(name(), RankNames.count(size()), failedAt, records.size());
     return new RunSummary(title, size());
   }
 }

@@ -16,66 +16,66 @@ import java.util.Set;
  * them are available, the first error is used instead.
  */
 final class FailureAnalysis {
-  private static final int MOST_SUSPECTS = 4;
-  private static final int MOST_OTHER_ERRORS = 3;
+  private static final int MAX_SUSPECTS = 4;
+  private static final int MAX_OTHER_ERRORS = 3;
 
   private final CommunicatorRecords records;
   private final ProcessIndex processes;
   private final WaitForGraph graph;
 
   /** The prefix of each finding, which names the communicator. */
-  private final String label;
+  private final String prefix;
 
   FailureAnalysis(CommunicatorRecords records, ProcessIndex processes) {
     this.records = records;
     this.processes = processes;
     graph = new WaitForGraph(records);
-    label = records.name() + ": ";
+    prefix = records.name() + ": ";
   }
 
   List<Finding> findings() {
     List<Finding> findings = new ArrayList<>();
-    Optional<String> disagreement = MismatchFinder.in(records);
-    disagreement.ifPresent(text -> findings.add(Finding.error("call-mismatch", label + text)));
+    Optional<String> mismatch = MismatchFinder.find(records);
+    mismatch.ifPresent(text -> findings.add(Finding.error("call-mismatch", prefix + text)));
     records
         .firstFailure()
         .ifPresent(
             first -> {
-              if (disagreement.isEmpty() || first.isOwn() || first.isSecondHand()) {
+              if (mismatch.isEmpty() || first.isLocal() || first.isPeerFailure()) {
                 findings.add(cause(first));
               }
               findings.addAll(otherErrors(first));
-              findings.add(Finding.info("first-error", label + report(first)));
+              findings.add(Finding.info("first-error", prefix + describe(first)));
             });
-    findings.addAll(gaps());
+    findings.addAll(missingData());
     return findings;
   }
 
   private Finding cause(RecordedFailure first) {
-    if (first.isOwn()) {
+    if (first.isLocal()) {
       return ownFailure(first);
     }
-    if (first.isSecondHand()) {
-      return departure(first);
+    if (first.isPeerFailure()) {
+      return peerFailure(first);
     }
     // Receives that were submitted in advance can form a cycle too, although they block no rank.
     Set<Integer> blamed = first.blamed().keySet();
     if (first.isTimeout() && !blamed.isEmpty() && blamed.stream().noneMatch(this::wasWaiting)) {
-      return lateness(first);
+      return timeoutCause(first);
     }
     return graph
-        .circle()
-        .map(circle -> Finding.error("deadlock", label + "ranks waited for each other: " + circle))
-        .orElseGet(() -> first.isTimeout() ? lateness(first) : mismatch(first));
+        .cycle()
+        .map(cycle -> Finding.error("deadlock", prefix + "ranks waited for each other: " + cycle))
+        .orElseGet(() -> first.isTimeout() ? timeoutCause(first) : mismatch(first));
   }
 
   private boolean wasWaiting(int rank) {
-    return graph.isWaiting(rank) && !suspect(rank).cameLater();
+    return graph.isWaiting(rank) && !suspect(rank).wroteRecordAfterArriving();
   }
 
   private Finding mismatch(RecordedFailure report) {
     return Finding.error(
-        report.isDeadlock() ? "deadlock" : "call-mismatch", label + report(report));
+        report.isDeadlock() ? "deadlock" : "call-mismatch", prefix + describe(report));
   }
 
   /**
@@ -84,55 +84,56 @@ final class FailureAnalysis {
    */
   private Finding ownFailure(RecordedFailure failure) {
     SuspectRank suspect = suspect(failure.rank());
-    String text = label + "rank " + failure.rank() + " failed (" + failure + ")";
+    String text = prefix + "rank " + failure.rank() + " failed (" + failure + ")";
     return suspect
         .earlierFailure()
         .map(
             earlier ->
                 Finding.warning("rank-failed", text + ", after " + earlier.name() + " had failed."))
-        .orElseGet(() -> Finding.error("rank-failed", text + ". " + suspect.whereabouts()));
+        .orElseGet(() -> Finding.error("rank-failed", text + ". " + suspect.describe()));
   }
 
-  private Finding departure(RecordedFailure report) {
+  private Finding peerFailure(RecordedFailure report) {
     List<Integer> blamed =
         report.blamed().isEmpty() ? seenDead() : List.copyOf(report.blamed().keySet());
     if (blamed.isEmpty()) {
       String text =
           "a rank died, failed or left, and no record says which. It was not rank %d, which only learnt of it (%s)."
               .formatted(report.rank(), report);
-      return Finding.error("rank-failed", label + text);
+      return Finding.error("rank-failed", prefix + text);
     }
     // If the rank had no local peer, only the exception's message shows that it died.
-    boolean died = suspect(blamed.getFirst()).wasSeen("dead") || report.tellsOfDeath();
+    boolean died = suspect(blamed.getFirst()).wasObservedAs("dead") || report.reportsDeath();
     String otherwise = report.text().isEmpty() ? "died, failed or left" : "failed or left";
-    return died ? accuse("rank-died", blamed, "died") : accuse("rank-failed", blamed, otherwise);
+    return died ? blame("rank-died", blamed, "died") : blame("rank-failed", blamed, otherwise);
   }
 
   private List<Integer> seenDead() {
     return records.records().stream()
         .map(FlightRecord::rank)
-        .filter(rank -> suspect(rank).wasSeen("dead"))
+        .filter(rank -> suspect(rank).wasObservedAs("dead"))
         .toList();
   }
 
-  private Finding lateness(RecordedFailure timeout) {
+  private Finding timeoutCause(RecordedFailure timeout) {
     List<Integer> late =
-        timeout.blamed().isEmpty() ? graph.latecomers() : List.copyOf(timeout.blamed().keySet());
+        timeout.blamed().isEmpty() ? graph.stragglers() : List.copyOf(timeout.blamed().keySet());
     if (late.isEmpty()) {
-      return Finding.error("timeout", label + report(timeout));
+      return Finding.error("timeout", prefix + describe(timeout));
     }
-    return late.stream().map(this::suspect).limit(MOST_SUSPECTS).allMatch(SuspectRank::wasSilent)
-        ? accuse("rank-silent", late, "did not answer in time, being stopped or cut off")
-        : accuse("rank-late", late, "did not arrive in time");
+    return late.stream().map(this::suspect).limit(MAX_SUSPECTS).allMatch(SuspectRank::wasSilent)
+        ? blame("rank-silent", late, "did not answer in time, being stopped or cut off")
+        : blame("rank-late", late, "did not arrive in time");
   }
 
-  private Finding accuse(String id, List<Integer> ranks, String deed) {
-    String whereabouts =
+  private Finding blame(String id, List<Integer> ranks, String whatHappened) {
+    String descriptions =
         ranks.stream()
-            .limit(MOST_SUSPECTS)
-            .map(rank -> suspect(rank).whereabouts())
+            .limit(MAX_SUSPECTS)
+            .map(rank -> suspect(rank).describe())
             .collect(joining(" "));
-    return Finding.error(id, label + RankNames.name(ranks) + " " + deed + ". " + whereabouts);
+    return Finding.error(
+        id, prefix + RankNames.name(ranks) + " " + whatHappened + ". " + descriptions);
   }
 
   private SuspectRank suspect(int rank) {
@@ -144,37 +145,38 @@ final class FailureAnalysis {
    * side of a network partition.
    */
   private List<Finding> otherErrors(RecordedFailure first) {
-    Set<Set<Integer>> told = new HashSet<>(List.of(Set.of(), culprits(first)));
+    Set<Set<Integer>> reported = new HashSet<>(List.of(Set.of(), blamedRanks(first)));
     return records.failures().stream()
-        .filter(failure -> told.add(culprits(failure)))
-        .limit(MOST_OTHER_ERRORS)
-        .map(failure -> Finding.warning("other-error", label + report(failure)))
+        .filter(failure -> reported.add(blamedRanks(failure)))
+        .limit(MAX_OTHER_ERRORS)
+        .map(failure -> Finding.warning("other-error", prefix + describe(failure)))
         .toList();
   }
 
-  private static Set<Integer> culprits(RecordedFailure failure) {
-    return failure.isOwn() ? Set.of(failure.rank()) : failure.blamed().keySet();
+  private static Set<Integer> blamedRanks(RecordedFailure failure) {
+    return failure.isLocal() ? Set.of(failure.rank()) : failure.blamed().keySet();
   }
 
-  private static String report(RecordedFailure failure) {
+  private static String describe(RecordedFailure failure) {
     return "rank " + failure.rank() + " got " + failure;
   }
 
-  private List<Finding> gaps() {
-    List<Finding> gaps = new ArrayList<>();
+  private List<Finding> missingData() {
+    List<Finding> missingData = new ArrayList<>();
     BitSet missing = records.ranksWithoutRecord();
     if (!missing.isEmpty()) {
       String text =
           "there is no record of %s. A rank writes one when it learns of the failure, on its own machine."
               .formatted(RankNames.name(missing));
-      gaps.add(Finding.warning("record-missing", label + text));
+      missingData.add(Finding.warning("record-missing", prefix + text));
     }
-    List<Integer> cut =
-        records.records().stream().filter(r -> !r.isWhole()).map(FlightRecord::rank).toList();
-    if (!cut.isEmpty()) {
-      String text = "lines are missing or damaged in the record of " + RankNames.name(cut) + ".";
-      gaps.add(Finding.warning("record-cut-short", label + text));
+    List<Integer> truncated =
+        records.records().stream().filter(r -> !r.isComplete()).map(FlightRecord::rank).toList();
+    if (!truncated.isEmpty()) {
+      String text =
+          "lines are missing or damaged in the record of " + RankNames.name(truncated) + ".";
+      missingData.add(Finding.warning("record-cut-short", prefix + text));
     }
-    return gaps;
+    return missingData;
   }
 }

@@ -23,7 +23,7 @@ public final class FlightReader implements InputReader {
   private static final Pattern FIRST_LINE = Pattern.compile("jccl flight record (\\d{1,9})");
 
   private final RecordStore store = new RecordStore();
-  private final Set<Finding> complaints = new LinkedHashSet<>();
+  private final Set<Finding> warnings = new LinkedHashSet<>();
   private @Nullable RecordParser parser;
   private String file = "";
 
@@ -38,17 +38,17 @@ public final class FlightReader implements InputReader {
     int from = 0;
     if (text.contains("jccl flight")) {
       for (Matcher first = FIRST_LINE.matcher(text); first.find(); from = first.end()) {
-        pass(text.substring(from, first.start()));
+        forwardToParser(text.substring(from, first.start()));
         endFile();
         file = line.file();
         begin(Integer.parseInt(first.group(1)));
       }
     }
-    pass(text.substring(from));
+    forwardToParser(text.substring(from));
     return from > 0;
   }
 
-  private void pass(String text) {
+  private void forwardToParser(String text) {
     if (parser != null) {
       parser.read(text.strip());
     }
@@ -62,7 +62,7 @@ public final class FlightReader implements InputReader {
     String text =
         "%s has a flight record of version %d, and jccl %s reads up to version %d; use a newer jccl"
             .formatted(file, version, Version.TEXT, FlightRecordFormatter.VERSION);
-    complaints.add(Finding.warning("record-too-new", store.keep(text)));
+    warnings.add(Finding.warning("record-too-new", store.retain(text)));
   }
 
   @Override
@@ -72,19 +72,21 @@ public final class FlightReader implements InputReader {
       parser
           .finish()
           .ifPresentOrElse(
-              store::add, () -> complaints.add(Finding.warning("record-cut-short", text)));
+              store::add, () -> warnings.add(Finding.warning("record-cut-short", text)));
       parser = null;
     }
   }
 
   @Override
   public Explanation explain() {
-    List<CommunicatorRecords> recordses = CommunicatorRecords.merge(store.records());
-    ProcessIndex processes = new ProcessIndex(recordses);
+    List<CommunicatorRecords> communicators =
+        CommunicatorRecords.groupByCommunicator(store.records());
+    ProcessIndex processes = new ProcessIndex(communicators);
     List<Finding> findings = new ArrayList<>();
-    recordses.forEach(
+    communicators.forEach(
         records -> findings.addAll(new FailureAnalysis(records, processes).findings()));
-    findings.addAll(complaints);
-    return new Explanation(recordses.stream().map(CommunicatorRecords::run).toList(), findings);
+    findings.addAll(warnings);
+    return new Explanation(
+        communicators.stream().map(CommunicatorRecords::summary).toList(), findings);
   }
 }

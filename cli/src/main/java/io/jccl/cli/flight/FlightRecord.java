@@ -11,49 +11,49 @@ import org.jspecify.annotations.Nullable;
 /**
  * One rank's flight record, which may be incomplete.
  *
- * @param seenAs the state in which a local peer found the rank, if that peer wrote the record; null
- *     if the rank wrote it itself
+ * @param observedState the state in which a local peer found the rank, if that peer wrote the
+ *     record; null if the rank wrote it itself
  * @param failure the writer's exception; null if that part is missing
  * @param calls the recorded calls, latest first
- * @param reach the highest sequence number in each series of those calls
- * @param isWhole false if the record is truncated or has lost lines
+ * @param lastSequences the highest sequence number in each series of those calls
+ * @param isComplete false if the record is truncated or has lost lines
  */
 record FlightRecord(
-    Heading heading,
-    @Nullable String seenAs,
+    Header header,
+    @Nullable String observedState,
     @Nullable RecordedFailure failure,
     List<RecordedCall> calls,
-    Map<Series, Long> reach,
-    boolean isWhole) {
+    Map<Series, Long> lastSequences,
+    boolean isComplete) {
 
   /**
    * Identifies the record's rank, and says when its communicator was created and when it failed.
    */
-  record Heading(
+  record Header(
       String communicator,
       int rank,
       int size,
-      RankProcess origin,
+      RankProcess process,
       Instant started,
       Instant written) {}
 
   FlightRecord(
-      Heading heading,
-      @Nullable String seenAs,
+      Header header,
+      @Nullable String observedState,
       @Nullable RecordedFailure failure,
       List<RecordedCall> calls,
-      boolean isWhole) {
+      boolean isComplete) {
     this(
-        heading,
-        seenAs,
+        header,
+        observedState,
         failure,
         calls,
-        calls.stream().collect(toMap(RecordedCall::series, RecordedCall::number, Math::max)),
-        isWhole);
+        calls.stream().collect(toMap(RecordedCall::series, RecordedCall::sequence, Math::max)),
+        isComplete);
   }
 
   int rank() {
-    return heading.rank();
+    return header.rank();
   }
 
   /** Returns the calls that had not finished, earliest first. */
@@ -62,8 +62,8 @@ record FlightRecord(
   }
 
   /** Whether this rank had certainly not started the call that matches another rank's call. */
-  boolean hasMissed(RecordedCall call, int caller) {
-    Long reached = reach.get(call.counterpart(caller));
-    return reached == null ? isWhole : reached < call.number();
+  boolean hasNotStarted(RecordedCall call, int caller) {
+    Long lastSequence = lastSequences.get(call.matchingSeries(caller));
+    return lastSequence == null ? isComplete : lastSequence < call.sequence();
   }
 }

@@ -16,15 +16,15 @@ import java.util.TreeMap;
 
 /** Finds calls that should match across ranks but differ. */
 final class MismatchFinder {
-  private static final int MOST_SIDES = 6;
+  private static final int MAX_VARIANTS = 6;
 
   /** Identifies one rank's side of a send and receive pair. */
-  private record End(int rank, Series series, long number) {}
+  private record TransferEnd(int rank, Series series, long number) {}
 
   private MismatchFinder() {}
 
   /** Describes the first mismatch, if there is one. */
-  static Optional<String> in(CommunicatorRecords records) {
+  static Optional<String> find(CommunicatorRecords records) {
     return amongCollectives(records).or(() -> amongTransfers(records));
   }
 
@@ -34,7 +34,7 @@ final class MismatchFinder {
       for (RecordedCall call : record.calls()) {
         if (call.isCollective()) {
           callers
-              .computeIfAbsent(call.number(), _ -> new LinkedHashMap<>())
+              .computeIfAbsent(call.sequence(), _ -> new LinkedHashMap<>())
               .computeIfAbsent(call.signature(), _ -> new ArrayList<>())
               .add(record.rank());
         }
@@ -43,19 +43,24 @@ final class MismatchFinder {
     return callers.entrySet().stream()
         .filter(number -> number.getValue().size() > 1)
         .findFirst()
-        .map(number -> "collective #" + number.getKey() + " differs: " + sides(number.getValue()));
+        .map(
+            number ->
+                "collective #"
+                    + number.getKey()
+                    + " differs: "
+                    + describeVariants(number.getValue()));
   }
 
   /**
    * Lists each variant of a call with its ranks. The smallest group comes first, because it is the
    * most likely to be wrong.
    */
-  private static String sides(Map<String, List<Integer>> callers) {
+  private static String describeVariants(Map<String, List<Integer>> callers) {
     return callers.entrySet().stream()
-        .sorted(comparing(side -> side.getValue().size()))
-        .limit(MOST_SIDES)
-        .map(side -> RankNames.name(side.getValue()) + " made " + side.getKey())
-        .collect(joining("; ", "", callers.size() > MOST_SIDES ? "; and so on." : "."));
+        .sorted(comparing(variant -> variant.getValue().size()))
+        .limit(MAX_VARIANTS)
+        .map(variant -> RankNames.name(variant.getValue()) + " made " + variant.getKey())
+        .collect(joining("; ", "", callers.size() > MAX_VARIANTS ? "; and so on." : "."));
   }
 
   /**
@@ -63,21 +68,24 @@ final class MismatchFinder {
    * open.
    */
   private static Optional<String> amongTransfers(CommunicatorRecords records) {
-    Map<End, RecordedCall> open = new HashMap<>();
+    Map<TransferEnd, RecordedCall> open = new HashMap<>();
     for (FlightRecord record : records.records()) {
       for (RecordedCall call : record.openCalls()) {
         if (!call.isCollective()) {
-          open.put(new End(call.peer(), call.counterpart(record.rank()), call.number()), call);
+          open.put(
+              new TransferEnd(call.peer(), call.matchingSeries(record.rank()), call.sequence()),
+              call);
         }
       }
     }
     for (FlightRecord record : records.records()) {
-      for (RecordedCall part : record.calls().reversed()) {
-        RecordedCall call = open.get(new End(record.rank(), part.series(), part.number()));
-        if (call != null && !call.arguments().equals(part.arguments())) {
+      for (RecordedCall matching : record.calls().reversed()) {
+        RecordedCall call =
+            open.get(new TransferEnd(record.rank(), matching.series(), matching.sequence()));
+        if (call != null && !call.arguments().equals(matching.arguments())) {
           return Optional.of(
               "the two ends of a transfer differ: rank %d made %s; rank %d made %s."
-                  .formatted(part.peer(), call, record.rank(), part));
+                  .formatted(matching.peer(), call, record.rank(), matching));
         }
       }
     }

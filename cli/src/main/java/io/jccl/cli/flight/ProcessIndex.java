@@ -15,19 +15,19 @@ final class ProcessIndex {
    * Only this many communicators are examined, because a process's earliest failures explain its
    * later ones.
    */
-  private static final int MOST_LOOKED_AT = 64;
+  private static final int MAX_EXAMINED = 64;
 
-  private final Map<RankProcess, NavigableMap<Instant, List<CommunicatorRecords>>> byFailure =
+  private final Map<RankProcess, NavigableMap<Instant, List<CommunicatorRecords>>> byFailureTime =
       new HashMap<>();
 
-  ProcessIndex(List<CommunicatorRecords> recordses) {
-    for (CommunicatorRecords records : recordses) {
+  ProcessIndex(List<CommunicatorRecords> communicators) {
+    for (CommunicatorRecords records : communicators) {
       records.records().stream()
-          .map(record -> record.heading().origin())
+          .map(record -> record.header().process())
           .distinct()
-          .map(origin -> byFailure.computeIfAbsent(origin, _ -> new TreeMap<>()))
+          .map(process -> byFailureTime.computeIfAbsent(process, _ -> new TreeMap<>()))
           .forEach(
-              own -> own.computeIfAbsent(records.failed(), _ -> new ArrayList<>()).add(records));
+              own -> own.computeIfAbsent(records.failedAt(), _ -> new ArrayList<>()).add(records));
     }
   }
 
@@ -35,16 +35,16 @@ final class ProcessIndex {
    * Returns the process's other communicators that were open at the same time as this one, in order
    * of failure.
    */
-  Stream<CommunicatorRecords> beside(CommunicatorRecords records, RankProcess origin) {
+  Stream<CommunicatorRecords> concurrentWith(CommunicatorRecords records, RankProcess process) {
     // Streaming the values of a tail map would first count them, which takes linear time.
     NavigableMap<Instant, List<CommunicatorRecords>> own =
-        byFailure.getOrDefault(origin, new TreeMap<>());
+        byFailureTime.getOrDefault(process, new TreeMap<>());
     return Stream.iterate(
-            own.ceilingEntry(records.started()),
-            at -> at != null,
-            at -> own.higherEntry(at.getKey()))
-        .flatMap(at -> at.getValue().stream())
-        .limit(MOST_LOOKED_AT)
-        .filter(other -> !other.equals(records) && !other.started().isAfter(records.failed()));
+            own.ceilingEntry(records.startedAt()),
+            entry -> entry != null,
+            entry -> own.higherEntry(entry.getKey()))
+        .flatMap(entry -> entry.getValue().stream())
+        .limit(MAX_EXAMINED)
+        .filter(other -> !other.equals(records) && !other.startedAt().isAfter(records.failedAt()));
   }
 }

@@ -2,7 +2,7 @@ package io.jccl.cli.flight;
 
 import static java.util.stream.Collectors.joining;
 
-import io.jccl.cli.flight.FlightRecord.Heading;
+import io.jccl.cli.flight.FlightRecord.Header;
 import io.jccl.net.BootstrapHandle;
 import java.time.DateTimeException;
 import java.time.Instant;
@@ -37,7 +37,7 @@ final class RecordParser {
    * The last line of a truncated record may be incomplete. Lines of these kinds are used anyway,
    * because truncation makes them fail to parse.
    */
-  private static final Pattern SAFE_IF_CUT =
+  private static final Pattern SAFE_IF_TRUNCATED =
       Pattern.compile("(call|blames) .*|error \\w+Exception");
 
   private static final Set<String> KEYS =
@@ -51,7 +51,7 @@ final class RecordParser {
   /**
    * The latest line. It is parsed only when another line follows, which proves that it is complete.
    */
-  private String held = "";
+  private String pendingLine = "";
 
   private boolean hasEnd;
 
@@ -61,37 +61,37 @@ final class RecordParser {
 
   void read(String line) {
     if (!hasEnd && !line.isEmpty()) {
-      take(held);
-      held = line;
+      parseLine(pendingLine);
+      pendingLine = line;
       hasEnd = line.equals("end");
     }
   }
 
   /** Returns the record, or empty if too little of it is left to identify its rank. */
   Optional<FlightRecord> finish() {
-    if (SAFE_IF_CUT.matcher(held).matches()) {
-      take(held);
+    if (SAFE_IF_TRUNCATED.matcher(pendingLine).matches()) {
+      parseLine(pendingLine);
     }
-    return heading().map(this::recordOf);
+    return header().map(this::recordOf);
   }
 
-  private void take(String line) {
+  private void parseLine(String line) {
     String[] words = line.split(" ", 2);
     String value = words.length < 2 ? "" : words[1];
     switch (words[0]) {
-      case "call" -> store.call(value, RecordParser::call).ifPresent(calls::add);
-      case "blames" -> match(BLAME, store.keep(value)).ifPresent(this::blame);
+      case "call" -> store.internCall(value, RecordParser::parseCall).ifPresent(calls::add);
+      case "blames" -> match(BLAME, store.retain(value)).ifPresent(this::addBlamed);
       case String key when KEYS.contains(key) ->
-          values.computeIfAbsent(key, _ -> store.keep(value));
+          values.computeIfAbsent(key, _ -> store.retain(value));
       default -> {}
     }
   }
 
-  private void blame(MatchResult blame) {
+  private void addBlamed(MatchResult blame) {
     blamed.put(number(blame, 1), new RankProcess(Long.parseLong(blame.group(2)), blame.group(3)));
   }
 
-  private static Optional<RecordedCall> call(String text) {
+  private static Optional<RecordedCall> parseCall(String text) {
     return match(CALL, text)
         .map(
             call ->
@@ -116,20 +116,20 @@ final class RecordParser {
         .collect(joining(", "));
   }
 
-  private Optional<Heading> heading() {
+  private Optional<Header> header() {
     try {
-      RankProcess origin = new RankProcess(Long.parseLong(value("pid")), value("host"));
+      RankProcess process = new RankProcess(Long.parseLong(value("pid")), value("host"));
       return match(RANK, value("rank"))
           .filter(rank -> number(rank, 1) < number(rank, 2))
           .filter(rank -> number(rank, 2) <= BootstrapHandle.MAX_RANKS)
           .filter(_ -> !value("communicator").isEmpty())
           .map(
               rank ->
-                  new Heading(
+                  new Header(
                       value("communicator"),
                       number(rank, 1),
                       number(rank, 2),
-                      origin,
+                      process,
                       time("started"),
                       time("written")));
     } catch (NumberFormatException | DateTimeException missingOrDamaged) {
@@ -137,16 +137,16 @@ final class RecordParser {
     }
   }
 
-  private FlightRecord recordOf(Heading heading) {
+  private FlightRecord recordOf(Header header) {
     Optional<MatchResult> witness = match(WITNESS, value("witness"));
-    int writer = witness.map(line -> number(line, 1)).orElse(heading.rank());
+    int writer = witness.map(line -> number(line, 1)).orElse(header.rank());
     RecordedFailure failure =
         value("error").isEmpty()
             ? null
-            : new RecordedFailure(writer, heading.written(), value("error"), blamed, value("text"));
-    boolean isWhole = hasEnd && value("calls").equals("" + calls.size());
-    String seenAs = witness.map(line -> line.group(2)).orElse(null);
-    return new FlightRecord(heading, seenAs, failure, calls, isWhole);
+            : new RecordedFailure(writer, header.written(), value("error"), blamed, value("text"));
+    boolean isComplete = hasEnd && value("calls").equals("" + calls.size());
+    String observedState = witness.map(line -> line.group(2)).orElse(null);
+    return new FlightRecord(header, observedState, failure, calls, isComplete);
   }
 
   private String value(String key) {

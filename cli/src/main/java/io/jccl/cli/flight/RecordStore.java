@@ -15,7 +15,7 @@ final class RecordStore {
   /**
    * Enough for about 20,000 ranks that made the same calls, or 1,000 ranks whose calls all differ.
    */
-  private static final long MOST_BYTES = 160 << 20;
+  private static final long MAX_BYTES = 160 << 20;
 
   private static final int TEXT_BYTES = 150;
   private static final int REFERENCE_BYTES = 8;
@@ -32,23 +32,23 @@ final class RecordStore {
   private long bytes;
 
   /** Parses and interns a call, since most ranks make the same calls. */
-  Optional<RecordedCall> call(String text, Function<String, Optional<RecordedCall>> parser) {
-    spend(REFERENCE_BYTES);
+  Optional<RecordedCall> internCall(String text, Function<String, Optional<RecordedCall>> parser) {
+    charge(REFERENCE_BYTES);
     return calls.computeIfAbsent(
         text,
         _ -> {
-          spend(CALL_BYTES);
-          return parser.apply(keep(text));
+          charge(CALL_BYTES);
+          return parser.apply(retain(text));
         });
   }
 
-  String keep(String text) {
-    spend(TEXT_BYTES + 2L * text.length());
+  String retain(String text) {
+    charge(TEXT_BYTES + 2L * text.length());
     return text;
   }
 
   void add(FlightRecord record) {
-    spend(RECORD_BYTES + (long) SERIES_BYTES * record.reach().size());
+    charge(RECORD_BYTES + (long) SERIES_BYTES * record.lastSequences().size());
     records.add(record);
   }
 
@@ -56,12 +56,12 @@ final class RecordStore {
     return records;
   }
 
-  private void spend(long more) {
+  private void charge(long more) {
     bytes += more;
-    if (bytes > MOST_BYTES) {
+    if (bytes > MAX_BYTES) {
       throw new IllegalArgumentException(
           "the flight records need over %d MB of memory; give those of fewer communicators or ranks"
-              .formatted(MOST_BYTES >> 20));
+              .formatted(MAX_BYTES >> 20));
     }
   }
 }

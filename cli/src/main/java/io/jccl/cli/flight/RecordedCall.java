@@ -6,7 +6,7 @@ package io.jccl.cli.flight;
  * @param peer the other rank of a send or receive; {@link #ALL} for a collective
  * @param arguments the other arguments on which ranks must agree, as in {@code 10 x INT32, SUM}
  */
-record RecordedCall(String kind, long number, int peer, String arguments, boolean isOpen) {
+record RecordedCall(String kind, long sequence, int peer, String arguments, boolean isOpen) {
   static final int ALL = -1;
 
   /**
@@ -33,7 +33,7 @@ record RecordedCall(String kind, long number, int peer, String arguments, boolea
    * Returns the series in which another rank has the call that matches this call of {@code caller}.
    * Matching calls have the same sequence number.
    */
-  Series counterpart(int caller) {
+  Series matchingSeries(int caller) {
     return isCollective() ? series() : new Series(kind.equals("send") ? "recv" : "send", caller);
   }
 
@@ -45,9 +45,9 @@ record RecordedCall(String kind, long number, int peer, String arguments, boolea
   @Override
   public String toString() {
     if (isCollective()) {
-      return "collective #" + number + ", " + signature();
+      return "collective #" + sequence + ", " + signature();
     }
     String direction = kind.equals("send") ? "to" : "from";
-    return "%s #%d %s rank %d (%s)".formatted(kind, number, direction, peer, arguments);
+    return "%s #%d %s rank %d (%s)".formatted(kind, sequence, direction, peer, arguments);
   }
 }

@@ -27,21 +27,21 @@ record RecordedFailure(
   }
 
   /** Whether the exception only reports that another rank died, left or failed. */
-  boolean isSecondHand() {
+  boolean isPeerFailure() {
     return type.equals("RankFailedException");
   }
 
   /** Whether the failure originated on this rank, as an abort or a system error does. */
-  boolean isOwn() {
-    return !isMismatch() && !isTimeout() && !isSecondHand();
+  boolean isLocal() {
+    return !isMismatch() && !isTimeout() && !isPeerFailure();
   }
 
   /** Whether the record was truncated before the exception's message and blamed ranks. */
-  boolean isBare() {
-    return !isOwn() && blamed.isEmpty() && text.isEmpty();
+  boolean lacksDetails() {
+    return !isLocal() && blamed.isEmpty() && text.isEmpty();
   }
 
-  boolean tellsOfDeath() {
+  boolean reportsDeath() {
     return text.contains(") died");
   }
 
@@ -58,15 +58,15 @@ record RecordedFailure(
     return found(suspect, "has not arrived;");
   }
 
-  private boolean found(int suspect, String beginning) {
-    return accountOf(suspect).filter(account -> account.startsWith(beginning)).isPresent();
+  private boolean found(int suspect, String prefix) {
+    return statusOf(suspect).filter(status -> status.startsWith(prefix)).isPresent();
   }
 
   /**
    * Returns what a time-out's status poll found a rank doing, as in {@code has not arrived; its
    * last…}.
    */
-  Optional<String> accountOf(int suspect) {
+  Optional<String> statusOf(int suspect) {
     return Pattern.compile("Rank " + suspect + " \\(pid [^)]*\\) (.+?)(?:\\. |$)")
         .matcher(text)
         .results()

@@ -10,12 +10,15 @@ import java.util.function.BiPredicate;
 import java.util.stream.Stream;
 
 /** Describes what the records show about a rank that is suspected of causing a failure. */
-record SuspectRank(int rank, CommunicatorRecords flight, ProcessIndex processes) {
+record SuspectRank(int rank, CommunicatorRecords communicator, ProcessIndex processes) {
   /** Another rank's open call that involves the suspect. */
-  private record Claim(int caller, RecordedCall call, boolean isMissed) {}
+  private record PeerCall(int caller, RecordedCall call, boolean isMissed) {}
 
-  boolean wasSeen(String state) {
-    return flight.recordOf(rank).filter(record -> state.equals(record.seenAs())).isPresent();
+  boolean wasObservedAs(String state) {
+    return communicator
+        .recordOf(rank)
+        .filter(record -> state.equals(record.observedState()))
+        .isPresent();
   }
 
   /**
@@ -30,51 +33,57 @@ record SuspectRank(int rank, CommunicatorRecords flight, ProcessIndex processes)
     if (wasFound(RecordedFailure::foundLate)) {
       return false;
     }
-    boolean wasInCall = flight.recordOf(rank).filter(r -> !r.openCalls().isEmpty()).isPresent();
-    return wasSeen("stopped") || (wasInCall && claims().stream().noneMatch(Claim::isMissed));
+    boolean wasInCall =
+        communicator.recordOf(rank).filter(r -> !r.openCalls().isEmpty()).isPresent();
+    return wasObservedAs("stopped")
+        || (wasInCall && peerCalls().stream().noneMatch(PeerCall::isMissed));
   }
 
   /**
    * Whether the rank wrote its own record after arriving too late. Such a record shows calls made
    * after the failure.
    */
-  boolean cameLater() {
+  boolean wroteRecordAfterArriving() {
     return wasFound(RecordedFailure::foundIdle)
-        && flight.recordOf(rank).filter(record -> record.seenAs() == null).isPresent();
+        && communicator.recordOf(rank).filter(record -> record.observedState() == null).isPresent();
   }
 
-  private boolean wasFound(BiPredicate<RecordedFailure, Integer> verdict) {
-    return flight.firstFailure().filter(first -> verdict.test(first, rank)).isPresent();
+  private boolean wasFound(BiPredicate<RecordedFailure, Integer> finding) {
+    return communicator.firstFailure().filter(first -> finding.test(first, rank)).isPresent();
   }
 
   /** Returns another communicator of the rank's process that failed before this one. */
   Optional<CommunicatorRecords> earlierFailure() {
-    return neighbouringFlights()
-        .filter(other -> other.failed().isBefore(flight.failed()))
+    return concurrentCommunicators()
+        .filter(other -> other.failedAt().isBefore(communicator.failedAt()))
         .findFirst();
   }
 
   /** Describes which call the rank was in, and which call the other ranks needed it for. */
-  String whereabouts() {
-    String who = "Rank " + rank + flight.originOf(rank).map(at -> " (" + at + ")").orElse("");
-    return Stream.of(Optional.of(who + " " + position()), need(), engagement())
+  String describe() {
+    String who =
+        "Rank " + rank + communicator.processOf(rank).map(at -> " (" + at + ")").orElse("");
+    return Stream.of(
+            Optional.of(who + " " + describeProgress()),
+            describeAwaitedCall(),
+            describeOtherCommunicator())
         .flatMap(Optional::stream)
         .collect(joining(". ", "", "."));
   }
 
-  private String position() {
-    return cameLater()
-        ? flight
+  private String describeProgress() {
+    return wroteRecordAfterArriving()
+        ? communicator
             .firstFailure()
-            .flatMap(first -> first.accountOf(rank))
+            .flatMap(first -> first.statusOf(rank))
             .orElseThrow()
             .replace("has ", "had ")
-        : flight.recordOf(rank).map(SuspectRank::positionIn).orElse("left no record");
+        : communicator.recordOf(rank).map(SuspectRank::describeLastCall).orElse("left no record");
   }
 
-  private static String positionIn(FlightRecord record) {
+  private static String describeLastCall(FlightRecord record) {
     if (record.calls().isEmpty()) {
-      return record.isWhole() ? "had made no call" : "left a record without its calls";
+      return record.isComplete() ? "had made no call" : "left a record without its calls";
     }
     List<RecordedCall> open = record.openCalls();
     return open.isEmpty()
@@ -86,16 +95,18 @@ record SuspectRank(int rank, CommunicatorRecords flight, ProcessIndex processes)
    * Describes the earliest call that the rank missed, or else the earliest call in which other
    * ranks waited for it.
    */
-  private Optional<String> need() {
-    List<Claim> claims = claims();
-    return claims.stream()
-        .min(comparing((Claim claim) -> !claim.isMissed()).thenComparing(c -> c.call().number()))
+  private Optional<String> describeAwaitedCall() {
+    List<PeerCall> peerCalls = peerCalls();
+    return peerCalls.stream()
+        .min(
+            comparing((PeerCall peerCall) -> !peerCall.isMissed())
+                .thenComparing(c -> c.call().sequence()))
         .map(
             first -> {
               List<Integer> callers =
-                  claims.stream()
-                      .filter(claim -> claim.call().equals(first.call()))
-                      .map(Claim::caller)
+                  peerCalls.stream()
+                      .filter(peerCall -> peerCall.call().equals(first.call()))
+                      .map(PeerCall::caller)
                       .toList();
               return first.isMissed()
                   ? "It never arrived for " + first.call() + " of " + RankNames.name(callers)
@@ -103,9 +114,9 @@ record SuspectRank(int rank, CommunicatorRecords flight, ProcessIndex processes)
             });
   }
 
-  private List<Claim> claims() {
-    Optional<FlightRecord> own = flight.recordOf(rank);
-    return flight.records().stream()
+  private List<PeerCall> peerCalls() {
+    Optional<FlightRecord> own = communicator.recordOf(rank);
+    return communicator.records().stream()
         .filter(other -> other.rank() != rank)
         .flatMap(
             other ->
@@ -113,10 +124,10 @@ record SuspectRank(int rank, CommunicatorRecords flight, ProcessIndex processes)
                     .filter(call -> call.involves(rank))
                     .map(
                         call ->
-                            new Claim(
+                            new PeerCall(
                                 other.rank(),
                                 call,
-                                own.filter(r -> r.hasMissed(call, other.rank())).isPresent())))
+                                own.filter(r -> r.hasNotStarted(call, other.rank())).isPresent())))
         .toList();
   }
 
@@ -124,20 +135,25 @@ record SuspectRank(int rank, CommunicatorRecords flight, ProcessIndex processes)
    * Describes the call that the rank's process had open in another communicator. A communicator in
    * which the process has several ranks is skipped, because records do not identify threads.
    */
-  private Optional<String> engagement() {
-    for (CommunicatorRecords other : neighbouringFlights().toList()) {
-      List<FlightRecord> there = other.recordsFrom(flight.originOf(rank).orElseThrow());
-      if (there.size() == 1 && !there.getFirst().openCalls().isEmpty()) {
+  private Optional<String> describeOtherCommunicator() {
+    for (CommunicatorRecords other : concurrentCommunicators().toList()) {
+      List<FlightRecord> processRecords =
+          other.recordsFrom(communicator.processOf(rank).orElseThrow());
+      if (processRecords.size() == 1 && !processRecords.getFirst().openCalls().isEmpty()) {
         return Optional.of(
             "As rank %d of %s, its process %s"
-                .formatted(there.getFirst().rank(), other.name(), positionIn(there.getFirst())));
+                .formatted(
+                    processRecords.getFirst().rank(),
+                    other.name(),
+                    describeLastCall(processRecords.getFirst())));
       }
     }
     return Optional.empty();
   }
 
   /** Returns the other communicators in which the rank's process had a rank at the time. */
-  private Stream<CommunicatorRecords> neighbouringFlights() {
-    return flight.originOf(rank).stream().flatMap(origin -> processes.beside(flight, origin));
+  private Stream<CommunicatorRecords> concurrentCommunicators() {
+    return communicator.processOf(rank).stream()
+        .flatMap(origin -> processes.concurrentWith(communicator, origin));
   }
 }

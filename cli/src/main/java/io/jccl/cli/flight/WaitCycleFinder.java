@@ -17,9 +17,9 @@ import java.util.SortedMap;
  * none of the remaining ranks is eliminated, so each rank and each call is discarded at most once.
  */
 final class WaitCycleFinder {
-  private static final int MOST_SHOWN = 8;
+  private static final int MAX_SHOWN = 8;
 
-  private record Step(int rank, RecordedCall call, int awaited) {
+  private record WaitEdge(int rank, RecordedCall call, int awaited) {
     @Override
     public String toString() {
       return "rank " + rank + " waited for rank " + awaited + " in " + call;
@@ -30,13 +30,13 @@ final class WaitCycleFinder {
    * The ranks that are not yet eliminated, each with the calls that may still lead to another such
    * rank.
    */
-  private final Map<Integer, Deque<RecordedCall>> stuck = new HashMap<>();
+  private final Map<Integer, Deque<RecordedCall>> remaining = new HashMap<>();
 
   private final Deque<FlightRecord> byProgress;
-  private final SequencedMap<Integer, Step> way = new LinkedHashMap<>();
+  private final SequencedMap<Integer, WaitEdge> path = new LinkedHashMap<>();
 
   private WaitCycleFinder(Map<Integer, List<RecordedCall>> waits, List<FlightRecord> byProgress) {
-    waits.forEach((rank, calls) -> stuck.put(rank, new ArrayDeque<>(calls)));
+    waits.forEach((rank, calls) -> remaining.put(rank, new ArrayDeque<>(calls)));
     this.byProgress = new ArrayDeque<>(byProgress);
   }
 
@@ -44,38 +44,38 @@ final class WaitCycleFinder {
    * Describes a cycle, if there is one. The arguments are the lists that {@link WaitForGraph}
    * keeps.
    */
-  static Optional<String> among(
+  static Optional<String> find(
       SortedMap<Integer, List<RecordedCall>> waits, List<FlightRecord> byProgress) {
     WaitCycleFinder search = new WaitCycleFinder(waits, byProgress);
-    return waits.keySet().stream().flatMap(rank -> search.from(rank).stream()).findFirst();
+    return waits.keySet().stream().flatMap(rank -> search.searchFrom(rank).stream()).findFirst();
   }
 
-  private Optional<String> from(int start) {
+  private Optional<String> searchFrom(int start) {
     int rank = start;
-    while (!way.containsKey(rank)) {
-      Optional<Step> step = step(rank);
-      if (step.isPresent()) {
-        way.put(rank, step.get());
-        rank = step.get().awaited();
+    while (!path.containsKey(rank)) {
+      Optional<WaitEdge> edge = nextEdge(rank);
+      if (edge.isPresent()) {
+        path.put(rank, edge.get());
+        rank = edge.get().awaited();
       } else {
-        stuck.remove(rank);
-        if (way.isEmpty()) {
+        remaining.remove(rank);
+        if (path.isEmpty()) {
           return Optional.empty();
         }
-        rank = way.pollLastEntry().getKey();
+        rank = path.pollLastEntry().getKey();
       }
     }
-    return Optional.of(words(rank));
+    return Optional.of(describeCycle(rank));
   }
 
-  private Optional<Step> step(int rank) {
-    for (Deque<RecordedCall> calls = stuck.get(rank);
+  private Optional<WaitEdge> nextEdge(int rank) {
+    for (Deque<RecordedCall> calls = remaining.get(rank);
         calls != null && !calls.isEmpty();
         calls.pop()) {
       RecordedCall call = calls.getFirst();
       Optional<Integer> awaited = awaited(call, rank);
       if (awaited.isPresent()) {
-        return Optional.of(new Step(rank, call, awaited.get()));
+        return Optional.of(new WaitEdge(rank, call, awaited.get()));
       }
     }
     return Optional.empty();
@@ -83,20 +83,20 @@ final class WaitCycleFinder {
 
   private Optional<Integer> awaited(RecordedCall call, int caller) {
     if (!call.isCollective()) {
-      return Optional.of(call.peer()).filter(stuck::containsKey);
+      return Optional.of(call.peer()).filter(remaining::containsKey);
     }
     // The calling rank is in both collections, so the queue never becomes empty.
-    while (!stuck.containsKey(byProgress.getFirst().rank())) {
+    while (!remaining.containsKey(byProgress.getFirst().rank())) {
       byProgress.pop();
     }
     return Optional.of(byProgress.getFirst())
-        .filter(last -> last.hasMissed(call, caller))
+        .filter(last -> last.hasNotStarted(call, caller))
         .map(FlightRecord::rank);
   }
 
-  private String words(int first) {
-    List<Step> circle = way.values().stream().dropWhile(step -> step.rank() != first).toList();
-    String rest = circle.size() > MOST_SHOWN ? "; and so on, " + circle.size() + " in all." : ".";
-    return circle.stream().limit(MOST_SHOWN).map(Step::toString).collect(joining("; ", "", rest));
+  private String describeCycle(int first) {
+    List<WaitEdge> cycle = path.values().stream().dropWhile(edge -> edge.rank() != first).toList();
+    String rest = cycle.size() > MAX_SHOWN ? "; and so on, " + cycle.size() + " in all." : ".";
+    return cycle.stream().limit(MAX_SHOWN).map(WaitEdge::toString).collect(joining("; ", "", rest));
   }
 }

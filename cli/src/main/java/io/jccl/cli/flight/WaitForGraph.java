@@ -30,8 +30,12 @@ final class WaitForGraph {
     this.records = records;
     byProgress =
         records.records().stream()
-            .filter(record -> record.isWhole() || record.reach().containsKey(Series.COLLECTIVES))
-            .sorted(comparingLong(record -> record.reach().getOrDefault(Series.COLLECTIVES, -1L)))
+            .filter(
+                record ->
+                    record.isComplete() || record.lastSequences().containsKey(Series.COLLECTIVES))
+            .sorted(
+                comparingLong(
+                    record -> record.lastSequences().getOrDefault(Series.COLLECTIVES, -1L)))
             .toList();
     for (FlightRecord record : records.records()) {
       List<RecordedCall> calls =
@@ -46,7 +50,7 @@ final class WaitForGraph {
     return (call.isCollective()
             ? Optional.of(byProgress.getFirst())
             : records.recordOf(call.peer()))
-        .filter(other -> other.hasMissed(call, caller))
+        .filter(other -> other.hasNotStarted(call, caller))
         .isPresent();
   }
 
@@ -55,16 +59,17 @@ final class WaitForGraph {
   }
 
   /** Returns the ranks that others waited for, and that were not waiting themselves. */
-  List<Integer> latecomers() {
+  List<Integer> stragglers() {
     List<RecordedCall> calls = waits.values().stream().flatMap(List::stream).toList();
     Stream<Integer> behind =
         calls.stream()
             .filter(RecordedCall::isCollective)
-            .max(comparingLong(RecordedCall::number))
+            .max(comparingLong(RecordedCall::sequence))
             .stream()
             .flatMap(
                 last ->
-                    byProgress.stream().filter(record -> record.hasMissed(last, RecordedCall.ALL)))
+                    byProgress.stream()
+                        .filter(record -> record.hasNotStarted(last, RecordedCall.ALL)))
             .map(FlightRecord::rank);
     return Stream.concat(
             behind, calls.stream().filter(c -> !c.isCollective()).map(RecordedCall::peer))
@@ -75,7 +80,7 @@ final class WaitForGraph {
   }
 
   /** Describes a cycle of ranks that waited for each other, if there is one. */
-  Optional<String> circle() {
-    return WaitCycleFinder.among(waits, byProgress);
+  Optional<String> cycle() {
+    return WaitCycleFinder.find(waits, byProgress);
   }
 }

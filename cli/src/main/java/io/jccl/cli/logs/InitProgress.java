@@ -18,19 +18,19 @@ import java.util.regex.Pattern;
  * version 2.18.
  */
 final class InitProgress {
-  private static final int MOST_RANKS = 1 << 18;
-  private static final int MOST_OPEN = 20_000;
-  private static final int MOST_CITED = 3;
+  private static final int MAX_RANKS = 1 << 18;
+  private static final int MAX_PENDING = 20_000;
+  private static final int MAX_CITED = 3;
   private static final Pattern RANK =
       Pattern.compile("comm (\\S{1,80} rank (\\d{1,6})) n[rR]anks (\\d{1,6}) ");
 
   private record Start(int rank, int size, Line line) {}
 
   /** The inits that started and have not finished, keyed by communicator and rank. */
-  private final Map<String, Start> open = new LinkedHashMap<>();
+  private final Map<String, Start> pending = new LinkedHashMap<>();
 
   /** The processes that started to set up and have no rank that finished init. */
-  private final Map<String, Line> unready = new LinkedHashMap<>();
+  private final Map<String, Line> unfinishedProcesses = new LinkedHashMap<>();
 
   /**
    * The size of the largest communicator, or 0 if unknown. The next two sets hold ranks of that
@@ -44,10 +44,10 @@ final class InitProgress {
   /** The ranks that finished init in any communicator. */
   private final BitSet finished = new BitSet();
 
-  private boolean hasTwins;
+  private boolean hasDuplicateRanks;
 
   /** The number of "Init COMPLETE" messages whose rank was lost to interleaved output. */
-  private int torn;
+  private int unattributedCompletions;
 
   void read(LogMessage message) {
     String text = message.text();
@@ -58,21 +58,21 @@ final class InitProgress {
     }
     Matcher found = RANK.matcher(text);
     if (!found.find()) {
-      torn += finishes ? 1 : 0;
+      unattributedCompletions += finishes ? 1 : 0;
       return;
     }
     int rank = Integer.parseInt(found.group(2));
     int ranks = Integer.parseInt(found.group(3));
-    if (rank >= ranks || ranks > MOST_RANKS) {
+    if (rank >= ranks || ranks > MAX_RANKS) {
       return;
     }
-    see(rank, ranks);
-    if (starts && open.size() < MOST_OPEN) {
-      open.computeIfAbsent(found.group(1), _ -> new Start(rank, ranks, message.quoted()));
+    recordRank(rank, ranks);
+    if (starts && pending.size() < MAX_PENDING) {
+      pending.computeIfAbsent(found.group(1), _ -> new Start(rank, ranks, message.quoted()));
     } else if (text.contains(" COMPLETE")) {
-      open.remove(found.group(1));
-      message.origin().map(Origin::process).ifPresent(unready::remove);
-      hasTwins |= finishes && finished.get(rank);
+      pending.remove(found.group(1));
+      message.origin().map(Origin::process).ifPresent(unfinishedProcesses::remove);
+      hasDuplicateRanks |= finishes && finished.get(rank);
       finished.set(rank);
       if (ranks == size) {
         ready.set(rank);
@@ -81,14 +81,14 @@ final class InitProgress {
   }
 
   /** Records that the log mentions a rank of a communicator with {@code ranks} ranks. */
-  void see(int rank, int ranks) {
-    widen(ranks);
+  void recordRank(int rank, int ranks) {
+    growTo(ranks);
     if (ranks == size) {
       seen.set(rank);
     }
   }
 
-  private void widen(int ranks) {
+  private void growTo(int ranks) {
     if (ranks > size) {
       size = ranks;
       seen.clear();
@@ -97,25 +97,25 @@ final class InitProgress {
   }
 
   /** Records a message that a process logs early in its first init. */
-  void setUp(Origin origin, LogMessage message) {
-    if (unready.size() < MOST_OPEN) {
-      unready.computeIfAbsent(origin.process(), _ -> message.quoted());
+  void recordSetup(Origin origin, LogMessage message) {
+    if (unfinishedProcesses.size() < MAX_PENDING) {
+      unfinishedProcesses.computeIfAbsent(origin.process(), _ -> message.quoted());
     }
   }
 
   /** Whether this log and the other may come from the same job. */
-  boolean fits(InitProgress other) {
+  boolean mayBeSameJob(InitProgress other) {
     return size == 0 || other.size == 0 || (size == other.size && !seen.intersects(other.seen));
   }
 
-  void add(InitProgress other) {
-    widen(other.size);
+  void merge(InitProgress other) {
+    growTo(other.size);
     seen.or(other.seen);
     ready.or(other.ready);
-    open.putAll(other.open);
-    unready.putAll(other.unready);
-    hasTwins |= other.hasTwins;
-    torn += other.torn;
+    pending.putAll(other.pending);
+    unfinishedProcesses.putAll(other.unfinishedProcesses);
+    hasDuplicateRanks |= other.hasDuplicateRanks;
+    unattributedCompletions += other.unattributedCompletions;
   }
 
   Optional<Integer> size() {
@@ -127,8 +127,8 @@ final class InitProgress {
   }
 
   /** Whether a rank finished init twice, which suggests that the log covers several jobs. */
-  boolean hasTwins() {
-    return hasTwins;
+  boolean hasDuplicateRanks() {
+    return hasDuplicateRanks;
   }
 
   /**
@@ -136,26 +136,28 @@ final class InitProgress {
    * evidence, because it may have finished.
    */
   Optional<Finding> unfinished(Severity severity) {
-    if (open.size() > torn) {
-      return Optional.of(begun(severity));
+    if (pending.size() > unattributedCompletions) {
+      return Optional.of(startedButUnfinished(severity));
     }
-    BitSet missing = RankNames.others(ready, size);
-    if (ready.isEmpty() || missing.cardinality() <= torn || unready.size() <= torn) {
+    BitSet missing = RankNames.complement(ready, size);
+    if (ready.isEmpty()
+        || missing.cardinality() <= unattributedCompletions
+        || unfinishedProcesses.size() <= unattributedCompletions) {
       return Optional.empty();
     }
     String text =
         "Init finished on %s of %d, but the log does not show it finishing on %s."
             .formatted(RankNames.name(ready), size, RankNames.name(missing));
-    return Optional.of(finding(severity, text, List.copyOf(unready.values())));
+    return Optional.of(finding(severity, text, List.copyOf(unfinishedProcesses.values())));
   }
 
-  private Finding begun(Severity severity) {
-    int ranks = open.values().iterator().next().size();
-    List<Start> starts = open.values().stream().filter(start -> start.size() == ranks).toList();
+  private Finding startedButUnfinished(Severity severity) {
+    int ranks = pending.values().iterator().next().size();
+    List<Start> starts = pending.values().stream().filter(start -> start.size() == ranks).toList();
     String text =
         "Init began and never finished on %s of %d."
             .formatted(RankNames.name(starts.stream().map(Start::rank).toList()), ranks);
-    BitSet absent = RankNames.others(seen, size);
+    BitSet absent = RankNames.complement(seen, size);
     if (ranks == size && !absent.isEmpty()) {
       text += " The log does not show %s starting init.".formatted(RankNames.name(absent));
     }
@@ -164,10 +166,10 @@ final class InitProgress {
 
   private static Finding finding(Severity severity, String text, List<Line> lines) {
     return Finding.of("init-unfinished", severity, text)
-        .citing(lines.stream().limit(MOST_CITED).toList())
-        .explained(
-            "Init waits for all ranks. One never started, died, or cannot be reached; or the log was"
-                + " cut.",
+        .withEvidence(lines.stream().limit(MAX_CITED).toList())
+        .withAdvice(
+            "Init waits for all ranks. One never started, died, or cannot be reached; or the log"
+                + " was cut.",
             "Look at any rank that did not begin, and at the last lines of those that did not"
                 + " finish. Check the world size, NCCL_SOCKET_IFNAME and the firewall.");
   }

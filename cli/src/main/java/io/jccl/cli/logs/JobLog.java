@@ -16,13 +16,13 @@ import org.jspecify.annotations.Nullable;
 
 /** Summarizes one job's log in a bounded amount of memory, however long the log is. */
 public final class JobLog {
-  private static final int MOST_PROCESSES = 1000;
+  private static final int MAX_PROCESSES = 1000;
   private static final Set<String> SETTINGS =
       Set.of(
           "NCCL_SOCKET_IFNAME", "NCCL_IB_DISABLE", "NCCL_IB_HCA", "NCCL_NET", "NCCL_NET_GDR_LEVEL");
 
   /** Matches a tree node with two children, which occurs only in a job with several machines. */
-  private static final Pattern FORK = Pattern.compile("(\\] \\d+/\\d+/)");
+  private static final Pattern TREE_BRANCH = Pattern.compile("(\\] \\d+/\\d+/)");
 
   /** Matches the warnings that NCCL logs while it probes for a network, even in healthy jobs. */
   private static final Pattern HARMLESS =
@@ -48,28 +48,28 @@ public final class JobLog {
    * failures.
    */
   public boolean read(Line line) {
-    boolean isUnderstood = LogMessage.split(line, this::take);
-    if (isUnderstood && first == null) {
-      first = line.with("");
+    boolean isRecognized = LogMessage.split(line, this::readMessage);
+    if (isRecognized && first == null) {
+      first = line.withText("");
       files = 1;
     }
-    return isUnderstood;
+    return isRecognized;
   }
 
-  private boolean take(LogMessage message) {
+  private boolean readMessage(LogMessage message) {
     String text = message.text();
-    KnownFailure knownFailure = message.level() == Level.INFO ? null : KnownFailure.in(message);
+    KnownFailure knownFailure = message.level() == Level.INFO ? null : KnownFailure.match(message);
     if (knownFailure != null) {
       knownFailures.computeIfAbsent(knownFailure, _ -> new MessageCount()).add(message);
-    } else if (message.level() == Level.FOREIGN) {
-      return takeForeign(message);
+    } else if (message.level() == Level.NONE) {
+      return readUnprefixed(message);
     } else if (message.level() == Level.WARN && !HARMLESS.matcher(text).lookingAt()) {
       otherWarnings.add(message);
     } else {
       inits.read(message);
-      SetupMessage setupMessage = SetupMessage.in(text);
+      SetupMessage setupMessage = SetupMessage.match(text);
       if (setupMessage != null) {
-        note(setupMessage, message);
+        recordSetup(setupMessage, message);
       }
     }
     return true;
@@ -78,7 +78,7 @@ public final class JobLog {
   /**
    * Handles what NCCL and jccl print without the log prefix, and the tail of an interleaved line.
    */
-  private boolean takeForeign(LogMessage message) {
+  private boolean readUnprefixed(LogMessage message) {
     String text = message.text();
     if (text.contains("jccl: warning: ")) {
       otherWarnings.add(message);
@@ -87,29 +87,29 @@ public final class JobLog {
     } else if (text.contains(" version ")
         && !text.contains("nccl-tests")
         && message.find(SetupMessage.LIBRARY).isPresent()) {
-      note(SetupMessage.VERSION, message);
+      recordSetup(SetupMessage.VERSION, message);
     } else {
       return false;
     }
     return true;
   }
 
-  private void note(SetupMessage setupMessage, LogMessage message) {
+  private void recordSetup(SetupMessage setupMessage, LogMessage message) {
     String text = message.text();
     switch (setupMessage) {
       case SETTING -> {
         String name = text.substring(0, text.indexOf(' '));
         if (SETTINGS.contains(name)) {
-          settings.putIfAbsent(name, message.kept());
+          settings.putIfAbsent(name, message.compactCopy());
         }
       }
       case BOOTSTRAP, NETWORK, SOCKET_NETWORK, DRIVER ->
-          message.origin().ifPresent(origin -> meet(setupMessage, origin, message));
-      case RING -> LoggedRing.size(message).ifPresent(size -> inits.see(0, size));
-      case NIC -> nics.list(message);
-      case VIA_IB, VIA_GPU_DIRECT -> nics.use(message);
+          message.origin().ifPresent(origin -> recordProcess(setupMessage, origin, message));
+      case RING -> LoggedRing.size(message).ifPresent(size -> inits.recordRank(0, size));
+      case NIC -> nics.recordPort(message);
+      case VIA_IB, VIA_GPU_DIRECT -> nics.recordUse(message);
       case TREES -> {
-        if (has(SetupMessage.TREES) || message.find(FORK).isEmpty()) {
+        if (has(SetupMessage.TREES) || message.find(TREE_BRANCH).isEmpty()) {
           return;
         }
       }
@@ -118,12 +118,12 @@ public final class JobLog {
     setupMessages.computeIfAbsent(setupMessage, _ -> new MessageCount()).add(message);
   }
 
-  private void meet(SetupMessage setupMessage, Origin origin, LogMessage message) {
-    if (origins.size() < MOST_PROCESSES) {
+  private void recordProcess(SetupMessage setupMessage, Origin origin, LogMessage message) {
+    if (origins.size() < MAX_PROCESSES) {
       origins.putIfAbsent(origin.process(), origin);
     }
     if (setupMessage != SetupMessage.DRIVER) {
-      inits.setUp(origin, message);
+      inits.recordSetup(origin, message);
     }
   }
 
@@ -144,19 +144,19 @@ public final class JobLog {
    * Merges another file's log if it may be from the same job, as the files of NCCL_DEBUG_FILE are.
    * Returns whether it did.
    */
-  public boolean absorb(JobLog other) {
-    if (!inits.fits(other.inits)) {
+  public boolean mergeIfSameJob(JobLog other) {
+    if (!inits.mayBeSameJob(other.inits)) {
       return false;
     }
-    inits.add(other.inits);
-    nics.add(other.nics);
+    inits.merge(other.inits);
+    nics.merge(other.nics);
     other.knownFailures.forEach(
-        (knownFailure, count) -> knownFailures.merge(knownFailure, count, MessageCount::and));
+        (knownFailure, count) -> knownFailures.merge(knownFailure, count, MessageCount::merge));
     other.setupMessages.forEach(
-        (setupMessage, count) -> setupMessages.merge(setupMessage, count, MessageCount::and));
-    otherWarnings.and(other.otherWarnings);
+        (setupMessage, count) -> setupMessages.merge(setupMessage, count, MessageCount::merge));
+    otherWarnings.merge(other.otherWarnings);
     other.settings.forEach(settings::putIfAbsent);
-    if (origins.size() < MOST_PROCESSES) {
+    if (origins.size() < MAX_PROCESSES) {
       origins.putAll(other.origins);
     }
     files += other.files;

@@ -180,7 +180,7 @@ enum KnownFailure {
       "ncclRemoteError: ",
       "NCCL error");
 
-  private record Wording(String phrase, Pattern rest) {
+  private record Wording(String phrase, Pattern pattern) {
     static Wording of(String text) {
       String[] parts = text.split("…", 2);
       return new Wording(parts[0], Pattern.compile(parts.length > 1 ? parts[1] : ""));
@@ -214,12 +214,12 @@ enum KnownFailure {
     this.wordings = List.of(wordings).stream().map(Wording::of).toList();
   }
 
-  static @Nullable KnownFailure in(LogMessage message) {
+  static @Nullable KnownFailure match(LogMessage message) {
     String text = message.text();
-    if (PHRASES.mayHoldAny(text)) {
+    if (PHRASES.mayContainAny(text)) {
       for (KnownFailure knownFailure : ALL) {
         for (Wording wording : knownFailure.wordings) {
-          if (text.contains(wording.phrase()) && wording.rest().matcher(text).find()) {
+          if (text.contains(wording.phrase()) && wording.pattern().matcher(text).find()) {
             return knownFailure;
           }
         }
@@ -234,7 +234,7 @@ enum KnownFailure {
   }
 
   /** Whether this failure is usually a consequence of another rank's failure. */
-  boolean isAftermath() {
+  boolean isConsequence() {
     return compareTo(PEER_CLOSED) >= 0;
   }
 }

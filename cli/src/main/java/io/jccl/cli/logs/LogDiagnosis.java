@@ -31,19 +31,19 @@ public final class LogDiagnosis {
    */
   public static List<Finding> of(LoggedConnections connections, boolean hasEnded) {
     LogDiagnosis diagnosis = new LogDiagnosis(connections.log());
-    diagnosis.failures();
+    diagnosis.addFailures();
     if (!hasEnded) {
-      diagnosis.init();
+      diagnosis.checkInit();
     }
-    diagnosis.otherWarnings(hasEnded);
+    diagnosis.addOtherWarnings(hasEnded);
     diagnosis.findings.addAll(connections.findings());
     return diagnosis.findings;
   }
 
-  private void failures() {
+  private void addFailures() {
     log.knownFailures.entrySet().stream()
         .filter(found -> found.getKey() != KnownFailure.JOB_FAILED || log.knownFailures.size() == 1)
-        .sorted(comparing(found -> found.getKey().isAftermath()))
+        .sorted(comparing(found -> found.getKey().isConsequence()))
         .forEach(found -> findings.add(failure(found.getKey(), found.getValue())));
   }
 
@@ -57,13 +57,14 @@ public final class LogDiagnosis {
       evidence.addAll(log.lines(SetupMessage.DRIVER, SetupMessage.VERSION));
     }
     return Finding.error(
-            knownFailure.id(), knownFailure.summary + where(count) + detail + extent(count) + ".")
-        .citing(evidence)
-        .explained(knownFailure.cause, knownFailure.advice);
+            knownFailure.id(),
+            knownFailure.summary + describeOrigin(count) + detail + describeCount(count) + ".")
+        .withEvidence(evidence)
+        .withAdvice(knownFailure.cause, knownFailure.advice);
   }
 
   /** Names the host and devices that logged the messages, as in {@code on host1 (devices 0, 1)}. */
-  private static String where(MessageCount count) {
+  private static String describeOrigin(MessageCount count) {
     List<Origin> origins = count.messages().stream().flatMap(m -> m.origin().stream()).toList();
     if (origins.isEmpty()) {
       return "";
@@ -84,11 +85,11 @@ public final class LogDiagnosis {
         + (devices.isEmpty() ? "" : devices.stream().collect(joining(", ", noun, ")")));
   }
 
-  private static String extent(MessageCount count) {
+  private static String describeCount(MessageCount count) {
     return count.count() > count.messages().size() ? "; " + count.count() + " messages say so" : "";
   }
 
-  private void init() {
+  private void checkInit() {
     if (findings.isEmpty() && log.inits.ready() == 0) {
       oldDriver().ifPresent(findings::add);
     }
@@ -119,12 +120,12 @@ public final class LogDiagnosis {
         "The driver is for CUDA %d, and NCCL was built for CUDA %d.".formatted(driver, build);
     return Optional.of(
             Finding.warning(knownFailure.id(), text)
-                .citing(log.lines(SetupMessage.DRIVER, SetupMessage.VERSION))
-                .explained(knownFailure.cause, knownFailure.advice))
+                .withEvidence(log.lines(SetupMessage.DRIVER, SetupMessage.VERSION))
+                .withAdvice(knownFailure.cause, knownFailure.advice))
         .filter(_ -> driver > 0 && driver < build);
   }
 
-  private void otherWarnings(boolean hasEnded) {
+  private void addOtherWarnings(boolean hasEnded) {
     MessageCount others = log.otherWarnings;
     if (others.count() > 0) {
       String text =
@@ -132,7 +133,7 @@ public final class LogDiagnosis {
               .formatted(Units.count(others.count(), "warning"));
       findings.add(
           Finding.of("other-warning", hasEnded ? Severity.INFO : Severity.WARNING, text)
-              .citing(others.lines()));
+              .withEvidence(others.lines()));
     }
   }
 }

@@ -10,15 +10,15 @@ import java.util.regex.Pattern;
 /**
  * One message that NCCL or jccl logged, or a line that another program printed.
  *
- * @param lead the text before the level, which ends with the host, process and device
- * @param isTorn whether another message follows on the same line, in which case the text ends with
- *     that message's prefix
+ * @param prefix the text before the level, which ends with the host, process and device
+ * @param isInterleaved whether another message follows on the same line, in which case the text
+ *     ends with that message's prefix
  */
-record LogMessage(Line line, String lead, Level level, String text, boolean isTorn) {
+record LogMessage(Line line, String prefix, Level level, String text, boolean isInterleaved) {
   enum Level {
     INFO,
     WARN,
-    FOREIGN
+    NONE
   }
 
   /** The host, process and device that logged a message. */
@@ -32,31 +32,36 @@ record LogMessage(Line line, String lead, Level level, String text, boolean isTo
     }
   }
 
-  private static final int LONGEST_LEAD = 250;
-  private static final int LONGEST_TEXT = 8000;
+  private static final int MAX_PREFIX_LENGTH = 250;
+  private static final int MAX_TEXT_LENGTH = 8000;
   private static final int TAG_LENGTH = "NCCL INFO ".length();
   private static final Pattern ORIGIN =
       Pattern.compile("(?<![\\w.-])([\\w.-]++):(\\d{1,9}):\\d++ \\[(-?\\d{1,4})\\] ");
 
   /** Passes each message of a line to {@code consumer}, and returns true if it recognized any. */
-  static boolean split(Line line, Predicate<LogMessage> taker) {
+  static boolean split(Line line, Predicate<LogMessage> consumer) {
     String all = line.text();
     int tag = nextTag(all, 0);
     if (tag < 0) {
-      return taker.test(new LogMessage(line, "", Level.FOREIGN, part(all, 0, all.length()), false));
+      return consumer.test(
+          new LogMessage(line, "", Level.NONE, boundedSubstring(all, 0, all.length()), false));
     }
-    boolean isUnderstood = false;
+    boolean isRecognized = false;
     for (int from = 0; tag >= 0; ) {
-      String lead = all.substring(Math.max(from, tag - LONGEST_LEAD), tag);
+      String prefix = all.substring(Math.max(from, tag - MAX_PREFIX_LENGTH), tag);
       Level level = all.startsWith("NCCL WARN", tag) ? Level.WARN : Level.INFO;
       from = tag + TAG_LENGTH;
       tag = nextTag(all, from);
-      isUnderstood |=
-          taker.test(
+      isRecognized |=
+          consumer.test(
               new LogMessage(
-                  line, lead, level, part(all, from, tag < 0 ? all.length() : tag), tag >= 0));
+                  line,
+                  prefix,
+                  level,
+                  boundedSubstring(all, from, tag < 0 ? all.length() : tag),
+                  tag >= 0));
     }
-    return isUnderstood;
+    return isRecognized;
   }
 
   private static int nextTag(String all, int from) {
@@ -67,8 +72,8 @@ record LogMessage(Line line, String lead, Level level, String text, boolean isTo
     return tag;
   }
 
-  private static String part(String all, int from, int to) {
-    return all.substring(from, Math.min(to, from + LONGEST_TEXT));
+  private static String boundedSubstring(String all, int from, int to) {
+    return all.substring(from, Math.min(to, from + MAX_TEXT_LENGTH));
   }
 
   Optional<Origin> origin() {
@@ -78,7 +83,7 @@ record LogMessage(Line line, String lead, Level level, String text, boolean isTo
 
   private Optional<MatchResult> lastOrigin() {
     MatchResult last = null;
-    for (Matcher origin = ORIGIN.matcher(lead); origin.find(); ) {
+    for (Matcher origin = ORIGIN.matcher(prefix); origin.find(); ) {
       last = origin.toMatchResult();
     }
     return Optional.ofNullable(last);
@@ -92,12 +97,12 @@ record LogMessage(Line line, String lead, Level level, String text, boolean isTo
 
   /** Returns the message as evidence for a finding, without any launcher's prefix. */
   Line quoted() {
-    String who = lastOrigin().map(origin -> lead.substring(origin.start())).orElse("");
-    return line.with(level == Level.FOREIGN ? text : who + "NCCL " + level + " " + text).quoted();
+    String who = lastOrigin().map(origin -> prefix.substring(origin.start())).orElse("");
+    return line.withText(level == Level.NONE ? text : who + "NCCL " + level + " " + text).quoted();
   }
 
   /** Returns a copy that does not retain the whole input line, which may be long. */
-  LogMessage kept() {
-    return new LogMessage(line.with(""), lead, level, text, isTorn);
+  LogMessage compactCopy() {
+    return new LogMessage(line.withText(""), prefix, level, text, isInterleaved);
   }
 }

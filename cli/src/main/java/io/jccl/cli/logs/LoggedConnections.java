@@ -20,14 +20,14 @@ import java.util.stream.Stream;
  */
 public record LoggedConnections(JobLog log, long hosts) {
   private static final Pattern NODES = Pattern.compile("nNodes (\\d{1,6}) ");
-  private static final Pattern HEADS = Pattern.compile(": (\\d+(?: \\d+){0,18})$");
+  private static final Pattern NVLS_HEADS = Pattern.compile(": (\\d+(?: \\d+){0,18})$");
   private static final Pattern CHANNELS = Pattern.compile("^(\\d{1,4}) coll channels");
   private static final Pattern RINGS = Pattern.compile("^Channel 00/(\\d{1,4}) : [\\d ]+$");
   private static final Pattern CALL_RANKS = Pattern.compile("\\[nranks=(\\d{1,6})\\]");
   private static final Pattern NETWORK = Pattern.compile("^Using network (.{1,40})");
   private static final Pattern INTERFACE = Pattern.compile("\\[0\\]([^: ]{1,40}):");
   private static final Pattern VALUE = Pattern.compile(" to (\\w+)");
-  private static final Pattern PLAN =
+  private static final Pattern RING_GRAPH =
       Pattern.compile(
           "nChannels (\\d{1,3}), (?:bw|speed) (\\d{1,4}(?:\\.\\d+)?)/(\\d{1,4}(?:\\.\\d+)?), type"
               + " (\\w{3})/");
@@ -65,7 +65,7 @@ public record LoggedConnections(JobLog log, long hosts) {
         .or(
             () ->
                 log.count(SetupMessage.NVLS_HEADS)
-                    .find(HEADS)
+                    .find(NVLS_HEADS)
                     .map(heads -> heads.split(" ", -1).length));
   }
 
@@ -115,39 +115,41 @@ public record LoggedConnections(JobLog log, long hosts) {
             SetupMessage.TREES)
         || nodes()
             .map(n -> n > 1)
-            .orElse(hosts > 1 || (log.hasSeveralHosts() && !log.inits.hasTwins()));
+            .orElse(hosts > 1 || (log.hasSeveralHosts() && !log.inits.hasDuplicateRanks()));
   }
 
   /** Returns the capacity of the NICs in use, from the messages of the NET subsystem. */
-  public Optional<LinkCapacity> nics() {
-    return log.nics.links();
+  public Optional<LinkCapacity> nicCapacity() {
+    return log.nics.capacity();
   }
 
   /**
    * Returns NCCL's own estimate of its rings' bandwidth, from the messages of the GRAPH subsystem.
    */
-  public Optional<LinkCapacity> plan() {
-    return log.count(SetupMessage.PLAN).messages().stream().findFirst().flatMap(this::plan);
+  public Optional<LinkCapacity> ncclEstimate() {
+    return log.count(SetupMessage.RING_GRAPH).messages().stream()
+        .findFirst()
+        .flatMap(this::ncclEstimate);
   }
 
-  private Optional<LinkCapacity> plan(LogMessage message) {
-    Matcher plan = PLAN.matcher(message.text());
-    if (!plan.find()) {
+  private Optional<LinkCapacity> ncclEstimate(LogMessage message) {
+    Matcher graph = RING_GRAPH.matcher(message.text());
+    if (!graph.find()) {
       return Optional.empty();
     }
-    boolean isAcross = usesNetwork();
-    int rings = Integer.parseInt(plan.group(1));
-    double each = Double.parseDouble(plan.group(isAcross ? 3 : 2));
-    LinkCapacity.Kind inside =
-        plan.group(4).startsWith("NV") ? LinkCapacity.Kind.NVLINK : LinkCapacity.Kind.PCIE;
+    boolean usesNetwork = usesNetwork();
+    int rings = Integer.parseInt(graph.group(1));
+    double channelSpeed = Double.parseDouble(graph.group(usesNetwork ? 3 : 2));
+    LinkCapacity.Kind intraMachineKind =
+        graph.group(4).startsWith("NV") ? LinkCapacity.Kind.NVLINK : LinkCapacity.Kind.PCIE;
     String limit =
         "NCCL's own estimate: %d x %s GB/s over %s"
-            .formatted(rings, each, isAcross ? "the network" : plan.group(4));
+            .formatted(rings, channelSpeed, usesNetwork ? "the network" : graph.group(4));
     // If its graph search fails, NCCL falls back to a ring of 0.1 GB/s.
     return Optional.of(
             new LinkCapacity(
-                isAcross ? LinkCapacity.Kind.NETWORK : inside,
-                rings * each,
+                usesNetwork ? LinkCapacity.Kind.NETWORK : intraMachineKind,
+                rings * channelSpeed,
                 limit,
                 message.quoted()))
         .filter(links -> links.rate() > 0.1);
@@ -168,11 +170,13 @@ public record LoggedConnections(JobLog log, long hosts) {
                 SetupMessage.IB_UNOPENED,
                 SetupMessage.NO_IB_DEVICE,
                 SetupMessage.PLUGIN_FAILED));
-    Optional<LogMessage> order =
+    Optional<LogMessage> socketSetting =
         settingIs("NCCL_IB_DISABLE", "1").or(() -> settingIs("NCCL_NET", "Socket"));
-    order.or(() -> log.setting("NCCL_IB_HCA")).ifPresent(setting -> evidence.add(setting.quoted()));
+    socketSetting
+        .or(() -> log.setting("NCCL_IB_HCA"))
+        .ifPresent(setting -> evidence.add(setting.quoted()));
     // jccl silently uses sockets if there is no RDMA device.
-    boolean isPlain = evidence.isEmpty() && log.isOnHostMemory();
+    boolean isExpected = evidence.isEmpty() && log.isOnHostMemory();
     evidence.addAll(
         log.lines(
             SetupMessage.SOCKET_NETWORK,
@@ -181,13 +185,13 @@ public record LoggedConnections(JobLog log, long hosts) {
             SetupMessage.NO_GPU_DIRECT));
     String text =
         "Data goes through TCP sockets%s, and not InfiniBand or RoCE%s."
-            .formatted(onInterface(), isPlain ? "" : ", so GPUDirect RDMA is off too");
+            .formatted(onInterface(), isExpected ? "" : ", so GPUDirect RDMA is off too");
     return Optional.of(
-        Finding.of("socket-fallback", isPlain ? Severity.INFO : Severity.WARNING, text)
-            .citing(evidence)
-            .explained(
-                order.isPresent() ? "A setting asks for sockets." : whyNoRdma(),
-                order.isPresent()
+        Finding.of("socket-fallback", isExpected ? Severity.INFO : Severity.WARNING, text)
+            .withEvidence(evidence)
+            .withAdvice(
+                socketSetting.isPresent() ? "A setting asks for sockets." : whyNoRdma(),
+                socketSetting.isPresent()
                     ? "If the machines have RDMA, unset NCCL_IB_DISABLE and NCCL_NET."
                     : "If the machines have RDMA, see that ibv_devinfo shows an active port where"
                         + " the job runs; a container needs /dev/infiniband and rdma-core, and a"
@@ -252,8 +256,8 @@ public record LoggedConnections(JobLog log, long hosts) {
                 isIb ? Severity.WARNING : Severity.INFO,
                 "No channel uses GPUDirect RDMA, so data passes through host memory on its way to"
                     + " the network.")
-            .citing(evidence)
-            .explained(
+            .withEvidence(evidence)
+            .withAdvice(
                 "The GPU or NIC cannot do it, neither nvidia-peermem nor DMA-BUF is there, or they"
                     + " are farther apart than NCCL_NET_GDR_LEVEL allows.",
                 "Run modprobe nvidia-peermem, see in jccl topo that each GPU has a NIC at PIX or"
@@ -266,7 +270,7 @@ public record LoggedConnections(JobLog log, long hosts) {
                     "p2p-unavailable",
                     "Some GPUs cannot reach each other's memory, so shared memory on the host is"
                         + " used.")
-                .citing(
+                .withEvidence(
                     log.lines(SetupMessage.NO_P2P, SetupMessage.VIA_SHM, SetupMessage.VIA_OLD_SHM)))
         .filter(_ -> log.has(SetupMessage.NO_P2P));
   }

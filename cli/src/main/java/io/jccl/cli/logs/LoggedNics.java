@@ -19,7 +19,7 @@ final class LoggedNics {
   private final Map<Integer, Port> ports = new HashMap<>();
   private final BitSet used = new BitSet();
 
-  void list(LogMessage message) {
+  void recordPort(LogMessage message) {
     Matcher port = PORT.matcher(message.text());
     if (port.find()) {
       ports.computeIfAbsent(
@@ -28,18 +28,18 @@ final class LoggedNics {
     }
   }
 
-  void use(LogMessage message) {
-    if (!ports.isEmpty() && !message.isTorn()) {
+  void recordUse(LogMessage message) {
+    if (!ports.isEmpty() && !message.isInterleaved()) {
       message.find(USE).map(Integer::valueOf).ifPresent(used::set);
     }
   }
 
-  void add(LoggedNics other) {
+  void merge(LoggedNics other) {
     other.ports.forEach(ports::putIfAbsent);
     used.or(other.used);
   }
 
-  Optional<LinkCapacity> links() {
+  Optional<LinkCapacity> capacity() {
     if (used.isEmpty() || !used.stream().allMatch(ports::containsKey)) {
       return Optional.empty();
     }

@@ -12,7 +12,7 @@ final class LoggedRing {
   private static final Pattern RANKS = Pattern.compile("^Channel 00(?:/\\d+)? ?: ([\\d ]+)$");
 
   /** NCCL before 2.23 logs only this many ranks of a longer ring. */
-  private static final int CUT = 20;
+  private static final int TRUNCATED_LENGTH = 20;
 
   private LoggedRing() {}
 
@@ -20,17 +20,17 @@ final class LoggedRing {
     return message
         .find(RANKS)
         .map(ranks -> ranks.split(" ", -1))
-        .filter(LoggedRing::isWhole)
+        .filter(LoggedRing::isComplete)
         .map(r -> r.length);
   }
 
-  private static boolean isWhole(String[] ranks) {
+  private static boolean isComplete(String[] ranks) {
     BitSet seen = new BitSet();
     for (String rank : ranks) {
       if (!rank.isEmpty() && rank.length() < 5) {
         seen.set(Integer.parseInt(rank));
       }
     }
-    return ranks.length != CUT && seen.nextClearBit(0) == ranks.length;
+    return ranks.length != TRUNCATED_LENGTH && seen.nextClearBit(0) == ranks.length;
   }
 }

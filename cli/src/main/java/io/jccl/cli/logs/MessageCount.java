@@ -8,19 +8,19 @@ import java.util.regex.Pattern;
 
 /** Counts the messages of one kind, and keeps the first few. */
 final class MessageCount {
-  private static final int MOST_KEPT = 4;
+  private static final int MAX_KEPT = 4;
 
   private final List<LogMessage> first = new ArrayList<>();
   private long count;
 
   void add(LogMessage message) {
     count++;
-    if (first.size() < MOST_KEPT) {
-      first.add(message.kept());
+    if (first.size() < MAX_KEPT) {
+      first.add(message.compactCopy());
     }
   }
 
-  MessageCount and(MessageCount other) {
+  MessageCount merge(MessageCount other) {
     other.first.forEach(this::add);
     count += other.count - other.first.size();
     return this;
@@ -44,7 +44,7 @@ final class MessageCount {
    */
   Optional<String> find(Pattern pattern) {
     return first.stream()
-        .filter(message -> !message.isTorn())
+        .filter(message -> !message.isInterleaved())
         .flatMap(message -> message.find(pattern).stream())
         .findFirst();
   }

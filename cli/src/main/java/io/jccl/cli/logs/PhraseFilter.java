@@ -11,7 +11,7 @@ import java.util.stream.Stream;
 final class PhraseFilter {
   private static final int HASH_BITS = 18;
 
-  private final BitSet beginnings = new BitSet(1 << HASH_BITS);
+  private final BitSet prefixHashes = new BitSet(1 << HASH_BITS);
 
   /** Each phrase must have at least eight characters. */
   PhraseFilter(Stream<String> phrases) {
@@ -19,24 +19,24 @@ final class PhraseFilter {
         phrase -> {
           long window = 0;
           for (int i = 0; i < Long.BYTES; i++) {
-            window = slid(window, phrase.charAt(i));
+            window = slide(window, phrase.charAt(i));
           }
-          beginnings.set(hash(window));
+          prefixHashes.set(hash(window));
         });
   }
 
-  boolean mayHoldAny(String text) {
+  boolean mayContainAny(String text) {
     long window = 0;
     for (int i = 0; i < text.length(); i++) {
-      window = slid(window, text.charAt(i));
-      if (beginnings.get(hash(window))) {
+      window = slide(window, text.charAt(i));
+      if (prefixHashes.get(hash(window))) {
         return true;
       }
     }
     return false;
   }
 
-  private static long slid(long window, char next) {
+  private static long slide(long window, char next) {
     return (window << Byte.SIZE) | (next & 0xff);
   }
 

@@ -22,7 +22,7 @@ enum SetupMessage {
   NVLS_HEADS("NVLS Head ", ""),
   TREES("Trees ", ""),
   CHANNELS("", " coll channels, "),
-  PLAN("Pattern 4, ", ""),
+  RING_GRAPH("Pattern 4, ", ""),
   SOCKET_NETWORK("Using network Socket", ""),
   OLD_SOCKET_NETWORK("Using internal Network Socket", ""),
   NETWORK("Using network ", ""),
@@ -47,17 +47,17 @@ enum SetupMessage {
 
   private static final SetupMessage[] ALL = values();
 
-  private final String beginning;
-  private final String part;
+  private final String prefix;
+  private final String infix;
 
-  SetupMessage(String beginning, String part) {
-    this.beginning = beginning;
-    this.part = part;
+  SetupMessage(String prefix, String infix) {
+    this.prefix = prefix;
+    this.infix = infix;
   }
 
-  static @Nullable SetupMessage in(String text) {
+  static @Nullable SetupMessage match(String text) {
     for (SetupMessage setupMessage : ALL) {
-      if (text.startsWith(setupMessage.beginning) && text.contains(setupMessage.part)) {
+      if (text.startsWith(setupMessage.prefix) && text.contains(setupMessage.infix)) {
         return setupMessage;
       }
     }

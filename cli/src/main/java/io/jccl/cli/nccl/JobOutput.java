@@ -28,11 +28,11 @@ record JobOutput(Optional<BenchmarkRun> benchmark, JobLog log) {
 
   /** Whether a log from another file was written by one of this benchmark's processes. */
   boolean owns(JobLog other) {
-    return seats().stream().anyMatch(rank -> other.hasProcess(rank.pid(), rank.host()));
+    return listedRanks().stream().anyMatch(rank -> other.hasProcess(rank.pid(), rank.host()));
   }
 
-  private List<ListedRank> seats() {
-    return benchmark.map(BenchmarkRun::seats).orElse(List.of());
+  private List<ListedRank> listedRanks() {
+    return benchmark.map(BenchmarkRun::listedRanks).orElse(List.of());
   }
 
   Explanation explain(int number, TopologyFinder finder, BenchmarkComparer comparer) {
@@ -48,7 +48,7 @@ record JobOutput(Optional<BenchmarkRun> benchmark, JobLog log) {
             .filter(run -> run.measuresLinks() && peak.isPresent())
             .flatMap(
                 run ->
-                    links(run, connections, finder, findings)
+                    linkCapacity(run, connections, finder, findings)
                         .map(links -> new BandwidthRating(run, peak.orElseThrow(), links)));
     rating.map(BandwidthRating::finding).ifPresent(findings::add);
     Optional<Integer> ranks = benchmark.flatMap(BenchmarkRun::ranks).or(connections::ranks);
@@ -60,7 +60,7 @@ record JobOutput(Optional<BenchmarkRun> benchmark, JobLog log) {
             peak.map(Point::busbw).orElse(null),
             benchmark.flatMap(BenchmarkRun::figures).orElse(null),
             rating.map(BandwidthRating::rating).orElse(null),
-            benchmark.flatMap(each -> comparer.next(number, each)).orElse(null),
+            benchmark.flatMap(each -> comparer.compare(number, each)).orElse(null),
             connections.setup().orElse(null));
     return new Explanation(List.of(run), findings);
   }
@@ -69,21 +69,23 @@ record JobOutput(Optional<BenchmarkRun> benchmark, JobLog log) {
    * Returns the capacity of the links, from a topology if possible and otherwise from the log. If
    * neither gives it, this adds a finding that says what is missing.
    */
-  private Optional<LinkCapacity> links(
+  private Optional<LinkCapacity> linkCapacity(
       BenchmarkRun run,
       LoggedConnections connections,
       TopologyFinder finder,
       List<Finding> findings) {
-    boolean isAcross = run.hosts() > 1 || connections.usesNetwork();
-    Optional<LinkCapacity> nics = connections.nics().filter(_ -> isAcross);
-    Optional<MachineTopology> machine = finder.of(run.first());
-    MachineTopology.Reading reading =
-        machine.map(it -> it.read(run, isAcross, nics)).orElseGet(finder::silence);
-    Optional<LinkCapacity> links = reading.links().or(() -> nics).or(connections::plan);
+    boolean usesNetwork = run.hosts() > 1 || connections.usesNetwork();
+    Optional<LinkCapacity> nics = connections.nicCapacity().filter(_ -> usesNetwork);
+    Optional<MachineTopology> machine = finder.topologyFor(run.first());
+    MachineTopology.CapacityLookup lookup =
+        machine
+            .map(it -> it.capacityFor(run, usesNetwork, nics))
+            .orElseGet(finder::missingTopology);
+    Optional<LinkCapacity> links = lookup.links().or(() -> nics).or(connections::ncclEstimate);
     if (links.isEmpty()) {
       findings.add(
-          Finding.info("links-unknown", "The bandwidth cannot be rated: " + reading.gap())
-              .citing(machine.map(MachineTopology::first).stream().toList()));
+          Finding.info("links-unknown", "The bandwidth cannot be rated: " + lookup.whatIsMissing())
+              .withEvidence(machine.map(MachineTopology::first).stream().toList()));
     }
     return links;
   }
@@ -95,7 +97,7 @@ record JobOutput(Optional<BenchmarkRun> benchmark, JobLog log) {
     parts.add(
         ranks.map(RankNames::count).orElse("ranks unknown")
             + (hosts > 0 ? " on " + Units.count(hosts, "host") : ""));
-    seats().stream()
+    listedRanks().stream()
         .map(ListedRank::model)
         .filter(m -> !m.isEmpty())
         .distinct()
@@ -103,6 +105,7 @@ record JobOutput(Optional<BenchmarkRun> benchmark, JobLog log) {
         .forEach(parts::add);
     benchmark.flatMap(BenchmarkRun::tool).ifPresent(parts::add);
     String more = log.files() > 1 ? ", with " + Units.count(log.files(), "log file") : "";
-    return "Run %d: %s (%s%s)".formatted(number, String.join(", ", parts), first().place(), more);
+    return "Run %d: %s (%s%s)"
+        .formatted(number, String.join(", ", parts), first().location(), more);
   }
 }

@@ -29,19 +29,19 @@ import org.jspecify.annotations.Nullable;
  * benchmark above it, or else to the first benchmark in its file.
  */
 public final class JobReader implements InputReader {
-  private static final int MOST_ALIKE = 5;
+  private static final int MAX_SIMILAR_FINDINGS = 5;
 
   private final List<JobOutput> jobs = new ArrayList<>();
-  private final List<Finding> complaints = new ArrayList<>();
+  private final List<Finding> warnings = new ArrayList<>();
   private final BenchmarkStore store = new BenchmarkStore(this::begin);
-  private final TopologyFinder finder = new TopologyFinder(this::complain);
-  private final JsonReader json = new JsonReader(store, this::complain);
+  private final TopologyFinder finder = new TopologyFinder(this::addWarning);
+  private final JsonReader json = new JsonReader(store, this::addWarning);
   private TableReader tables = new TableReader(store);
   private JobLog log = new JobLog();
   private boolean hasBenchmark;
 
   /** The latest log from a file without a benchmark. */
-  private @Nullable JobLog loneLog;
+  private @Nullable JobLog standaloneLog;
 
   @Override
   public String kind() {
@@ -60,9 +60,9 @@ public final class JobReader implements InputReader {
     jobs.add(new JobOutput(Optional.of(benchmark), log));
   }
 
-  private void complain(Finding complaint) {
-    if (complaints.size() < MOST_ALIKE) {
-      complaints.add(complaint);
+  private void addWarning(Finding warning) {
+    if (warnings.size() < MAX_SIMILAR_FINDINGS) {
+      warnings.add(warning);
     }
   }
 
@@ -71,12 +71,14 @@ public final class JobReader implements InputReader {
     tables.end();
     json.end();
     finder.end();
-    if (!hasBenchmark && log.first().isPresent() && (loneLog == null || !loneLog.absorb(log))) {
-      if (jobs.size() >= 2 * BenchmarkStore.MOST_RUNS) {
+    if (!hasBenchmark
+        && log.first().isPresent()
+        && (standaloneLog == null || !standaloneLog.mergeIfSameJob(log))) {
+      if (jobs.size() >= 2 * BenchmarkStore.MAX_RUNS) {
         throw new IllegalArgumentException(
             "the files hold over " + jobs.size() + " jobs; give fewer files");
       }
-      loneLog = log;
+      standaloneLog = log;
       jobs.add(new JobOutput(Optional.empty(), log));
     }
     tables = new TableReader(store);
@@ -86,55 +88,58 @@ public final class JobReader implements InputReader {
 
   @Override
   public Explanation explain() {
-    List<JobOutput> all = jobs.stream().filter(job -> !joinsItsBenchmark(job)).toList();
+    List<JobOutput> all = jobs.stream().filter(job -> !mergeIntoBenchmark(job)).toList();
     BenchmarkComparer comparer = new BenchmarkComparer();
     List<RunSummary> runs = new ArrayList<>();
-    Map<List<Object>, Map<Integer, Finding>> alike = new LinkedHashMap<>();
+    Map<List<Object>, Map<Integer, Finding>> findingsByKind = new LinkedHashMap<>();
     for (JobOutput job : all) {
       Explanation one = job.explain(runs.size() + 1, finder, comparer);
       runs.addAll(one.runs());
       for (Finding finding : one.findings()) {
-        alike
+        findingsByKind
             .computeIfAbsent(List.of(finding.id(), finding.severity()), _ -> new LinkedHashMap<>())
             .put(runs.size(), finding);
       }
     }
     List<Finding> findings = new ArrayList<>();
-    alike
+    findingsByKind
         .values()
-        .forEach(byRun -> findings.addAll(all.size() > 1 ? named(byRun) : byRun.values()));
-    findings.addAll(complaints);
-    store.complaint().ifPresent(findings::add);
+        .forEach(byRun -> findings.addAll(all.size() > 1 ? labelWithRuns(byRun) : byRun.values()));
+    findings.addAll(warnings);
+    store.overflowWarning().ifPresent(findings::add);
     fastest(runs).ifPresent(findings::add);
     if (runs.isEmpty()) {
-      finder.idleness().ifPresent(findings::add);
+      finder.unusedTopologyWarning().ifPresent(findings::add);
     }
     return new Explanation(runs, findings);
   }
 
-  private boolean joinsItsBenchmark(JobOutput job) {
+  private boolean mergeIntoBenchmark(JobOutput job) {
     return job.benchmark().isEmpty()
-        && jobs.stream().anyMatch(other -> other.owns(job.log()) && other.log().absorb(job.log()));
+        && jobs.stream()
+            .anyMatch(other -> other.owns(job.log()) && other.log().mergeIfSameJob(job.log()));
   }
 
   /** Prefixes findings of one kind with their run numbers, and merges identical ones. */
-  private static List<Finding> named(Map<Integer, Finding> byRun) {
+  private static List<Finding> labelWithRuns(Map<Integer, Finding> byRun) {
     Map<Finding, List<Integer>> runs = new LinkedHashMap<>();
     byRun.forEach((run, finding) -> runs.computeIfAbsent(finding, _ -> new ArrayList<>()).add(run));
-    List<Finding> named = new ArrayList<>();
+    List<Finding> labelled = new ArrayList<>();
     runs.forEach(
         (finding, numbers) -> {
           String which = RankNames.name(numbers).replace("rank", "Run");
-          named.add(finding.saying(which + ": " + finding.text()));
+          labelled.add(finding.withText(which + ": " + finding.text()));
         });
-    if (named.size() <= MOST_ALIKE) {
-      return named;
+    if (labelled.size() <= MAX_SIMILAR_FINDINGS) {
+      return labelled;
     }
-    Finding last = named.get(MOST_ALIKE - 1);
+    Finding last = labelled.get(MAX_SIMILAR_FINDINGS - 1);
     String rest =
-        " Similar findings occur in " + Units.count(named.size() - MOST_ALIKE, "more run") + ".";
-    named.set(MOST_ALIKE - 1, last.saying(last.text() + rest));
-    return named.subList(0, MOST_ALIKE);
+        " Similar findings occur in "
+            + Units.count(labelled.size() - MAX_SIMILAR_FINDINGS, "more run")
+            + ".";
+    labelled.set(MAX_SIMILAR_FINDINGS - 1, last.withText(last.text() + rest));
+    return labelled.subList(0, MAX_SIMILAR_FINDINGS);
   }
 
   private static Optional<Finding> fastest(List<RunSummary> runs) {

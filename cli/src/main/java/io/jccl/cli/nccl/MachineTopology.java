@@ -28,13 +28,13 @@ import java.util.stream.Stream;
  */
 final class MachineTopology {
   /** The capacity of a run's links or, if it is unknown, a sentence on what is missing. */
-  record Reading(Optional<LinkCapacity> links, String gap) {
-    static Reading of(LinkCapacity links) {
-      return new Reading(Optional.of(links), "");
+  record CapacityLookup(Optional<LinkCapacity> links, String whatIsMissing) {
+    static CapacityLookup of(LinkCapacity links) {
+      return new CapacityLookup(Optional.of(links), "");
     }
 
-    static Reading lacking(String gap) {
-      return new Reading(Optional.empty(), gap);
+    static CapacityLookup unknown(String whatIsMissing) {
+      return new CapacityLookup(Optional.empty(), whatIsMissing);
     }
   }
 
@@ -68,33 +68,33 @@ final class MachineTopology {
    * Returns the capacity for a run. {@code nics} is the capacity of the NICs that the log shows in
    * use.
    */
-  Reading read(BenchmarkRun run, boolean isAcross, Optional<LinkCapacity> nics) {
+  CapacityLookup capacityFor(BenchmarkRun run, boolean usesNetwork, Optional<LinkCapacity> nics) {
     if (!run.listsAllRanks()) {
-      return Reading.lacking(
+      return CapacityLookup.unknown(
           "the benchmark's list of devices is missing or has gaps, so its GPUs are unknown.");
     }
-    List<ListedRank> all = run.seats();
+    List<ListedRank> all = run.listedRanks();
     List<ListedRank> ranks =
         all.stream().filter(s -> s.host().equals(all.getFirst().host())).toList();
     List<Integer> gpus = gpusOf(ranks);
     if (gpus.size() < ranks.size()) {
-      return Reading.lacking(
+      return CapacityLookup.unknown(
           "the benchmark's %s on a host cannot be found among the topology's %d."
               .formatted(Units.count(ranks.size(), "GPU"), topology.gpus().size()));
     }
-    Reading inside = inside(gpus, ranks.getFirst().model());
-    if (!isAcross) {
-      return inside;
+    CapacityLookup intraMachine = intraMachine(gpus, ranks.getFirst().model());
+    if (!usesNetwork) {
+      return intraMachine;
     }
-    return nics.or(() -> network(gpus))
+    return nics.or(() -> networkCapacity(gpus))
         .flatMap(
             net ->
-                Stream.concat(Stream.of(net), inside.links().stream())
+                Stream.concat(Stream.of(net), intraMachine.links().stream())
                     .min(comparingDouble(LinkCapacity::rate)))
-        .map(Reading::of)
+        .map(CapacityLookup::of)
         .orElseGet(
             () ->
-                Reading.lacking(
+                CapacityLookup.unknown(
                     "the run uses the network, and the topology lacks the NICs' speeds. The file of"
                         + " NCCL_TOPO_DUMP_FILE has them, as does a log with"
                         + " NCCL_DEBUG_SUBSYS=INIT,NET."));
@@ -127,21 +127,21 @@ final class MachineTopology {
         : gpu.busId().startsWith(bus + ".");
   }
 
-  private Reading inside(List<Integer> gpus, String model) {
+  private CapacityLookup intraMachine(List<Integer> gpus, String model) {
     Optional<Bandwidth> found =
         rings.computeIfAbsent(gpus, _ -> TopologyQueries.ringBandwidth(topology, gpus));
     if (found.isEmpty()) {
-      return Reading.lacking("the topology does not say whether there are NVLinks.");
+      return CapacityLookup.unknown("the topology does not say whether there are NVLinks.");
     }
     Bandwidth ring = found.get();
     double rate =
         ring.rate().orElse(ring.nvLinks() * nvLinkRate(topology.gpus().getFirst(), model));
     Kind kind = ring.farthest().isNvLink() ? Kind.NVLINK : Kind.PCIE;
     return rate > 0
-        ? Reading.of(new LinkCapacity(kind, rate, "limited by " + ring.limit(), first))
-        : Reading.lacking(
+        ? CapacityLookup.of(new LinkCapacity(kind, rate, "limited by " + ring.bottleneck(), first))
+        : CapacityLookup.unknown(
             "the limiting link is %s, whose rate the topology does not give. The file of NCCL_TOPO_DUMP_FILE does."
-                .formatted(ring.limit()));
+                .formatted(ring.bottleneck()));
   }
 
   /** Returns the rate of one NVLink of a GPU model; 0 if the model is unknown. */
@@ -157,7 +157,7 @@ final class MachineTopology {
   /**
    * Returns the capacity of the NICs nearest to these GPUs, capped by that of the GPUs' PCIe links.
    */
-  private Optional<LinkCapacity> network(List<Integer> indices) {
+  private Optional<LinkCapacity> networkCapacity(List<Integer> indices) {
     List<Gpu> gpus = indices.stream().map(topology.gpus()::get).toList();
     List<Nic> nics =
         gpus.stream()

@@ -17,51 +17,51 @@ final class TopologyFinder {
   /**
    * Further topologies are ignored. They are per-rank copies, or cannot be matched to runs anyway.
    */
-  private static final int MOST = 32;
+  private static final int MAX_TOPOLOGIES = 32;
 
   /** Enough lines for a matrix and its legend, with other output in between. */
-  private static final int MATRIX_LINES = 700;
+  private static final int MAX_MATRIX_LINES = 700;
 
-  private static final int MOST_CHARACTERS = 4 << 20;
+  private static final int MAX_CHARACTERS = 4 << 20;
 
-  private final Consumer<Finding> complaints;
+  private final Consumer<Finding> warnings;
   private final List<MachineTopology> machines = new ArrayList<>();
   private final StringBuilder text = new StringBuilder();
   private @Nullable Line first;
   private boolean isXml;
   private int openRoots;
   private long lastLine;
-  private int begun;
+  private int topologyCount;
 
-  TopologyFinder(Consumer<Finding> complaints) {
-    this.complaints = complaints;
+  TopologyFinder(Consumer<Finding> warnings) {
+    this.warnings = warnings;
   }
 
   /** Consumes a line, and returns true if it starts a topology. */
   boolean read(Line line) {
-    String more = line.text();
-    boolean opensXml = more.contains("<system version=");
+    String lineText = line.text();
+    boolean opensXml = lineText.contains("<system version=");
     // The ranks of a job print concurrently. Their lines are collected together, and the parser
     // picks out the first rank's topology.
     boolean opens =
         ((opensXml && openRoots == 0)
                 || (first == null
-                    && more.contains("GPU0")
-                    && TopologyReader.containsTopology(more)))
-            && begun < MOST;
+                    && lineText.contains("GPU0")
+                    && TopologyReader.containsTopology(lineText)))
+            && topologyCount < MAX_TOPOLOGIES;
     if (opens) {
       end();
-      begun++;
+      topologyCount++;
       first = line.quoted();
       isXml = opensXml;
       lastLine = line.line();
     }
     if (first != null) {
-      text.repeat('\n', Math.clamp(line.line() - lastLine, 0, MOST_CHARACTERS)).append(more);
+      text.repeat('\n', Math.clamp(line.line() - lastLine, 0, MAX_CHARACTERS)).append(lineText);
       lastLine = line.line();
-      openRoots += isXml ? (opensXml ? 1 : 0) - (more.contains("</system>") ? 1 : 0) : 0;
-      boolean isOver = isXml ? openRoots == 0 : lastLine - first.line() > MATRIX_LINES;
-      if (isOver || text.length() > MOST_CHARACTERS) {
+      openRoots += isXml ? (opensXml ? 1 : 0) - (lineText.contains("</system>") ? 1 : 0) : 0;
+      boolean isOver = isXml ? openRoots == 0 : lastLine - first.line() > MAX_MATRIX_LINES;
+      if (isOver || text.length() > MAX_CHARACTERS) {
         end();
       }
     }
@@ -76,7 +76,7 @@ final class TopologyFinder {
             new MachineTopology(
                 TopologyReader.read(new InputFile(first.file(), text.toString())), first));
       } catch (IllegalArgumentException e) {
-        complaints.accept(
+        warnings.accept(
             Finding.warning(
                 "unreadable-topology", renumbered(String.valueOf(e.getMessage()), first)));
       }
@@ -88,12 +88,12 @@ final class TopologyFinder {
 
   /** Rewrites the line number in a parser's message to count from the start of the file. */
   private static String renumbered(String message, Line first) {
-    Matcher place = Pattern.compile(Pattern.quote(first.file()) + ":(\\d+)").matcher(message);
-    return place.lookingAt()
+    Matcher location = Pattern.compile(Pattern.quote(first.file()) + ":(\\d+)").matcher(message);
+    return location.lookingAt()
         ? first.file()
             + ":"
-            + (first.line() - 1 + Long.parseLong(place.group(1)))
-            + message.substring(place.end())
+            + (first.line() - 1 + Long.parseLong(location.group(1)))
+            + message.substring(location.end())
         : message;
   }
 
@@ -101,7 +101,7 @@ final class TopologyFinder {
    * Returns a run's topology: the nearest one above the run in its file, or else the first one
    * below. If the file has none, the input's only topology is used.
    */
-  Optional<MachineTopology> of(Line run) {
+  Optional<MachineTopology> topologyFor(Line run) {
     List<MachineTopology> own =
         machines.stream().filter(m -> m.first().file().equals(run.file())).toList();
     if (own.isEmpty()) {
@@ -114,8 +114,8 @@ final class TopologyFinder {
   }
 
   /** Returns the reason why a run has no topology. */
-  MachineTopology.Reading silence() {
-    return MachineTopology.Reading.lacking(
+  MachineTopology.CapacityLookup missingTopology() {
+    return MachineTopology.CapacityLookup.unknown(
         machines.isEmpty()
             ? "the links are unknown. Add the output of nvidia-smi topo -m, the file of"
                 + " NCCL_TOPO_DUMP_FILE, or a log with NCCL_DEBUG=INFO"
@@ -124,7 +124,7 @@ final class TopologyFinder {
   }
 
   /** Returns the warning for input that has a topology but no run. */
-  Optional<Finding> idleness() {
+  Optional<Finding> unusedTopologyWarning() {
     String text = " is a topology, but there is no benchmark to rate; jccl topo describes it";
     return machines.stream()
         .findFirst()

@@ -5,19 +5,15 @@ import java.util.stream.DoubleStream;
 
 /** A plot axis that runs from its first tick to {@code end}. */
 record Axis(List<Double> ticks, double end, boolean isLogarithmic) {
-  private static final int MOST_STEPS = 6;
+  private static final int MAX_STEPS = 6;
 
   /** Returns an axis from 0, with steps of 1, 2 or 5 times a power of ten. */
-  static Axis linear(double most) {
-    double least = Math.max(most, 0.01 * MOST_STEPS) / MOST_STEPS;
-    double power = Math.pow(10, Math.floor(Math.log10(least)));
+  static Axis linear(double max) {
+    double min = Math.max(max, 0.01 * MAX_STEPS) / MAX_STEPS;
+    double power = Math.pow(10, Math.floor(Math.log10(min)));
     double step =
-        DoubleStream.of(1, 2, 5, 10)
-            .map(m -> m * power)
-            .filter(s -> s >= least)
-            .min()
-            .orElse(least);
-    int steps = Math.max(1, (int) Math.ceil(most / step));
+        DoubleStream.of(1, 2, 5, 10).map(m -> m * power).filter(s -> s >= min).min().orElse(min);
+    int steps = Math.max(1, (int) Math.ceil(max / step));
     return new Axis(
         DoubleStream.iterate(0, t -> t + step).limit(steps + 1L).boxed().toList(),
         steps * step,
@@ -25,10 +21,10 @@ record Axis(List<Double> ticks, double end, boolean isLogarithmic) {
   }
 
   /** Returns a logarithmic axis with ticks at powers of {@code base}. */
-  static Axis logarithmic(double least, double most, double base) {
-    double low = Math.floor(Math.log(least) / Math.log(base) + 1e-9);
-    double span = Math.max(1, Math.ceil(Math.log(most) / Math.log(base) - 1e-9) - low);
-    double step = Math.ceil(span / MOST_STEPS);
+  static Axis logarithmic(double min, double max, double base) {
+    double low = Math.floor(Math.log(min) / Math.log(base) + 1e-9);
+    double span = Math.max(1, Math.ceil(Math.log(max) / Math.log(base) - 1e-9) - low);
+    double step = Math.ceil(span / MAX_STEPS);
     return new Axis(
         DoubleStream.iterate(low, power -> power <= low + span, power -> power + step)
             .mapToObj(power -> Math.pow(base, power))
@@ -38,7 +34,7 @@ record Axis(List<Double> ticks, double end, boolean isLogarithmic) {
   }
 
   /** Returns a value's position on the axis, from 0 to 1. */
-  double share(double value) {
+  double position(double value) {
     double start = scaled(ticks.getFirst());
     return (scaled(value) - start) / (scaled(end) - start);
   }

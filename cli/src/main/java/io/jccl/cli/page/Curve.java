@@ -23,7 +23,7 @@ record Curve(int first, int last, List<Point> points, @Nullable Rating links) {
       List<Point> points = run.benchmark() == null ? List.of() : run.benchmark().points();
       if (points.size() == 1
           && !curves.isEmpty()
-          && curves.getLast().goesOnWith(number, runs, points.getFirst())) {
+          && curves.getLast().isContinuedBy(number, runs, points.getFirst())) {
         Curve curve = curves.removeLast();
         curve.points.addAll(points);
         curves.add(new Curve(curve.first, number, curve.points, curve.links));
@@ -34,7 +34,7 @@ record Curve(int first, int last, List<Point> points, @Nullable Rating links) {
     return curves;
   }
 
-  private boolean goesOnWith(int number, List<RunSummary> runs, Point next) {
+  private boolean isContinuedBy(int number, List<RunSummary> runs, Point next) {
     return number == last + 1
         && points.size() == number - first
         && Objects.equals(runs.get(last - 1).ranks(), runs.get(last).ranks())

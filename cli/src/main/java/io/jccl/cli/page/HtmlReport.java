@@ -8,7 +8,7 @@ import java.util.List;
 /** Renders an explanation as a self-contained HTML page without scripts. */
 public final class HtmlReport {
   /** The style sheet has this many colours. */
-  private static final int MOST_CURVES = 8;
+  private static final int MAX_CURVES = 8;
 
   private static final String HEAD =
       """
@@ -54,7 +54,7 @@ public final class HtmlReport {
     if (all.isEmpty()) {
       return;
     }
-    List<Curve> curves = all.stream().limit(MOST_CURVES).toList();
+    List<Curve> curves = all.stream().limit(MAX_CURVES).toList();
     page.add("<div class=\"plots\">");
     Plot.bandwidth(page, curves);
     Plot.time(page, curves);
@@ -83,7 +83,8 @@ public final class HtmlReport {
       finding
           .evidence()
           .forEach(
-              line -> page.add("<span class=\"place\">%s</span> %s%n", line.place(), line.text()));
+              line ->
+                  page.add("<span class=\"place\">%s</span> %s%n", line.location(), line.text()));
       page.add("</pre>");
     }
     if (finding.cause() != null && finding.advice() != null) {

@@ -20,21 +20,21 @@ final class Plot {
   private static final int BOTTOM = 262;
 
   /** A curve with more points gets no dots, because they would hide the line. */
-  private static final int MOST_DOTS = 100;
+  private static final int MAX_DOTS = 100;
 
   private final HtmlBuilder page;
   private final List<Curve> curves;
   private final ToDoubleFunction<Point> value;
-  private final Axis across;
-  private final Axis up;
+  private final Axis xAxis;
+  private final Axis yAxis;
 
-  private Plot(HtmlBuilder page, List<Curve> curves, ToDoubleFunction<Point> value, Axis up) {
+  private Plot(HtmlBuilder page, List<Curve> curves, ToDoubleFunction<Point> value, Axis yAxis) {
     this.page = page;
     this.curves = curves;
     this.value = value;
-    this.up = up;
+    this.yAxis = yAxis;
     DoubleSummaryStatistics sizes = range(curves, Point::bytes);
-    across = Axis.logarithmic(sizes.getMin(), sizes.getMax(), 2);
+    xAxis = Axis.logarithmic(sizes.getMin(), sizes.getMax(), 2);
   }
 
   /**
@@ -52,17 +52,17 @@ final class Plot {
             .mapToDouble(Rating::rate)
             .reduce(range(curves, Point::busbw).getMax(), Math::max);
     Plot plot = new Plot(page, curves, Point::busbw, Axis.linear(top));
-    plot.open("Bus bandwidth in GB/s", Units::number);
-    bands.forEach(plot::band);
-    plot.close();
+    plot.drawAxes("Bus bandwidth in GB/s", Units::number);
+    bands.forEach(plot::drawHealthyRange);
+    plot.drawCurves();
   }
 
   static void time(HtmlBuilder page, List<Curve> curves) {
     DoubleSummaryStatistics times = range(curves, Point::micros);
     Plot plot =
         new Plot(page, curves, Point::micros, Axis.logarithmic(times.getMin(), times.getMax(), 10));
-    plot.open("Time of a call", Units::time);
-    plot.close();
+    plot.drawAxes("Time of a call", Units::time);
+    plot.drawCurves();
   }
 
   private static DoubleSummaryStatistics range(List<Curve> curves, ToDoubleFunction<Point> value) {
@@ -72,20 +72,20 @@ final class Plot {
         .summaryStatistics();
   }
 
-  private void open(String title, DoubleFunction<String> label) {
+  private void drawAxes(String title, DoubleFunction<String> label) {
     page.add("<figure><figcaption>%s</figcaption>", title);
     page.add("<svg viewBox=\"0 0 500 288\" role=\"img\" aria-label=\"%s, by size\">%n", title);
-    for (double tick : up.ticks()) {
+    for (double tick : yAxis.ticks()) {
       page.add("<path class=\"grid\" d=\"M%d %.1fH%d\"/>", LEFT, y(tick), RIGHT);
       text(LEFT - 6, y(tick) + 4, "end", label.apply(tick));
     }
-    for (double tick : across.ticks()) {
+    for (double tick : xAxis.ticks()) {
       page.add("<path class=\"grid\" d=\"M%.1f %dV%d\"/>", x(tick), TOP, BOTTOM);
       text(x(tick), BOTTOM + 18, "middle", Units.bytes((long) tick));
     }
   }
 
-  private void band(Rating links) {
+  private void drawHealthyRange(Rating links) {
     double top = y(links.rate());
     page.add(
         "<rect class=\"healthy\" x=\"%d\" y=\"%.1f\" width=\"%d\" height=\"%.1f\"/>",
@@ -93,23 +93,23 @@ final class Plot {
     text(LEFT + 6, top + 15, "start", "healthy for these links");
   }
 
-  private void close() {
+  private void drawCurves() {
     for (int i = 0; i < curves.size(); i++) {
       Curve curve = curves.get(i);
-      String corners =
+      String vertices =
           curve.points().stream()
               .map(p -> String.format(Locale.ROOT, "%.1f,%.1f", x(p), y(p)))
               .collect(joining(" "));
-      page.add("<g class=\"c%d\"><polyline points=\"%s\"/>%n", i, corners);
-      if (curve.points().size() <= MOST_DOTS) {
-        curve.points().forEach(point -> dot(curve, point));
+      page.add("<g class=\"c%d\"><polyline points=\"%s\"/>%n", i, vertices);
+      if (curve.points().size() <= MAX_DOTS) {
+        curve.points().forEach(point -> drawDot(curve, point));
       }
       page.add("</g>");
     }
     page.add("</svg></figure>%n");
   }
 
-  private void dot(Curve curve, Point point) {
+  private void drawDot(Curve curve, Point point) {
     page.add(
         "<circle cx=\"%.1f\" cy=\"%.1f\" r=\"2.5\"><title>%s: %s, %s</title></circle>%n",
         x(point), y(point), curve.name(), point, Units.time(point.micros()));
@@ -124,7 +124,7 @@ final class Plot {
   }
 
   private double x(double bytes) {
-    return LEFT + across.share(bytes) * (RIGHT - LEFT);
+    return LEFT + xAxis.position(bytes) * (RIGHT - LEFT);
   }
 
   private double y(Point point) {
@@ -132,6 +132,6 @@ final class Plot {
   }
 
   private double y(double height) {
-    return BOTTOM - up.share(height) * (BOTTOM - TOP);
+    return BOTTOM - yAxis.position(height) * (BOTTOM - TOP);
   }
 }

@@ -22,77 +22,81 @@ record BandwidthDip(Row before, Row row) {
    * A dip falls below this fraction of the earlier bandwidth. A change of protocol costs a healthy
    * run up to a quarter.
    */
-  private static final double DEEP = 0.65;
+  private static final double DIP_FRACTION = 0.65;
 
   /** Below this fraction of the peak, times are dominated by latency and its jitter. */
-  private static final double MATTERS = 0.05;
+  private static final double MIN_PEAK_FRACTION = 0.05;
 
   /**
    * The lowest bandwidth that is compared, in GB/s. Below it, the two printed decimals are too
    * coarse.
    */
-  private static final double LEGIBLE = 0.1;
+  private static final double MIN_BUSBW = 0.1;
 
   /** Reports the run's deepest dip, if it has any. */
-  static Optional<Finding> in(BenchmarkRun run) {
-    double floor = Math.max(LEGIBLE, MATTERS * run.peak().map(Point::busbw).orElse(0.0));
+  static Optional<Finding> findDeepest(BenchmarkRun run) {
+    double floor =
+        Math.max(MIN_BUSBW, MIN_PEAK_FRACTION * run.peak().map(Point::busbw).orElse(0.0));
     List<BandwidthDip> dips = new ArrayList<>();
     run.rows.stream()
         .collect(groupingBy(Row::series, LinkedHashMap::new, toList()))
         .forEach((_, series) -> find(series, floor, dips));
     return dips.stream()
         .min(
-            comparing(BandwidthDip::isInOneHalf)
-                .thenComparing(dip -> low(dip.row) / high(dip.before)))
+            comparing(BandwidthDip::affectsOneTimingOnly)
+                .thenComparing(dip -> minBusbw(dip.row) / maxBusbw(dip.before)))
         .map(deepest -> deepest.finding(run, dips.size()));
   }
 
   private static void find(List<Row> series, double floor, List<BandwidthDip> dips) {
-    BinaryOperator<Row> better = BinaryOperator.maxBy(comparingDouble(BandwidthDip::high));
+    BinaryOperator<Row> better = BinaryOperator.maxBy(comparingDouble(BandwidthDip::maxBusbw));
     TreeMap<Long, Row> bySize = new TreeMap<>();
     series.forEach(row -> bySize.merge(row.bytes(), row, better));
     Row best = bySize.firstEntry().getValue();
     for (Row row : bySize.values()) {
-      if (high(best) >= floor && row.bytes() > best.bytes() && low(row) < DEEP * high(best)) {
+      if (maxBusbw(best) >= floor
+          && row.bytes() > best.bytes()
+          && minBusbw(row) < DIP_FRACTION * maxBusbw(best)) {
         dips.add(new BandwidthDip(best, row));
       }
       best = better.apply(best, row);
     }
   }
 
-  private static double high(Row row) {
-    return row.halves().mapToDouble(Point::busbw).max().orElseThrow();
+  private static double maxBusbw(Row row) {
+    return row.timings().mapToDouble(Point::busbw).max().orElseThrow();
   }
 
-  private static double low(Row row) {
-    return row.halves().mapToDouble(Point::busbw).min().orElseThrow();
+  private static double minBusbw(Row row) {
+    return row.timings().mapToDouble(Point::busbw).min().orElseThrow();
   }
 
-  private boolean isInOneHalf() {
-    return high(row) >= DEEP * high(before);
+  private boolean affectsOneTimingOnly() {
+    return maxBusbw(row) >= DIP_FRACTION * maxBusbw(before);
   }
 
   private Finding finding(BenchmarkRun run, int count) {
     String text =
         "Bus bandwidth falls from %s at %s to %s at %s%s."
             .formatted(
-                Units.rate(high(before)),
+                Units.rate(maxBusbw(before)),
                 Units.bytes(before.bytes()),
-                Units.rate(low(row)),
+                Units.rate(minBusbw(row)),
                 Units.bytes(row.bytes()),
                 count > 1 ? "; it is low in " + count + " rows" : "");
-    Optional<String> excuse = excuse(run);
-    return Finding.of("bandwidth-dip", excuse.isEmpty() ? Severity.WARNING : Severity.INFO, text)
-        .citing(List.of(before.line(), row.line()))
-        .explained(
-            excuse.orElse(
+    Optional<String> benignCause = benignCause(run);
+    return Finding.of(
+            "bandwidth-dip", benignCause.isEmpty() ? Severity.WARNING : Severity.INFO, text)
+        .withEvidence(List.of(before.line(), row.line()))
+        .withAdvice(
+            benignCause.orElse(
                 "The library changes its algorithm or protocol near that size and chooses badly, or"
                     + " other work used the links."),
             "Repeat the run. If the dip stays, time that size with NCCL_ALGO=Ring and Tree, and"
                 + " with NCCL_PROTO=Simple and LL128.");
   }
 
-  private Optional<String> excuse(BenchmarkRun run) {
+  private Optional<String> benignCause(BenchmarkRun run) {
     if (run.isOnHostMemory()) {
       return Optional.of("On host memory, buffers that outgrow a cache are slower.");
     }
@@ -100,6 +104,6 @@ record BandwidthDip(Row before, Row row) {
       return Optional.of("Ranks that share a GPU wait for their turns on it.");
     }
     return Optional.of("Only one of the row's two timings is low, so something disturbed it.")
-        .filter(_ -> isInOneHalf());
+        .filter(_ -> affectsOneTimingOnly());
   }
 }

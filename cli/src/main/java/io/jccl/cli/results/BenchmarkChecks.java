@@ -12,19 +12,19 @@ import java.util.stream.Stream;
 
 /** Finds the problems of a benchmark run that do not depend on the capacity of its links. */
 public final class BenchmarkChecks {
-  private static final int MOST_CITED = 3;
+  private static final int MAX_CITED = 3;
 
   private BenchmarkChecks() {}
 
   public static List<Finding> of(BenchmarkRun run) {
     return Stream.of(
             wrongValues(run),
-            unjoined(run),
+            unjoinedProcesses(run),
             unfinished(run),
             unreadable(run),
-            BandwidthDip.in(run),
-            loneRank(run),
-            shared(run))
+            BandwidthDip.findDeepest(run),
+            singleRank(run),
+            sharedGpu(run))
         .flatMap(Optional::stream)
         .toList();
   }
@@ -45,12 +45,12 @@ public final class BenchmarkChecks {
                 .filter(row -> errorOf(row) > 0)
                 .max(comparingDouble(BenchmarkChecks::errorOf))
                 .stream()
-            : wrong.stream().limit(MOST_CITED);
+            : wrong.stream().limit(MAX_CITED);
     return Optional.of(
         Finding.error("wrong-values", text)
-            .citing(
+            .withEvidence(
                 Stream.concat(cited.map(Row::line), Stream.ofNullable(run.failedCheck)).toList())
-            .explained(
+            .withAdvice(
                 "Data is damaged on its way: by peer-to-peer copies through an IOMMU or ACS, by"
                     + " GPUDirect RDMA, or by a failing GPU, link or memory.",
                 "Do not train on this set-up. Repeat with NCCL_P2P_DISABLE=1, then with"
@@ -62,8 +62,8 @@ public final class BenchmarkChecks {
     return Objects.requireNonNullElse(row.error(), 0.0);
   }
 
-  private static Optional<Finding> unjoined(BenchmarkRun run) {
-    if (run.unjoined.isEmpty()) {
+  private static Optional<Finding> unjoinedProcesses(BenchmarkRun run) {
+    if (run.unjoinedEvidence.isEmpty()) {
       return Optional.empty();
     }
     return Optional.of(
@@ -71,8 +71,8 @@ public final class BenchmarkChecks {
                 "unjoined",
                 "Several processes each ran a test of their own, so nothing was measured between"
                     + " them.")
-            .citing(run.unjoined)
-            .explained(
+            .withEvidence(run.unjoinedEvidence)
+            .withAdvice(
                 "nccl-tests was built without MPI, or with another MPI than the launcher's.",
                 "Build it with make clean && make MPI=1 MPI_HOME=…, and start it with that MPI's"
                     + " mpirun, or with srun --mpi=pmix. A joined run lists each rank once."));
@@ -82,15 +82,15 @@ public final class BenchmarkChecks {
   private static Optional<Finding> unfinished(BenchmarkRun run) {
     long largest = run.rows.stream().mapToLong(Row::bytes).max().orElse(0);
     boolean isShort = run.banner != null && largest <= run.maxBytes / 2;
-    if (run.hasEnded || !(isShort || run.stalled != null)) {
+    if (run.hasEnded || !(isShort || run.unfinishedRow != null)) {
       return Optional.empty();
     }
     String where = run.rows.isEmpty() ? "before its first row" : "after " + Units.bytes(largest);
     Line last = run.rows.isEmpty() ? run.first : run.rows.getLast().line();
     return Optional.of(
         Finding.warning("run-unfinished", "The test's output stops " + where + ".")
-            .citing(List.of(Objects.requireNonNullElse(run.stalled, last)))
-            .explained(
+            .withEvidence(List.of(Objects.requireNonNullElse(run.unfinishedRow, last)))
+            .withAdvice(
                 "The test hung or died there, or the rest was not saved.",
                 "Run it again with NCCL_DEBUG=INFO, and give the output of all ranks, standard"
                     + " error too."));
@@ -100,20 +100,20 @@ public final class BenchmarkChecks {
     String text =
         "No row of this table can be read. Expected rows as the test prints them, with decimal"
             + " points, and with spaces between the cells.";
-    return Optional.ofNullable(run.heads)
+    return Optional.ofNullable(run.header)
         .filter(_ -> run.hasEnded && run.rows.isEmpty())
-        .map(heads -> Finding.warning("unreadable-table", text).citing(List.of(heads)));
+        .map(header -> Finding.warning("unreadable-table", text).withEvidence(List.of(header)));
   }
 
-  private static Optional<Finding> loneRank(BenchmarkRun run) {
+  private static Optional<Finding> singleRank(BenchmarkRun run) {
     String text =
         "With one rank no data crosses a link, and most collectives show a bus bandwidth of 0. Use"
             + " -g, or mpirun and a build with MPI=1.";
     return Optional.of(Finding.info("one-rank", text))
-        .filter(_ -> run.ranks().orElse(0) == 1 && run.unjoined.isEmpty());
+        .filter(_ -> run.ranks().orElse(0) == 1 && run.unjoinedEvidence.isEmpty());
   }
 
-  private static Optional<Finding> shared(BenchmarkRun run) {
+  private static Optional<Finding> sharedGpu(BenchmarkRun run) {
     String text = "Ranks share a GPU and take turns on it, so the figures say little about links.";
     return Optional.of(Finding.info("shared-gpu", text)).filter(_ -> run.sharesGpus());
   }

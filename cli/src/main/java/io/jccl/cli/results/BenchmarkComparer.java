@@ -16,44 +16,49 @@ import java.util.Optional;
  * size in common with it.
  */
 public final class BenchmarkComparer {
-  private record Base(int number, BenchmarkRun run, Map<Long, Double> micros) {}
+  private record Baseline(int number, BenchmarkRun run, Map<Long, Double> micros) {}
 
-  private final List<Base> bases = new ArrayList<>();
+  private final List<Baseline> baselines = new ArrayList<>();
 
   /** Compares the next run. Runs must be passed in order. */
-  public Optional<Comparison> next(int number, BenchmarkRun run) {
+  public Optional<Comparison> compare(int number, BenchmarkRun run) {
     List<Point> points = run.points();
     if (points.isEmpty()) {
       return Optional.empty();
     }
-    for (Base base : bases) {
-      if (areAlike(base.run(), run)) {
+    for (Baseline baseline : baselines) {
+      if (mayBeSameCollective(baseline.run(), run)) {
         List<Ratio> ratios = new ArrayList<>();
         for (Point point : points) {
-          Double micros = base.micros().get(point.bytes());
+          Double micros = baseline.micros().get(point.bytes());
           if (micros != null) {
             ratios.add(new Ratio(point.bytes(), micros / point.micros()));
           }
         }
         if (!ratios.isEmpty()) {
-          return Optional.of(comparison(base.number(), ratios));
+          return Optional.of(comparison(baseline.number(), ratios));
         }
       }
     }
-    bases.add(new Base(number, run, points.stream().collect(toMap(Point::bytes, Point::micros))));
+    baselines.add(
+        new Baseline(number, run, points.stream().collect(toMap(Point::bytes, Point::micros))));
     return Optional.empty();
   }
 
-  private static boolean areAlike(BenchmarkRun one, BenchmarkRun other) {
+  private static boolean mayBeSameCollective(BenchmarkRun one, BenchmarkRun other) {
     return (one.collective != null && other.collective != null)
         ? one.collective.equals(other.collective)
         : one.rows.getFirst().op().isEmpty() == other.rows.getFirst().op().isEmpty();
   }
 
-  private static Comparison comparison(int base, List<Ratio> ratios) {
+  private static Comparison comparison(int baseline, List<Ratio> ratios) {
     ratios.sort(comparingDouble(Ratio::speed));
     double logs = ratios.stream().mapToDouble(ratio -> Math.log(ratio.speed())).sum();
     return new Comparison(
-        base, ratios.size(), Math.exp(logs / ratios.size()), ratios.getFirst(), ratios.getLast());
+        baseline,
+        ratios.size(),
+        Math.exp(logs / ratios.size()),
+        ratios.getFirst(),
+        ratios.getLast());
   }
 }

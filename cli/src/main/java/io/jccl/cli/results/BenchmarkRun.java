@@ -19,7 +19,7 @@ import org.jspecify.annotations.Nullable;
 /** One run of nccl-tests or {@code jccl perf}, which a reader fills in. */
 public final class BenchmarkRun {
   final Line first;
-  final SortedMap<Integer, ListedRank> seats = new TreeMap<>();
+  final SortedMap<Integer, ListedRank> listedRanks = new TreeMap<>();
   final List<Row> rows = new ArrayList<>();
 
   /** The collective's name, such as {@code all_reduce}. */
@@ -32,7 +32,7 @@ public final class BenchmarkRun {
   @Nullable Line banner;
 
   /** The table's header line, if the input includes it. */
-  @Nullable Line heads;
+  @Nullable Line header;
 
   long maxBytes;
   boolean hasEnded;
@@ -41,10 +41,10 @@ public final class BenchmarkRun {
   @Nullable Line failedCheck;
 
   /** The last row, if its results were never printed. */
-  @Nullable Line stalled;
+  @Nullable Line unfinishedRow;
 
   /** The evidence that several processes each ran a separate test. */
-  List<Line> unjoined = List.of();
+  List<Line> unjoinedEvidence = List.of();
 
   BenchmarkRun(Line first) {
     this.first = first.quoted();
@@ -70,26 +70,26 @@ public final class BenchmarkRun {
     return rows.size();
   }
 
-  public List<ListedRank> seats() {
-    return List.copyOf(seats.values());
+  public List<ListedRank> listedRanks() {
+    return List.copyOf(listedRanks.values());
   }
 
   public Optional<Integer> ranks() {
-    return seats.isEmpty() ? Optional.empty() : Optional.of(seats.lastKey() + 1);
+    return listedRanks.isEmpty() ? Optional.empty() : Optional.of(listedRanks.lastKey() + 1);
   }
 
   /** Returns false if the device list is missing, or was shortened before pasting. */
   public boolean listsAllRanks() {
-    return ranks().orElse(-1) == seats.size();
+    return ranks().orElse(-1) == listedRanks.size();
   }
 
   /** Returns the number of hosts in the device list. */
   public long hosts() {
-    return seats.values().stream().map(ListedRank::host).distinct().count();
+    return listedRanks.values().stream().map(ListedRank::host).distinct().count();
   }
 
   boolean isOnHostMemory() {
-    return seats.values().stream().anyMatch(rank -> rank.bus().equals("cpu"));
+    return listedRanks.values().stream().anyMatch(rank -> rank.bus().equals("cpu"));
   }
 
   /**
@@ -98,7 +98,7 @@ public final class BenchmarkRun {
    */
   boolean sharesGpus() {
     List<List<Object>> gpus =
-        seats.values().stream()
+        listedRanks.values().stream()
             .filter(rank -> !rank.bus().matches("cpu|0x00|"))
             .map(rank -> List.<Object>of(rank.host(), rank.device(), rank.bus()))
             .toList();
@@ -109,20 +109,20 @@ public final class BenchmarkRun {
   public boolean measuresLinks() {
     return !isOnHostMemory()
         && !sharesGpus()
-        && unjoined.isEmpty()
+        && unjoinedEvidence.isEmpty()
         && ranks().orElse(2) > 1
-        && seats.values().stream().allMatch(rank -> rank.group() == 0);
+        && listedRanks.values().stream().allMatch(rank -> rank.group() == 0);
   }
 
   public Optional<Point> peak() {
-    return best(rows.stream().flatMap(Row::halves));
+    return best(rows.stream().flatMap(Row::timings));
   }
 
   /** Returns the fastest measurement of each size above zero, in ascending order of size. */
   List<Point> points() {
     SortedMap<Long, Point> points = new TreeMap<>();
     rows.stream()
-        .flatMap(Row::halves)
+        .flatMap(Row::timings)
         .filter(point -> point.bytes() > 0 && point.micros() > 0)
         .forEach(p -> points.merge(p.bytes(), p, (a, b) -> b.micros() < a.micros() ? b : a));
     return List.copyOf(points.values());
@@ -137,7 +137,7 @@ public final class BenchmarkRun {
         rows.stream()
             .filter(row -> row.bytes() > 0)
             .min(comparingLong(Row::bytes))
-            .flatMap(row -> row.halves().findFirst());
+            .flatMap(row -> row.timings().findFirst());
     return Optional.of(
         new Figures(
             latency.orElse(null),
@@ -148,8 +148,8 @@ public final class BenchmarkRun {
             points()));
   }
 
-  private @Nullable Point peakOf(Function<Row, @Nullable Point> half) {
-    return best(rows.stream().map(half).filter(Objects::nonNull)).orElse(null);
+  private @Nullable Point peakOf(Function<Row, @Nullable Point> timing) {
+    return best(rows.stream().map(timing).filter(Objects::nonNull)).orElse(null);
   }
 
   private static Optional<Point> best(Stream<Point> points) {

@@ -37,7 +37,7 @@ public final class JsonReader {
       @Nullable String jcclVersion,
       @Nullable Config config,
       @Nullable List<Result> results,
-      @Nullable Verdict outOfBounds,
+      @Nullable OutOfBounds outOfBounds,
       @SerializedName(value = "average_bus_bandwidth", alternate = "average_bus_bandwidith")
           @Nullable Average averageBusBandwidth,
       @Nullable List<String> errors) {}
@@ -57,17 +57,17 @@ public final class JsonReader {
       long size,
       @Nullable String type,
       @Nullable String redop,
-      @Nullable Half outOfPlace,
-      @Nullable Half inPlace) {}
+      @Nullable Timing outOfPlace,
+      @Nullable Timing inPlace) {}
 
   /** The out-of-place or in-place result. The fields are strings, because a number may be "nan". */
-  private record Half(
+  private record Timing(
       @Nullable String time,
       @Nullable String cpuTime,
       @Nullable String busBw,
       @Nullable String nwrong) {}
 
-  private record Verdict(long count) {}
+  private record OutOfBounds(long count) {}
 
   /**
    * The average bus bandwidth. Early versions of nccl-tests misspell both its outer and its inner
@@ -77,7 +77,7 @@ public final class JsonReader {
       @SerializedName(value = "bandwidth", alternate = "bandwidith") @Nullable String bandwidth) {}
 
   private final BenchmarkStore store;
-  private final Consumer<Finding> complaints;
+  private final Consumer<Finding> warnings;
   private final StringBuilder text = new StringBuilder();
 
   /** The line on which each result starts, if the results are on separate lines. */
@@ -89,11 +89,11 @@ public final class JsonReader {
   private @Nullable Line first;
   private long lastLine;
   private int depth;
-  private boolean isOurs;
+  private boolean isBenchmark;
 
-  public JsonReader(BenchmarkStore store, Consumer<Finding> complaints) {
+  public JsonReader(BenchmarkStore store, Consumer<Finding> warnings) {
     this.store = store;
-    this.complaints = complaints;
+    this.warnings = warnings;
   }
 
   /** Consumes a line, and returns true if it is part of a benchmark's document. */
@@ -107,7 +107,7 @@ public final class JsonReader {
         first = opener.quoted();
         lastLine = opener.line();
         depth = brace == null ? 0 : 1;
-        isOurs = false;
+        isBenchmark = false;
         text.append("{".repeat(depth));
       }
       brace = line.text().equals("{") ? line : null;
@@ -116,23 +116,24 @@ public final class JsonReader {
       }
     }
     append(line);
-    if (depth <= 0 || text.length() > LineSplitter.LONGEST) {
+    if (depth <= 0 || text.length() > LineSplitter.MAX_LINE_LENGTH) {
       end();
     }
-    return isOurs;
+    return isBenchmark;
   }
 
   private void append(Line line) {
-    String more = line.text();
-    text.repeat('\n', Math.clamp(line.line() - lastLine, 0, LineSplitter.LONGEST)).append(more);
+    String lineText = line.text();
+    text.repeat('\n', Math.clamp(line.line() - lastLine, 0, LineSplitter.MAX_LINE_LENGTH))
+        .append(lineText);
     lastLine = line.line();
-    isOurs |= more.contains("\"nccl_version\"") || more.contains("\"bus_bw\"");
-    if (more.startsWith("\"size\"")) {
+    isBenchmark |= lineText.contains("\"nccl_version\"") || lineText.contains("\"bus_bw\"");
+    if (lineText.startsWith("\"size\"")) {
       resultLines.add(line.line());
     }
     boolean isInString = false;
-    for (int i = 0; i < more.length(); i++) {
-      switch (more.charAt(i)) {
+    for (int i = 0; i < lineText.length(); i++) {
+      switch (lineText.charAt(i)) {
         case '\\' -> i++;
         case '"' -> isInString = !isInString;
         case '{' -> depth += isInString ? 0 : 1;
@@ -144,11 +145,11 @@ public final class JsonReader {
 
   /** Parses the collected text. It is called after the last line of a document or of a file. */
   public void end() {
-    if (first != null && isOurs && !store.isFull()) {
+    if (first != null && isBenchmark && !store.isFull()) {
       try {
-        take(GSON.fromJson(text.toString(), Document.class), first);
+        addRun(GSON.fromJson(text.toString(), Document.class), first);
       } catch (JsonParseException e) {
-        complain(first, e.getCause() == null ? e : e.getCause());
+        warnUnreadable(first, e.getCause() == null ? e : e.getCause());
       }
     }
     first = null;
@@ -156,101 +157,101 @@ public final class JsonReader {
     resultLines.clear();
   }
 
-  private void complain(Line start, Throwable fault) {
+  private void warnUnreadable(Line start, Throwable fault) {
     String message = String.valueOf(fault.getMessage());
     Matcher position = POSITION.matcher(message);
     long line = start.line() + (position.find() ? Long.parseLong(position.group(1)) - 1 : 0);
     String cause =
-        text.length() > LineSplitter.LONGEST
-            ? "is over " + (LineSplitter.LONGEST >> 20) + " MB long"
+        text.length() > LineSplitter.MAX_LINE_LENGTH
+            ? "is over " + (LineSplitter.MAX_LINE_LENGTH >> 20) + " MB long"
             : depth > 0 && line == lastLine
                 ? "is cut short, as when a test dies"
-                : "is broken (" + start.with(position.replaceFirst("")).quoted().text() + ")";
-    complaints.accept(
+                : "is broken (" + start.withText(position.replaceFirst("")).quoted().text() + ")";
+    warnings.accept(
         Finding.warning(
             "unreadable-json", "%s:%d: the JSON %s".formatted(start.file(), line, cause)));
   }
 
-  private void take(Document document, Line start) {
-    BenchmarkRun run = store.begin(start.with("{"));
-    run.collective = LaunchEvidence.collectiveIn(String.join(" ", all(document.args())));
-    run.tool = document.jcclVersion() == null ? null : "jccl " + brief(document.jcclVersion());
+  private void addRun(Document document, Line start) {
+    BenchmarkRun run = store.begin(start.withText("{"));
+    run.collective = LaunchEvidence.collectiveIn(String.join(" ", withoutNulls(document.args())));
+    run.tool = document.jcclVersion() == null ? null : "jccl " + truncate(document.jcclVersion());
     if (document.config() != null) {
       run.banner = run.first;
       run.maxBytes = document.config().maximumBytes();
-      all(document.config().devices()).stream()
+      withoutNulls(document.config().devices()).stream()
           .filter(device -> device.rank() >= 0 && device.rank() < BootstrapHandle.MAX_RANKS)
-          .forEach(device -> store.add(run, seat(device), start));
+          .forEach(device -> store.add(run, listedRank(device), start));
     }
-    List<Result> results = all(document.results());
+    List<Result> results = withoutNulls(document.results());
     for (int i = 0; i < results.size(); i++) {
       long line = resultLines.size() == results.size() ? resultLines.get(i) : start.line();
       Row row = row(results.get(i), start.file(), line);
-      if (row.bytes() >= 0 && row.halves().findAny().isPresent()) {
+      if (row.bytes() >= 0 && row.timings().findAny().isPresent()) {
         store.add(run, row);
       }
     }
     if (document.outOfBounds() != null && document.outOfBounds().count() > 0) {
-      run.failedCheck = start.with("out_of_bounds count " + document.outOfBounds().count());
+      run.failedCheck = start.withText("out_of_bounds count " + document.outOfBounds().count());
     }
     if (document.averageBusBandwidth() != null) {
       double average = number(document.averageBusBandwidth().bandwidth());
       run.averageBusbw = Double.isNaN(average) ? null : average;
       run.hasEnded = true;
     }
-    all(document.errors()).stream()
+    withoutNulls(document.errors()).stream()
         .filter(error -> !error.isBlank() && !run.hasEnded)
-        .forEach(error -> run.stalled = start.with(error).quoted());
+        .forEach(error -> run.unfinishedRow = start.withText(error).quoted());
   }
 
-  private static ListedRank seat(Device d) {
+  private static ListedRank listedRank(Device d) {
     return new ListedRank(
         d.rank(),
         d.group(),
         d.pid(),
-        brief(d.hostname()),
+        truncate(d.hostname()),
         d.device(),
-        brief(d.deviceHex()),
-        brief(d.deviceInfo()));
+        truncate(d.deviceHex()),
+        truncate(d.deviceInfo()));
   }
 
   private static Row row(Result result, String file, long line) {
     StringBuilder text = new StringBuilder("size " + result.size());
     Double error = null;
-    for (Half half : new Half[] {result.outOfPlace(), result.inPlace()}) {
-      if (half != null) {
-        text.append(", bus_bw " + half.busBw() + " nwrong " + half.nwrong());
-        error = Row.worse(error, half.nwrong());
+    for (Timing timing : new Timing[] {result.outOfPlace(), result.inPlace()}) {
+      if (timing != null) {
+        text.append(", bus_bw " + timing.busBw() + " nwrong " + timing.nwrong());
+        error = Row.maxError(error, timing.nwrong());
       }
     }
     return new Row(
         new Line(file, line, text.toString()),
         result.size(),
-        brief(result.type()),
-        brief(result.redop()),
+        truncate(result.type()),
+        truncate(result.redop()),
         point(result.size(), result.outOfPlace()),
         point(result.size(), result.inPlace()),
         error);
   }
 
-  private static @Nullable Point point(long bytes, @Nullable Half half) {
-    return half == null
+  private static @Nullable Point point(long bytes, @Nullable Timing timing) {
+    return timing == null
         ? null
-        : Row.half(
+        : Row.timing(
             bytes,
-            number(half.time() == null ? half.cpuTime() : half.time()),
-            number(half.busBw()));
+            number(timing.time() == null ? timing.cpuTime() : timing.time()),
+            number(timing.busBw()));
   }
 
   private static double number(@Nullable String text) {
     return Row.number(String.valueOf(text));
   }
 
-  private static String brief(@Nullable String text) {
+  private static String truncate(@Nullable String text) {
     return text == null ? "" : text.substring(0, Math.min(text.length(), 255)).strip();
   }
 
-  private static <T> List<T> all(@Nullable List<T> list) {
+  private static <T> List<T> withoutNulls(@Nullable List<T> list) {
     return list == null ? List.of() : list.stream().filter(Objects::nonNull).toList();
   }
 }

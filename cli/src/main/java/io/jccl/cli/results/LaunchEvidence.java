@@ -56,34 +56,36 @@ final class LaunchEvidence {
   }
 
   /** Attributes the preceding command and test name to a run that starts here. */
-  void describe(BenchmarkRun run) {
+  void attachTo(BenchmarkRun run) {
     run.collective = collective;
     collective = null;
     commandOfRun = command;
     command = null;
   }
 
-  void start(BenchmarkRun run, Line banner) {
+  void onBanner(BenchmarkRun run, Line banner) {
     running++;
     collective = null;
     if (LATER_PROCESS.matcher(banner.text()).find()) {
-      run.unjoined = List.of(banner.quoted());
+      run.unjoinedEvidence = List.of(banner.quoted());
     }
   }
 
-  void fail() {
+  void onFailure() {
     running = 0;
   }
 
-  void finish(BenchmarkRun run, Line footer) {
+  void onFooter(BenchmarkRun run, Line footer) {
     running = Math.max(0, running - 1);
-    if (run.banner != null && run.unjoined.isEmpty()) {
+    if (run.banner != null && run.unjoinedEvidence.isEmpty()) {
       if (run.hasEnded && lastFooter != null) {
-        run.unjoined = List.of(lastFooter, footer.quoted());
+        run.unjoinedEvidence = List.of(lastFooter, footer.quoted());
       } else if (commandOfRun != null && isOneProcess(run)) {
-        run.unjoined = List.of(commandOfRun, run.banner);
-      } else if (previous != null && previous.banner != null && areLoneTwins(previous, run)) {
-        run.unjoined = List.of(previous.banner, run.banner);
+        run.unjoinedEvidence = List.of(commandOfRun, run.banner);
+      } else if (previous != null
+          && previous.banner != null
+          && areSingleRankRunsOfOneLaunch(previous, run)) {
+        run.unjoinedEvidence = List.of(previous.banner, run.banner);
       }
     }
     previous = run;
@@ -92,21 +94,21 @@ final class LaunchEvidence {
 
   private static boolean isOneProcess(BenchmarkRun run) {
     return run.hosts() == 1
-        && run.seats().stream().map(ListedRank::pid).distinct().count() == 1
-        && run.seats().getFirst().pid() != 0
-        && run.seats.firstKey() == 0;
+        && run.listedRanks().stream().map(ListedRank::pid).distinct().count() == 1
+        && run.listedRanks().getFirst().pid() != 0
+        && run.listedRanks.firstKey() == 0;
   }
 
   /**
    * Whether two consecutive single-rank runs look like processes of one launch. They need not
    * overlap, because a launcher may buffer each process's output until it exits.
    */
-  private static boolean areLoneTwins(BenchmarkRun one, BenchmarkRun other) {
+  private static boolean areSingleRankRunsOfOneLaunch(BenchmarkRun one, BenchmarkRun other) {
     return one.ranks().orElse(0) == 1
         && other.ranks().orElse(0) == 1
         && one.maxBytes == other.maxBytes
         && one.collective().equals(other.collective())
-        && !one.seats().equals(other.seats());
+        && !one.listedRanks().equals(other.listedRanks());
   }
 
   boolean isRunning() {

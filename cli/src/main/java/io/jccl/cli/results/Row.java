@@ -26,7 +26,7 @@ record Row(
     op = op.equals("none") ? "" : op;
   }
 
-  Stream<Point> halves() {
+  Stream<Point> timings() {
     return Stream.of(outOfPlace, inPlace).filter(Objects::nonNull);
   }
 
@@ -50,12 +50,12 @@ record Row(
   }
 
   /** Returns a measurement, or null if the time or the bandwidth is NaN or negative. */
-  static @Nullable Point half(long bytes, double micros, double busbw) {
+  static @Nullable Point timing(long bytes, double micros, double busbw) {
     return micros >= 0 && busbw >= 0 ? new Point(bytes, micros, busbw) : null;
   }
 
   /** Returns the greater of a row's error so far and the error in a cell. */
-  static @Nullable Double worse(@Nullable Double error, @Nullable String cell) {
+  static @Nullable Double maxError(@Nullable Double error, @Nullable String cell) {
     if (cell == null || cell.equals(RowParser.UNKNOWN)) {
       return error;
     }

@@ -17,8 +17,8 @@ import org.jspecify.annotations.Nullable;
 final class RowParser {
   static final String UNKNOWN = "N/A";
 
-  private static final int LONGEST = 600;
-  private static final int LEAST_HALF = 4;
+  private static final int MAX_LENGTH = 600;
+  private static final int MIN_CELLS_PER_HALF = 4;
   private static final Pattern KEY =
       Pattern.compile(
           "(?<![\\w.])(\\d{1,18}) \\d{1,18}"
@@ -45,7 +45,7 @@ final class RowParser {
     bytes = Long.parseLong(found.group(1));
     type = found.group(2);
     op = found.group(3) == null ? "" : found.group(3);
-    key = line.with(found.group());
+    key = line.withText(found.group());
     prefixWords = (int) line.text().chars().limit(found.start()).filter(c -> c == ' ').count();
     String prefix = line.text().substring(0, found.start()).strip();
     String last = prefix.substring(prefix.lastIndexOf(' ') + 1);
@@ -55,7 +55,7 @@ final class RowParser {
   /** Returns a parser for the row that starts on this line, or null if none does. */
   static @Nullable RowParser begin(Line line) {
     String text = line.text();
-    int length = Math.min(text.length(), LONGEST);
+    int length = Math.min(text.length(), MAX_LENGTH);
     Matcher found = hasTwoNumbers(text, length) ? KEY.matcher(text).region(0, length) : null;
     if (found == null || !found.find()) {
       return null;
@@ -63,7 +63,7 @@ final class RowParser {
     RowParser row = new RowParser(line, found);
     String rest = row.untagged(text.substring(found.end(), length));
     if (rest.startsWith(" ")) {
-      row.take(rest.substring(1));
+      row.addCells(rest.substring(1));
     }
     return row;
   }
@@ -105,10 +105,12 @@ final class RowParser {
     for (int word = 0; word <= prefixWords + 1; word++) {
       int end = text.indexOf(' ', start);
       if (isDigit(text, start) && isDigit(text, end + 1)) {
-        String rest = untagged(text.substring(start, Math.min(text.length(), start + LONGEST)));
-        String[] words = rest.split(" ", LEAST_HALF);
-        if (words.length == LEAST_HALF && isNumber(words[0]) && isRate(words[1], words[2])) {
-          take(rest);
+        String rest = untagged(text.substring(start, Math.min(text.length(), start + MAX_LENGTH)));
+        String[] words = rest.split(" ", MIN_CELLS_PER_HALF);
+        if (words.length == MIN_CELLS_PER_HALF
+            && isNumber(words[0])
+            && isRate(words[1], words[2])) {
+          addCells(rest);
           return true;
         }
       }
@@ -122,7 +124,7 @@ final class RowParser {
         .allMatch(c -> isNumber(c) && c.contains(".") && !c.contains("e"));
   }
 
-  private void take(String text) {
+  private void addCells(String text) {
     for (String word : text.split(" ", -1)) {
       if (!isNumber(word) && !WORD_CELL.matcher(word).matches()) {
         // A log line starts with a host name, which merges with the preceding cell and makes it
@@ -142,38 +144,40 @@ final class RowParser {
    * fourth cell decides: it is a bandwidth if there is a root, and otherwise the check's result,
    * which never looks like one.
    */
-  private List<String> figures() {
+  private List<String> resultCells() {
     boolean hasRoot =
-        cells.size() >= LEAST_HALF && !cells.getFirst().contains(".") && isRate(cells.get(3));
+        cells.size() >= MIN_CELLS_PER_HALF
+            && !cells.getFirst().contains(".")
+            && isRate(cells.get(3));
     return cells.subList(hasRoot ? 1 : 0, cells.size());
   }
 
-  boolean isWhole(@Nullable ColumnLayout heads) {
-    return figures().size() >= 2 * (heads == null ? LEAST_HALF : heads.width());
+  boolean isComplete(@Nullable ColumnLayout layout) {
+    return resultCells().size() >= 2 * (layout == null ? MIN_CELLS_PER_HALF : layout.width());
   }
 
   Line line() {
-    return key.with(key.text() + " " + String.join(" ", cells));
+    return key.withText(key.text() + " " + String.join(" ", cells));
   }
 
   /** Returns the row, or empty if neither half is complete. */
-  Optional<Row> row(@Nullable ColumnLayout heads) {
-    List<String> figures = figures();
-    if (figures.size() < LEAST_HALF) {
+  Optional<Row> row(@Nullable ColumnLayout layout) {
+    List<String> resultCells = resultCells();
+    if (resultCells.size() < MIN_CELLS_PER_HALF) {
       return Optional.empty();
     }
-    ColumnLayout columns = heads == null ? ColumnLayout.of(figures) : heads;
+    ColumnLayout columns = layout == null ? ColumnLayout.guess(resultCells) : layout;
     @Nullable Point[] halves = new Point[2];
     Double error = null;
     for (int half = 0; half < 2; half++) {
       int at = half * columns.width();
-      if (at + columns.error() < figures.size()) {
-        double micros = Row.number(figures.get(at)) * columns.microsPerUnit();
-        halves[half] = Row.half(bytes, micros, Row.number(figures.get(at + 2)));
-        error = Row.worse(error, figures.get(at + columns.error()));
+      if (at + columns.errorColumn() < resultCells.size()) {
+        double micros = Row.number(resultCells.get(at)) * columns.microsPerUnit();
+        halves[half] = Row.timing(bytes, micros, Row.number(resultCells.get(at + 2)));
+        error = Row.maxError(error, resultCells.get(at + columns.errorColumn()));
       }
     }
     return Optional.of(new Row(line(), bytes, type, op, halves[0], halves[1], error))
-        .filter(row -> row.halves().findAny().isPresent());
+        .filter(row -> row.timings().findAny().isPresent());
   }
 }

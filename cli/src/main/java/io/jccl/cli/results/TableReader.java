@@ -14,22 +14,22 @@ import org.jspecify.annotations.Nullable;
  * have any prefix, and other output may come between them.
  */
 public final class TableReader {
-  private static final int LONGEST = 2000;
+  private static final int MAX_LINE_LENGTH = 2000;
   private static final Pattern TOOL = Pattern.compile("(nccl-tests|jccl) version ([\\d.]{1,20})");
   private static final Pattern BANNER =
       Pattern.compile("nThread \\d+ nGpus \\d+ minBytes \\d+ maxBytes (\\d{1,18})");
-  private static final Pattern SEAT =
+  private static final Pattern DEVICE_LINE =
       Pattern.compile(
           "Rank (\\d{1,7})(?: Group (\\d{1,9}))?(?: Pid (\\d{1,18}))? on (\\S{1,255})"
               + " device (-?\\d{1,4}) \\[([^\\]]{0,40})\\] ?(.{0,80})");
-  private static final Pattern VERDICT = Pattern.compile("Out of bounds values ?: ?(\\d+)");
+  private static final Pattern OUT_OF_BOUNDS = Pattern.compile("Out of bounds values ?: ?(\\d+)");
   private static final Pattern AVERAGE = Pattern.compile("Avg bus bandwidth ?: ?(\\S*)");
 
   private final BenchmarkStore store;
   private final LaunchEvidence launch = new LaunchEvidence();
   private @Nullable BenchmarkRun run;
   private @Nullable ColumnLayout columns;
-  private @Nullable RowParser open;
+  private @Nullable RowParser pendingRow;
   private @Nullable String nextTool;
 
   public TableReader(BenchmarkStore store) {
@@ -41,15 +41,15 @@ public final class TableReader {
     if (store.isFull()) {
       return false;
     }
-    RowParser begun = RowParser.begin(line);
-    if (begun != null) {
+    RowParser newRow = RowParser.begin(line);
+    if (newRow != null) {
       closeRow();
-      open = begun;
-    } else if (open == null || !open.resume(line.text())) {
-      return line.text().length() <= LONGEST && readComment(line);
+      pendingRow = newRow;
+    } else if (pendingRow == null || !pendingRow.resume(line.text())) {
+      return line.text().length() <= MAX_LINE_LENGTH && readComment(line);
     }
-    boolean isRow = run != null || open.row(columns).isPresent();
-    if (open.isWhole(columns)) {
+    boolean isRow = run != null || pendingRow.row(columns).isPresent();
+    if (pendingRow.isComplete(columns)) {
       closeRow();
     }
     return isRow;
@@ -61,13 +61,13 @@ public final class TableReader {
   }
 
   private void closeRow() {
-    RowParser cells = open;
-    open = null;
+    RowParser cells = pendingRow;
+    pendingRow = null;
     if (cells != null) {
       Optional<Row> row = cells.row(columns);
       row.ifPresent(this::add);
       if (run != null && !run.hasEnded) {
-        run.stalled = row.isEmpty() ? cells.line() : null;
+        run.unfinishedRow = row.isEmpty() ? cells.line() : null;
       }
     }
   }
@@ -98,33 +98,33 @@ public final class TableReader {
       find(TOOL, text).ifPresent(tool -> nextTool = tool.group(1) + " " + tool.group(2));
     }
     if (text.contains("Test ") && text.contains(" failure ")) {
-      launch.fail();
+      launch.onFailure();
     }
-    Optional<ColumnLayout> heads = ColumnLayout.named(text);
-    heads.ifPresent(named -> heads(line, named));
-    return heads.isPresent()
-        || on(line, "nThread ", BANNER, this::banner)
-        || on(line, " device ", SEAT, this::seat)
-        || on(line, "Out of bounds", VERDICT, this::verdict)
-        || on(line, "Avg bus", AVERAGE, this::footer);
+    Optional<ColumnLayout> header = ColumnLayout.fromHeader(text);
+    header.ifPresent(layout -> onHeader(line, layout));
+    return header.isPresent()
+        || handleIfMatches(line, "nThread ", BANNER, this::onBanner)
+        || handleIfMatches(line, " device ", DEVICE_LINE, this::onDeviceLine)
+        || handleIfMatches(line, "Out of bounds", OUT_OF_BOUNDS, this::onOutOfBounds)
+        || handleIfMatches(line, "Avg bus", AVERAGE, this::onFooter);
   }
 
-  private boolean on(Line line, String mark, Pattern pattern, Taker taker) {
+  private boolean handleIfMatches(Line line, String keyword, Pattern pattern, LineHandler handler) {
     Optional<MatchResult> found =
-        line.text().contains(mark) ? find(pattern, line.text()) : Optional.empty();
+        line.text().contains(keyword) ? find(pattern, line.text()) : Optional.empty();
     if (found.isPresent()) {
       closeRow();
-      taker.take(line, found.get());
+      handler.handle(line, found.get());
     }
     return found.isPresent();
   }
 
-  private interface Taker {
-    void take(Line line, MatchResult found);
+  private interface LineHandler {
+    void handle(Line line, MatchResult found);
   }
 
-  private void banner(Line line, MatchResult found) {
-    Line banner = line.with(line.text().substring(found.start())).quoted();
+  private void onBanner(Line line, MatchResult found) {
+    Line banner = line.withText(line.text().substring(found.start())).quoted();
     BenchmarkRun current = run;
     if (current == null
         || !current.rows.isEmpty()
@@ -135,16 +135,16 @@ public final class TableReader {
       current.banner = banner;
       current.maxBytes = Long.parseLong(found.group(1));
       columns = null;
-    } else if (current.seats.isEmpty()) {
-      current.unjoined = List.of(current.banner, banner);
+    } else if (current.listedRanks.isEmpty()) {
+      current.unjoinedEvidence = List.of(current.banner, banner);
     }
-    launch.start(current, line);
+    launch.onBanner(current, line);
   }
 
-  private void seat(Line line, MatchResult found) {
+  private void onDeviceLine(Line line, MatchResult found) {
     int rank = Integer.parseInt(found.group(1));
     if (rank < BootstrapHandle.MAX_RANKS) {
-      ListedRank seat =
+      ListedRank listedRank =
           new ListedRank(
               rank,
               found.group(2) == null ? 0 : Integer.parseInt(found.group(2)),
@@ -153,41 +153,41 @@ public final class TableReader {
               Integer.parseInt(found.group(5)),
               found.group(6),
               found.group(7));
-      store.add(beforeRows(line), seat, line);
+      store.add(runForPreamble(line), listedRank, line);
     }
   }
 
-  private void heads(Line line, ColumnLayout named) {
+  private void onHeader(Line line, ColumnLayout layout) {
     closeRow();
-    beforeRows(line).heads = line.quoted();
-    columns = named;
+    runForPreamble(line).header = line.quoted();
+    columns = layout;
   }
 
   /** Returns the run that a device or header line belongs to, and starts a new run if needed. */
-  private BenchmarkRun beforeRows(Line line) {
+  private BenchmarkRun runForPreamble(Line line) {
     return run != null && (run.rows.isEmpty() || launch.overlaps()) ? run : begin(line);
   }
 
-  private void verdict(Line line, MatchResult found) {
+  private void onOutOfBounds(Line line, MatchResult found) {
     if (!found.group(1).equals("0")) {
-      (run == null ? begin(line) : run).failedCheck = line.with(found.group());
+      (run == null ? begin(line) : run).failedCheck = line.withText(found.group());
     }
   }
 
-  private void footer(Line line, MatchResult found) {
+  private void onFooter(Line line, MatchResult found) {
     BenchmarkRun current = run == null ? begin(line) : run;
     double average = Row.number(found.group(1));
     current.averageBusbw = Double.isNaN(average) ? null : average;
-    launch.finish(current, line);
+    launch.onFooter(current, line);
     current.hasEnded = true;
-    current.stalled = null;
+    current.unfinishedRow = null;
   }
 
   private BenchmarkRun begin(Line line) {
     BenchmarkRun next = store.begin(line);
     next.tool = nextTool;
     nextTool = null;
-    launch.describe(next);
+    launch.attachTo(next);
     run = next;
     return next;
   }

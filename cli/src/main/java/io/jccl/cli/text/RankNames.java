@@ -7,7 +7,7 @@ import java.util.List;
 
 /** Formats a set of ranks compactly. */
 public final class RankNames {
-  private static final int MOST_STRETCHES = 12;
+  private static final int MAX_RANGES = 12;
 
   private RankNames() {}
 
@@ -19,24 +19,24 @@ public final class RankNames {
   }
 
   public static String name(BitSet ranks) {
-    int left = ranks.cardinality();
-    String noun = left == 1 ? "rank " : "ranks ";
-    List<String> stretches = new ArrayList<>();
-    for (int last = -1; left > 0 && stretches.size() < MOST_STRETCHES; ) {
+    int remaining = ranks.cardinality();
+    String noun = remaining == 1 ? "rank " : "ranks ";
+    List<String> ranges = new ArrayList<>();
+    for (int last = -1; remaining > 0 && ranges.size() < MAX_RANGES; ) {
       int first = ranks.nextSetBit(last + 1);
       last = ranks.nextClearBit(first) - 1;
-      left -= last + 1 - first;
-      stretches.add(first == last ? "" + first : first + (last == first + 1 ? ", " : "-") + last);
+      remaining -= last + 1 - first;
+      ranges.add(first == last ? "" + first : first + (last == first + 1 ? ", " : "-") + last);
     }
-    return noun + String.join(", ", stretches) + (left == 0 ? "" : " and " + left + " more");
+    return noun + String.join(", ", ranges) + (remaining == 0 ? "" : " and " + remaining + " more");
   }
 
   /** Returns the ranks of a communicator that are not in {@code ranks}. */
-  public static BitSet others(BitSet ranks, int size) {
-    BitSet others = new BitSet();
-    others.set(0, size);
-    others.andNot(ranks);
-    return others;
+  public static BitSet complement(BitSet ranks, int size) {
+    BitSet complement = new BitSet();
+    complement.set(0, size);
+    complement.andNot(ranks);
+    return complement;
   }
 
   /** Formats a count as in {@code 4 ranks}. */

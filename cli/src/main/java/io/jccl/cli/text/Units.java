@@ -37,8 +37,8 @@ public final class Units {
    * Formats a fraction as a percentage. It rounds down, so that a value just under a threshold does
    * not appear to reach it.
    */
-  public static String percent(double share) {
-    return (long) (share * 100 + 1e-9) + "%";
+  public static String percent(double fraction) {
+    return (long) (fraction * 100 + 1e-9) + "%";
   }
 
   /** Formats a count with its noun, as in {@code 4 ranks}. */

@@ -13,7 +13,7 @@ import java.util.TreeMap;
  * @param kind full, ring, hybrid, PCIe only, unknown, or none for fewer than two GPUs
  * @param pairs how many pairs have each kind of path, nearest first
  */
-record GpuConnectivity(String kind, String meaning, Map<Route, Integer> pairs) {
+record GpuConnectivity(String kind, String description, Map<Route, Integer> pairs) {
   static GpuConnectivity of(Topology topology) {
     List<Integer> gpus = topology.allGpus();
     Map<Route, Integer> pairs = new TreeMap<>();
@@ -21,7 +21,7 @@ record GpuConnectivity(String kind, String meaning, Map<Route, Integer> pairs) {
       gpus.subList(0, a).forEach(b -> pairs.merge(topology.route(a, b), 1, Integer::sum));
     }
     List<Integer> degrees =
-        gpus.stream().map(gpu -> peers(topology, gpu).size()).distinct().toList();
+        gpus.stream().map(gpu -> nvLinkPeers(topology, gpu).size()).distinct().toList();
     int degree = degrees.size() == 1 ? degrees.getFirst() : -1;
     if (gpus.size() < 2) {
       return new GpuConnectivity(topology.unidentified().isEmpty() ? "none" : "unknown", "", pairs);
@@ -44,14 +44,14 @@ record GpuConnectivity(String kind, String meaning, Map<Route, Integer> pairs) {
   }
 
   /** Returns the GPUs that have NVLink to the given one. */
-  static List<Integer> peers(Topology topology, int gpu) {
+  static List<Integer> nvLinkPeers(Topology topology, int gpu) {
     return topology.allGpus().stream().filter(b -> topology.route(gpu, b).isNvLink()).toList();
   }
 
   private static boolean isConnected(Topology topology) {
     List<Integer> reached = new ArrayList<>(List.of(0));
     for (int i = 0; i < reached.size(); i++) {
-      peers(topology, reached.get(i)).stream()
+      nvLinkPeers(topology, reached.get(i)).stream()
           .filter(peer -> !reached.contains(peer))
           .forEach(reached::add);
     }

@@ -2,7 +2,7 @@ package io.jccl.cli.topo;
 
 import io.jccl.cli.text.Printable;
 import io.jccl.topology.GraphXml;
-import io.jccl.topology.GraphXml.Graph;
+import io.jccl.topology.GraphXml.AlgorithmGraph;
 import java.util.ArrayList;
 import java.util.List;
 import java.util.Map;
@@ -18,7 +18,7 @@ public record GraphReport(
     List<Object> matrix,
     List<List<Integer>> rings,
     List<List<Integer>> trees,
-    List<Graph> graphs) {
+    List<AlgorithmGraph> graphs) {
 
   /** The names of NCCL's algorithms, indexed by graph id. */
   private static final List<String> ALGORITHMS =
@@ -47,14 +47,14 @@ public record GraphReport(
 
   public String text(String name) {
     TextColumns table = new TextColumns();
-    for (Graph graph : graphs) {
+    for (AlgorithmGraph graph : graphs) {
       int id = graph.id();
       String algorithm = id >= 0 && id < ALGORITHMS.size() ? " (" + ALGORITHMS.get(id) + ")" : "";
       String channels = Phrases.count(graph.channels().size(), "channel");
       String speed = graph.speed() > 0 ? " of " + Phrases.number(graph.speed()) + " GB/s" : "";
       List<String> lines = new ArrayList<>();
       lines.add(graph.channels().isEmpty() ? channels : channels + speed + " " + graph.path());
-      Phrases.tally(graph.channels())
+      Phrases.countOrders(graph.channels())
           .forEach((order, times) -> lines.add(Phrases.order(order, " ", times)));
       table.add("Graph " + id + algorithm, lines);
     }

@@ -21,7 +21,7 @@ public record JsonReport(
     List<List<Integer>> rings,
     List<List<Integer>> trees,
     @Nullable Rate bandwidth,
-    List<Choice> best,
+    List<GpuSubset> best,
     List<String> notes) {
 
   static final int VERSION = 1;
@@ -47,7 +47,7 @@ public record JsonReport(
 
   record Rate(@Nullable Double gbPerSecond, double nvLinks, String farthest, String weakestLink) {}
 
-  record Choice(List<Integer> gpus, @Nullable Rate bandwidth) {}
+  record GpuSubset(List<Integer> gpus, @Nullable Rate bandwidth) {}
 
   public static JsonReport of(TopologyAnalysis analysis) {
     Topology topology = analysis.topology();
@@ -57,12 +57,12 @@ public record JsonReport(
         topology.nics().stream().map(JsonReport::entry).toList(),
         topology.unidentified(),
         routeNames(topology),
-        analysis.wiring().kind(),
-        analysis.paths().rings().orders(),
-        analysis.paths().trees().orders(),
-        rate(analysis.paths().rings(), topology),
+        analysis.connectivity().kind(),
+        analysis.ringsAndTrees().rings().orders(),
+        analysis.ringsAndTrees().trees().orders(),
+        rate(analysis.ringsAndTrees().rings(), topology),
         analysis.best().stream()
-            .map(best -> new Choice(TopologyAnalysis.members(best), rate(best, topology)))
+            .map(best -> new GpuSubset(TopologyAnalysis.members(best), rate(best, topology)))
             .toList(),
         analysis.notes());
   }
@@ -77,11 +77,11 @@ public record JsonReport(
   private static GpuEntry entry(Gpu gpu, Topology topology) {
     return new GpuEntry(
         gpu.label(),
-        known(gpu.model()),
-        known(gpu.sm()),
-        known(gpu.busId()),
+        nullIfUnknown(gpu.model()),
+        nullIfUnknown(gpu.sm()),
+        nullIfUnknown(gpu.busId()),
         gpu.node().numa().orElse(null),
-        known(gpu.node().cores()),
+        nullIfUnknown(gpu.node().cores()),
         TopologyQueries.nearestNics(topology, gpu).stream().map(topology.nics()::indexOf).toList());
   }
 
@@ -89,11 +89,11 @@ public record JsonReport(
     return new NicEntry(
         nic.name(),
         nic.label(),
-        known(nic.busId()),
+        nullIfUnknown(nic.busId()),
         nic.node().numa().orElse(null),
-        known(nic.port()),
-        known(nic.megabits()),
-        known(nic.state()),
+        nullIfUnknown(nic.port()),
+        nullIfUnknown(nic.megabits()),
+        nullIfUnknown(nic.state()),
         nic.virtual());
   }
 
@@ -105,14 +105,14 @@ public record JsonReport(
     Bandwidth b = bandwidth.get();
     Double rate =
         b.rate().isPresent() ? Double.valueOf(Phrases.number(b.rate().getAsDouble())) : null;
-    return new Rate(rate, b.nvLinks(), b.farthest().toString(), b.limit());
+    return new Rate(rate, b.nvLinks(), b.farthest().toString(), b.bottleneck());
   }
 
-  private static @Nullable String known(String text) {
+  private static @Nullable String nullIfUnknown(String text) {
     return text.isEmpty() ? null : text;
   }
 
-  private static @Nullable Integer known(int number) {
+  private static @Nullable Integer nullIfUnknown(int number) {
     return number > 0 ? number : null;
   }
 }

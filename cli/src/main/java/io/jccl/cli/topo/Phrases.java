@@ -27,16 +27,16 @@ final class Phrases {
     return rounded.stripTrailingZeros().toPlainString();
   }
 
-  static String join(List<?> items, String between) {
-    return items.stream().map(String::valueOf).collect(joining(between));
+  static String join(List<?> items, String separator) {
+    return items.stream().map(String::valueOf).collect(joining(separator));
   }
 
-  static String order(List<Integer> gpus, String between, long times) {
-    return join(gpus, between) + (times > 1 ? "  x" + times : "");
+  static String order(List<Integer> gpus, String separator, long times) {
+    return join(gpus, separator) + (times > 1 ? "  x" + times : "");
   }
 
   /** Counts how often each order occurs. */
-  static Map<List<Integer>, Long> tally(List<List<Integer>> orders) {
+  static Map<List<Integer>, Long> countOrders(List<List<Integer>> orders) {
     return orders.stream().collect(groupingBy(order -> order, LinkedHashMap::new, counting()));
   }
 
@@ -48,12 +48,12 @@ final class Phrases {
     List<Nic> nics = topology.nics();
     long cards =
         nics.stream().map(nic -> nic.busId().isEmpty() ? nic : nic.busId()).distinct().count();
-    long others = nics.stream().filter(Nic::virtual).count();
+    long virtualNics = nics.stream().filter(Nic::virtual).count();
     return count(topology.gpus().size(), "GPU")
         + ", "
         + count(cards, "NIC")
         + (cards < nics.size() ? " with " + nics.size() + " ports" : "")
-        + (others > 0 ? " (" + others + " virtual or not on PCI)" : "");
+        + (virtualNics > 0 ? " (" + virtualNics + " virtual or not on PCI)" : "");
   }
 
   /**

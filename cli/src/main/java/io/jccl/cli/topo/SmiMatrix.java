@@ -21,15 +21,15 @@ import java.util.regex.Pattern;
  * matrix are skipped.
  */
 final class SmiMatrix {
-  private static final int LONGEST_LINE = 16_384;
+  private static final int MAX_LINE_LENGTH = 16_384;
   private static final Pattern GPU = Pattern.compile("(?i)GPU\\d{1,4}");
   private static final Pattern CELL =
       Pattern.compile("(?i)X|NV[1-9]\\d?|C2C|PIX|PXB|PHB|NODE|SYS|SOC");
 
   /** Matches the cells of {@code nvidia-smi topo -p2p}. */
-  private static final Pattern STATUS = Pattern.compile("(?i)OK|[CGT]?NS|DR|U");
+  private static final Pattern P2P_STATUS = Pattern.compile("(?i)OK|[CGT]?NS|DR|U");
 
-  private static final Pattern GAP = Pattern.compile("[\\s|;\"`*]+");
+  private static final Pattern SEPARATOR = Pattern.compile("[\\s|;\"`*]+");
 
   /**
    * Detects CSV. Commas normally occur only in lists of cores; a comma after a cell means that
@@ -64,7 +64,7 @@ final class SmiMatrix {
     boolean hasCells(int from, int count) {
       return from + count <= words.size()
           && words.subList(from, from + count).stream()
-              .allMatch(CELL.asMatchPredicate().or(STATUS.asMatchPredicate()));
+              .allMatch(CELL.asMatchPredicate().or(P2P_STATUS.asMatchPredicate()));
     }
   }
 
@@ -88,44 +88,44 @@ final class SmiMatrix {
   static Optional<Topology> read(InputFile file) {
     List<Line> lines = lines(file);
     List<SmiMatrix> matrices = new ArrayList<>();
-    Map<String, SmiMatrix> open = new HashMap<>(); // by rank tag: output interleaves
+    Map<String, SmiMatrix> matrixByTag = new HashMap<>(); // by rank tag: output interleaves
     for (Line line : lines) {
       if (isHeader(line.words)) {
         matrices.add(new SmiMatrix(file, line));
-        open.put(line.tag, matrices.getLast());
-        open.put("", matrices.getLast()); // a logger tags only a message's first line
-      } else if (open.containsKey(line.tag)) {
-        open.get(line.tag).take(line);
+        matrixByTag.put(line.tag, matrices.getLast());
+        matrixByTag.put("", matrices.getLast()); // a logger tags only a message's first line
+      } else if (matrixByTag.containsKey(line.tag)) {
+        matrixByTag.get(line.tag).addLine(line);
       }
     }
-    List<SmiMatrix> ofPaths =
-        matrices.stream().filter(m -> !m.lines.isEmpty() && !m.isOfStatus()).toList();
-    if (!ofPaths.isEmpty()) {
+    List<SmiMatrix> pathMatrices =
+        matrices.stream().filter(m -> !m.lines.isEmpty() && !m.isP2pStatus()).toList();
+    if (!pathMatrices.isEmpty()) {
       List<String> notes = new ArrayList<>();
-      if (ofPaths.size() > 1) {
-        notes.add("The file has " + ofPaths.size() + " matrices; this is the first.");
+      if (pathMatrices.size() > 1) {
+        notes.add("The file has " + pathMatrices.size() + " matrices; this is the first.");
       }
-      return Optional.of(SmiTree.topology(ofPaths.getFirst().rows(), notes));
+      return Optional.of(SmiTree.topology(pathMatrices.getFirst().rows(), notes));
     }
     if (!matrices.isEmpty()) {
       SmiMatrix first = matrices.getFirst();
-      throw file.refusal(
+      throw file.parseError(
           first.header.number,
-          first.isOfStatus()
+          first.isP2pStatus()
               ? "this is the peer-to-peer status of nvidia-smi topo -p2p, which says nothing of"
                   + " paths; save the output of nvidia-smi topo -m"
               : "the matrix is cut short: no row follows its header");
     }
     for (Line line : lines) {
       if (afterFirstGpu(line.words).filter(CELL.asMatchPredicate()).isPresent()) {
-        throw file.refusal(line.number, "the matrix lacks its header, the line GPU0 GPU1 ...");
+        throw file.parseError(line.number, "the matrix lacks its header, the line GPU0 GPU1 ...");
       }
     }
     return Optional.empty();
   }
 
   static boolean isHeader(String line) {
-    return line.length() <= LONGEST_LINE && isHeader(words(line));
+    return line.length() <= MAX_LINE_LENGTH && isHeader(words(line));
   }
 
   private static boolean isHeader(List<String> words) {
@@ -155,7 +155,7 @@ final class SmiMatrix {
     int number = 0;
     for (String text : file.text().split("\n", -1)) {
       number++;
-      if (!text.isBlank() && text.length() <= LONGEST_LINE) {
+      if (!text.isBlank() && text.length() <= MAX_LINE_LENGTH) {
         Matcher tag = InputFile.RANK_TAG.matcher(text);
         int start = tag.lookingAt() ? tag.end() : 0;
         lines.add(new Line(number, text.substring(0, start), text, words(text.substring(start))));
@@ -167,17 +167,17 @@ final class SmiMatrix {
   private static List<String> words(String text) {
     boolean hasCommas = COMMA_AFTER_CELL.matcher(text).find();
     String spaced = hasCommas ? QUOTED_OR_COMMA.matcher(text).replaceAll(" $1") : text;
-    String parted = BEFORE_LOST_TAB.matcher(spaced).replaceAll("$0 ");
-    return Arrays.stream(GAP.split(parted, -1)).filter(word -> !word.isEmpty()).toList();
+    String separated = BEFORE_LOST_TAB.matcher(spaced).replaceAll("$0 ");
+    return Arrays.stream(SEPARATOR.split(separated, -1)).filter(word -> !word.isEmpty()).toList();
   }
 
-  private void take(Line line) {
+  private void addLine(Line line) {
     for (int i = 0; i + 1 < line.words.size(); i++) {
       Integer row = columns.get(upper(line.words.get(i)));
       // After a prefix, two cells are required, so that a log message that mentions a GPU is not
       // mistaken for a row.
-      int telling = i == 0 ? 1 : Math.min(2, labels.size());
-      if (row != null && line.hasCells(i + 1, telling)) {
+      int requiredCells = i == 0 ? 1 : Math.min(2, labels.size());
+      if (row != null && line.hasCells(i + 1, requiredCells)) {
         List<String> cells = line.words.subList(i + 1, line.words.size());
         lines.putIfAbsent(row, new Line(line.number, line.tag, line.text, cells));
         return;
@@ -189,21 +189,21 @@ final class SmiMatrix {
     }
   }
 
-  private boolean isOfStatus() {
+  private boolean isP2pStatus() {
     return lines.values().stream()
         .flatMap(line -> line.words.stream().limit(labels.size()))
-        .anyMatch(STATUS.asMatchPredicate());
+        .anyMatch(P2P_STATUS.asMatchPredicate());
   }
 
   private void checkHeader() {
     if (columns.size() < labels.size()) {
-      throw file.refusal(header.number, "the header names a device twice");
+      throw file.parseError(header.number, "the header names a device twice");
     }
     long gpus = labels.stream().filter(GPU.asMatchPredicate()).count();
-    if (gpus > Topology.MOST_GPUS || labels.size() - gpus > Topology.MOST_NICS) {
-      throw file.refusal(
+    if (gpus > Topology.MAX_GPUS || labels.size() - gpus > Topology.MAX_NICS) {
+      throw file.parseError(
           header.number,
-          "there are over %d GPUs or %d NICs".formatted(Topology.MOST_GPUS, Topology.MOST_NICS));
+          "there are over %d GPUs or %d NICs".formatted(Topology.MAX_GPUS, Topology.MAX_NICS));
     }
   }
 
@@ -214,18 +214,19 @@ final class SmiMatrix {
     for (String label : labels) {
       Line line = lines.get(rows.size());
       if (line == null) {
-        throw file.refusal(last, "the matrix is cut short: the row of " + label + " should follow");
+        throw file.parseError(
+            last, "the matrix is cut short: the row of " + label + " should follow");
       }
       last = line.number;
       Row row = row(label, line, rows.size());
       for (int column = 0; column < rows.size(); column++) {
-        Route there = row.routes.get(column);
-        Route back = rows.get(column).routes.get(rows.size());
-        if (!there.equals(back)) {
-          throw file.refusal(
+        Route forward = row.routes.get(column);
+        Route backward = rows.get(column).routes.get(rows.size());
+        if (!forward.equals(backward)) {
+          throw file.parseError(
               last,
               "the matrix is asymmetric: %1$s to %2$s is %3$s, but %2$s to %1$s is %4$s"
-                  .formatted(label, labels.get(column), there, back));
+                  .formatted(label, labels.get(column), forward, backward));
         }
       }
       rows.add(row);
@@ -237,10 +238,10 @@ final class SmiMatrix {
     List<String> cells = line.words.stream().takeWhile(CELL.asMatchPredicate()).toList();
     List<String> rest = line.words.subList(cells.size(), line.words.size());
     if (cells.size() != labels.size()) {
-      boolean strange = !rest.isEmpty() && rest.getFirst().matches("(?i)(?!N/A)[a-z].*");
-      throw file.refusal(
+      boolean hasUnknownCell = !rest.isEmpty() && rest.getFirst().matches("(?i)(?!N/A)[a-z].*");
+      throw file.parseError(
           line.number,
-          strange && cells.size() < labels.size()
+          hasUnknownCell && cells.size() < labels.size()
               ? "'" + rest.getFirst() + "' is not a path; expected NV#, PIX, PXB, PHB, NODE or SYS"
               : "the row of %s %s: it has %d paths, and the header %d devices"
                       .formatted(
@@ -251,11 +252,11 @@ final class SmiMatrix {
                   + " (if lines were wrapped, save the output straight to a file)");
     }
     List<Route> routes = cells.stream().map(SmiMatrix::route).toList();
-    Route self = new Route(Route.Kind.X, 0);
+    Route self = new Route(Route.RouteKind.X, 0);
     if (routes.indexOf(self) != index || routes.lastIndexOf(self) != index) {
-      throw file.refusal(line.number, "the row of " + label + " needs one X, in its own column");
+      throw file.parseError(line.number, "the row of " + label + " needs one X, in its own column");
     }
-    String cores = rest.isEmpty() ? "" : CpuSets.list(CpuSets.parse(rest.getFirst()));
+    String cores = rest.isEmpty() ? "" : CpuSets.format(CpuSets.parse(rest.getFirst()));
     return new Row(label, legend.getOrDefault(upper(label), label), routes, cores, numa(rest));
   }
 
@@ -274,8 +275,8 @@ final class SmiMatrix {
   private static Route route(String cell) {
     String name = upper(cell).replace("SOC", "SYS");
     return name.startsWith("NV")
-        ? new Route(Route.Kind.NV, Integer.parseInt(name.substring(2)))
-        : new Route(Route.Kind.valueOf(name), 0);
+        ? new Route(Route.RouteKind.NV, Integer.parseInt(name.substring(2)))
+        : new Route(Route.RouteKind.valueOf(name), 0);
   }
 
   private static String upper(String word) {

@@ -7,7 +7,7 @@ import io.jccl.topology.PcieDevice;
 import io.jccl.topology.PcieLink;
 import io.jccl.topology.PcieNode;
 import io.jccl.topology.Route;
-import io.jccl.topology.Route.Kind;
+import io.jccl.topology.Route.RouteKind;
 import io.jccl.topology.Topology;
 import java.util.ArrayList;
 import java.util.Comparator;
@@ -26,13 +26,13 @@ final class SmiTree {
    * No GPU has more NVLinks. A row with a larger sum counts the same links for several peers, so
    * they lead to a switch.
    */
-  private static final int MOST_LINKS = 18;
+  private static final int MAX_NVLINKS = 18;
 
   /**
    * The most NVLinks that a pair has on a baseboard that connects three or more GPUs without a
    * switch.
    */
-  private static final int MOST_IN_A_MESH = 6;
+  private static final int MAX_DIRECT_NVLINKS = 6;
 
   private final List<Row> rows;
   private final PcieNode[] nodes;
@@ -49,7 +49,7 @@ final class SmiTree {
             .boxed()
             .sorted(Comparator.comparing(i -> !rows.get(i).isGpu()))
             .toList();
-    tree.numaNodes(order);
+    tree.buildNumaNodes(order);
     if (rows.stream().map(SmiTree::nvLinks).anyMatch(SmiTree::isAmbiguous)) {
       notes.add(
           "NV6 is assumed to mean direct links, as on H100 boards. If these are V100s on"
@@ -62,13 +62,13 @@ final class SmiTree {
     return new Topology(order.stream().map(tree::device).toList(), routes, true, List.of(), notes);
   }
 
-  private void numaNodes(List<Integer> all) {
+  private void buildNumaNodes(List<Integer> all) {
     PcieNode machine = PcieNode.machine();
-    List<List<Integer>> linked = groups(all, (a, b) -> isWithin(a, b, Kind.NODE));
-    for (List<List<Integer>> parts : groups(linked, this::shareCores)) {
+    List<List<Integer>> linked = connectedComponents(all, (a, b) -> isWithin(a, b, RouteKind.NODE));
+    for (List<List<Integer>> parts : connectedComponents(linked, this::shareCores)) {
       List<Integer> members = parts.stream().flatMap(List::stream).toList();
       Row first = rows.get(members.getFirst());
-      place(members, machine.numaNode(first.numa(), first.cores()), Kind.PHB);
+      buildSubtree(members, machine.numaNode(first.numa(), first.cores()), RouteKind.PHB);
     }
   }
 
@@ -77,43 +77,45 @@ final class SmiTree {
     return !cores.isEmpty()
         && cores.equals(rows.get(others.getFirst()).cores())
         && some.stream()
-            .allMatch(a -> others.stream().allMatch(b -> route(a, b).kind() != Kind.SYS));
+            .allMatch(a -> others.stream().allMatch(b -> route(a, b).kind() != RouteKind.SYS));
   }
 
   /**
    * Groups the devices that are within {@code kind} of each other, adds a tree node for each group
    * that has a pair at exactly that distance, and recurses with the next nearer path type.
    */
-  private void place(List<Integer> members, PcieNode above, Kind kind) {
-    for (List<Integer> group : groups(members, (a, b) -> isWithin(a, b, kind))) {
+  private void buildSubtree(List<Integer> members, PcieNode parent, RouteKind kind) {
+    for (List<Integer> group : connectedComponents(members, (a, b) -> isWithin(a, b, kind))) {
       boolean needed =
           group.stream().anyMatch(a -> group.stream().anyMatch(b -> route(a, b).kind() == kind));
-      PcieNode.Kind type = kind == Kind.PHB ? PcieNode.Kind.HOST_BRIDGE : PcieNode.Kind.SWITCH;
-      PcieNode node = needed ? above.child(type, "", PcieLink.UNKNOWN) : above;
-      if (kind == Kind.PIX) {
+      PcieNode.PcieNodeKind type =
+          kind == RouteKind.PHB ? PcieNode.PcieNodeKind.HOST_BRIDGE : PcieNode.PcieNodeKind.SWITCH;
+      PcieNode node = needed ? parent.child(type, "", PcieLink.UNKNOWN) : parent;
+      if (kind == RouteKind.PIX) {
         group.forEach(member -> nodes[member] = node);
       } else {
-        place(group, node, kind == Kind.PHB ? Kind.PXB : Kind.PIX);
+        buildSubtree(group, node, kind == RouteKind.PHB ? RouteKind.PXB : RouteKind.PIX);
       }
     }
   }
 
   /** Returns the connected components, each starting with its earliest member. */
-  private static <T> List<List<T>> groups(List<T> members, BiPredicate<T, T> joined) {
+  private static <T> List<List<T>> connectedComponents(
+      List<T> members, BiPredicate<T, T> isConnected) {
     List<List<T>> groups = new ArrayList<>();
-    List<T> left = new ArrayList<>(members);
-    while (!left.isEmpty()) {
-      List<T> group = new ArrayList<>(List.of(left.removeFirst()));
+    List<T> remaining = new ArrayList<>(members);
+    while (!remaining.isEmpty()) {
+      List<T> group = new ArrayList<>(List.of(remaining.removeFirst()));
       for (int i = 0; i < group.size(); i++) {
         T member = group.get(i);
-        left.removeIf(other -> joined.test(member, other) && group.add(other));
+        remaining.removeIf(other -> isConnected.test(member, other) && group.add(other));
       }
       groups.add(group);
     }
     return groups;
   }
 
-  private boolean isWithin(int a, int b, Kind farthest) {
+  private boolean isWithin(int a, int b, RouteKind farthest) {
     return !route(a, b).isNvLink() && route(a, b).kind().compareTo(farthest) <= 0;
   }
 
@@ -128,7 +130,8 @@ final class SmiTree {
     }
     IntSummaryStatistics links = nvLinks(row);
     boolean switched =
-        links.getCount() > 1 && (links.getSum() > MOST_LINKS || links.getMax() > MOST_IN_A_MESH);
+        links.getCount() > 1
+            && (links.getSum() > MAX_NVLINKS || links.getMax() > MAX_DIRECT_NVLINKS);
     int number = Integer.parseInt(row.label().substring("GPU".length()));
     return new Gpu(
         number, "", nodes[index], PcieLink.UNKNOWN, "", 0, switched ? links.getMax() : 0);
@@ -142,6 +145,8 @@ final class SmiTree {
   }
 
   private static boolean isAmbiguous(IntSummaryStatistics links) {
-    return links.getCount() > 1 && links.getMin() == MOST_IN_A_MESH && links.getSum() <= MOST_LINKS;
+    return links.getCount() > 1
+        && links.getMin() == MAX_DIRECT_NVLINKS
+        && links.getSum() <= MAX_NVLINKS;
   }
 }

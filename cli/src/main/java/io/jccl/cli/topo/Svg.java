@@ -11,7 +11,7 @@ final class Svg {
   static final int MARGIN = 20;
 
   /** The font is monospaced, so the width of a text can be computed without font metrics. */
-  static final double LETTER = 7.3;
+  static final double CHAR_WIDTH = 7.3;
 
   private static final String STYLE =
       """
@@ -44,10 +44,10 @@ final class Svg {
         "<rect class=\"%s\" x=\"%.1f\" y=\"%.1f\" width=\"%.1f\" height=\"%.1f\" rx=\"5\"/>"
             .formatted(style, x - width / 2, y, width, height));
     for (int i = 0; i < texts.length; i++) {
-      text("centred", x, y + 18 + 15 * i, fit(texts[i], (int) ((width - 6) / LETTER)));
+      text("centred", x, y + 18 + 15 * i, truncate(texts[i], (int) ((width - 6) / CHAR_WIDTH)));
     }
     shapes.write("</g>\n");
-    cover(x + width / 2, y + height);
+    extendCanvas(x + width / 2, y + height);
   }
 
   static double height(int lines) {
@@ -67,7 +67,7 @@ final class Svg {
       throw new IllegalStateException(e);
     }
     shapes.write("</text>\n");
-    cover(x + LETTER * text.length() / (style.matches("centred|count") ? 2 : 1), y);
+    extendCanvas(x + CHAR_WIDTH * text.length() / (style.matches("centred|count") ? 2 : 1), y);
   }
 
   /**
@@ -78,7 +78,7 @@ final class Svg {
     lines.write(
         "<path class=\"%s\" d=\"M%.1f %.1fV%.1fH%.1fV%.1f\"/>\n"
             .formatted(style, x, y, level, endX, endY));
-    cover(Math.max(x, endX), level);
+    extendCanvas(Math.max(x, endX), level);
   }
 
   void line(String style, double x, double y, double endX) {
@@ -89,11 +89,11 @@ final class Svg {
     return bottom;
   }
 
-  static String fit(String text, int letters) {
-    return text.length() <= letters ? text : text.substring(0, letters - 1) + "\u2026";
+  static String truncate(String text, int maxChars) {
+    return text.length() <= maxChars ? text : text.substring(0, maxChars - 1) + "\u2026";
   }
 
-  private void cover(double x, double y) {
+  private void extendCanvas(double x, double y) {
     right = Math.max(right, x);
     bottom = Math.max(bottom, y);
   }

@@ -19,9 +19,9 @@ import java.util.stream.IntStream;
 /** Formats a topology analysis for the terminal. */
 public final class TextReport {
   /** The fraction of the NVLink bandwidth that a healthy large all-reduce reaches. */
-  private static final double HEALTHY = 0.8;
+  private static final double HEALTHY_FRACTION = 0.8;
 
-  private static final int MOST_ORDERS = 8;
+  private static final int MAX_ORDERS = 8;
 
   private final TopologyAnalysis analysis;
   private final Topology topology;
@@ -42,7 +42,7 @@ public final class TextReport {
       parts.add(matrix());
       parts.add(gpus());
     }
-    if (topology.nics().stream().anyMatch(TextReport::saysMoreThanTheMatrix)) {
+    if (topology.nics().stream().anyMatch(TextReport::hasDetails)) {
       parts.add(nics());
     }
     if (topology.gpus().size() > 1) {
@@ -98,7 +98,7 @@ public final class TextReport {
     return join(nics.stream().map(Nic::name).distinct().toList(), " ") + " (" + route + ")";
   }
 
-  private static boolean saysMoreThanTheMatrix(Nic nic) {
+  private static boolean hasDetails(Nic nic) {
     return !nic.name().equals(nic.label()) || !nic.busId().isEmpty() || nic.virtual();
   }
 
@@ -129,46 +129,49 @@ public final class TextReport {
 
   private TextColumns findings() {
     TextColumns table = new TextColumns();
-    GpuConnectivity wiring = analysis.wiring();
-    table.add("Wiring", wiring.kind() + ": " + wiring.meaning());
+    GpuConnectivity connectivity = analysis.connectivity();
+    table.add("Wiring", connectivity.kind() + ": " + connectivity.description());
     List<String> pairs = new ArrayList<>();
-    wiring.pairs().forEach((route, count) -> pairs.add(count + " " + route));
+    connectivity.pairs().forEach((route, count) -> pairs.add(count + " " + route));
     table.add("Pairs", join(pairs, ", "));
-    Channels rings = analysis.paths().rings();
+    Channels rings = analysis.ringsAndTrees().rings();
     table.add(count(rings.orders().size(), "ring"), orders(rings, " "));
-    Channels trees = analysis.paths().trees();
+    Channels trees = analysis.ringsAndTrees().trees();
     table.add(count(trees.orders().size(), "tree"), orders(trees, " > "));
     Bandwidth bandwidth = rings.bandwidth().orElseThrow();
-    table.add("Bandwidth", expectation(bandwidth));
-    table.add("Weakest link", bandwidth.limit() + analysis.proviso());
+    table.add("Bandwidth", bandwidthLines(bandwidth));
+    table.add("Weakest link", bandwidth.bottleneck() + analysis.nvLinkCaveat());
     for (Channels best : analysis.best()) {
-      List<Integer> gpus = analysis.numbers(TopologyAnalysis.members(best));
+      List<Integer> gpus = analysis.gpuNumbers(TopologyAnalysis.members(best));
       String rate =
-          best.bandwidth().map(b -> " (" + Phrases.rate(b) + analysis.proviso() + ")").orElse("");
+          best.bandwidth()
+              .map(b -> " (" + Phrases.rate(b) + analysis.nvLinkCaveat() + ")")
+              .orElse("");
       table.add("Best " + count(gpus.size(), "GPU"), join(gpus, ",") + rate);
     }
     return table;
   }
 
-  private List<String> orders(Channels channels, String between) {
+  private List<String> orders(Channels channels, String separator) {
     List<String> lines = new ArrayList<>();
-    Phrases.tally(channels.orders())
+    Phrases.countOrders(channels.orders())
         .forEach(
-            (order, times) -> lines.add(Phrases.order(analysis.numbers(order), between, times)));
-    if (lines.size() > MOST_ORDERS) {
-      lines.subList(MOST_ORDERS, lines.size()).clear();
+            (order, times) ->
+                lines.add(Phrases.order(analysis.gpuNumbers(order), separator, times)));
+    if (lines.size() > MAX_ORDERS) {
+      lines.subList(MAX_ORDERS, lines.size()).clear();
       lines.add("and more, which --json lists");
     }
     return lines;
   }
 
-  private List<String> expectation(Bandwidth bandwidth) {
+  private List<String> bandwidthLines(Bandwidth bandwidth) {
     List<String> lines = new ArrayList<>();
     boolean nvLink = bandwidth.nvLinks() > 0;
     if (!topology.knowsNvLinks()) {
       lines.add("unknown, since NVLink may join the GPUs; without it, " + Phrases.rate(bandwidth));
     } else if (bandwidth.rate().isPresent()) {
-      String healthy = number(HEALTHY * bandwidth.rate().getAsDouble());
+      String healthy = number(HEALTHY_FRACTION * bandwidth.rate().getAsDouble());
       lines.add(
           Phrases.rate(bandwidth)
               + " one way; "
@@ -187,7 +190,7 @@ public final class TextReport {
     } else {
       lines.add("unknown: the rings take PCIe, and not every link's rate is given");
     }
-    if (bandwidth.farthest().kind() == Route.Kind.SYS) {
+    if (bandwidth.farthest().kind() == Route.RouteKind.SYS) {
       lines.add("The rings cross between NUMA nodes, at an unknown rate that is often lower.");
     }
     return lines;

@@ -22,22 +22,22 @@ import java.util.stream.IntStream;
 public record TopologyAnalysis(
     String name,
     Topology topology,
-    RingsAndTrees paths,
+    RingsAndTrees ringsAndTrees,
     List<Channels> best,
     List<String> network) {
   public static TopologyAnalysis of(
-      String name, Topology topology, Optional<GraphXml> graphs, List<Integer> wanted) {
+      String name, Topology topology, Optional<GraphXml> graphs, List<Integer> requestedSizes) {
     int gpus = topology.gpus().size();
-    for (int size : wanted) {
+    for (int size : requestedSizes) {
       if (size < 1 || size > gpus) {
         throw new IllegalArgumentException(
             "cannot choose " + size + " of " + Phrases.count(gpus, "GPU"));
       }
     }
     List<Integer> sizes =
-        wanted.isEmpty()
+        requestedSizes.isEmpty()
             ? IntStream.iterate(2, k -> k < gpus, k -> 2 * k).boxed().toList()
-            : wanted;
+            : requestedSizes;
     return new TopologyAnalysis(
         Printable.of(name),
         topology,
@@ -47,15 +47,15 @@ public record TopologyAnalysis(
   }
 
   public TopologyAnalysis withNetwork(List<String> sentences) {
-    return new TopologyAnalysis(name, topology, paths, best, sentences);
+    return new TopologyAnalysis(name, topology, ringsAndTrees, best, sentences);
   }
 
-  GpuConnectivity wiring() {
+  GpuConnectivity connectivity() {
     return GpuConnectivity.of(topology);
   }
 
   /** Returns the caveat to append to a figure if the source has no NVLink information. */
-  String proviso() {
+  String nvLinkCaveat() {
     return topology.knowsNvLinks() ? "" : ", if there is no NVLink";
   }
 
@@ -74,8 +74,9 @@ public record TopologyAnalysis(
               + String.join(" ", topology.unidentified()));
     }
     List<Gpu> gpus = topology.gpus();
-    lagging(gpus, gpu -> gpu.switchLinks() + " NVLinks to the switches", Gpu::switchLinks, notes);
-    lagging(
+    noteWeakerGpus(
+        gpus, gpu -> gpu.switchLinks() + " NVLinks to the switches", Gpu::switchLinks, notes);
+    noteWeakerGpus(
         gpus.stream().filter(gpu -> gpu.pcie().isKnown()).toList(),
         gpu -> gpu.pcie().toString(),
         gpu -> gpu.pcie().rate(),
@@ -83,21 +84,21 @@ public record TopologyAnalysis(
     return notes;
   }
 
-  private static <T extends Comparable<T>> void lagging(
-      List<Gpu> gpus, Function<Gpu, String> words, Function<Gpu, T> measure, List<String> notes) {
-    Comparator<Gpu> order = Comparator.comparing(measure);
+  private static <T extends Comparable<T>> void noteWeakerGpus(
+      List<Gpu> gpus, Function<Gpu, String> describe, Function<Gpu, T> metric, List<String> notes) {
+    Comparator<Gpu> order = Comparator.comparing(metric);
     for (Gpu gpu : gpus) {
       Gpu best = gpus.stream().max(order).orElseThrow();
       if (order.compare(gpu, best) < 0) {
         notes.add(
             "%s has %s, where %s has %s."
-                .formatted(gpu.label(), words.apply(gpu), best.label(), words.apply(best)));
+                .formatted(gpu.label(), describe.apply(gpu), best.label(), describe.apply(best)));
       }
     }
   }
 
   /** Converts indices into the topology's list of GPUs to the GPUs' numbers. */
-  List<Integer> numbers(List<Integer> gpus) {
+  List<Integer> gpuNumbers(List<Integer> gpus) {
     return gpus.stream().map(gpu -> topology.gpus().get(gpu).number()).toList();
   }
 

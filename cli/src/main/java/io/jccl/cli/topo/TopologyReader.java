@@ -13,7 +13,7 @@ public final class TopologyReader {
         .or(() -> SmiMatrix.read(file))
         .orElseThrow(
             () ->
-                file.refusal(
+                file.parseError(
                     (file.text().isBlank() ? "it is empty" : "it contains no topology")
                         + "; expected NCCL's topology XML, which starts with <system>, or the"
                         + " output of nvidia-smi topo -m"));

@@ -24,7 +24,7 @@ class CausesTest {
 
   @Test
   void mismatchNamesWhoMadeWhichCall() throws Exception {
-    fail(
+    runFailingRanks(
         4,
         "60",
         comm -> {
@@ -45,7 +45,7 @@ class CausesTest {
 
   @Test
   void transferWhoseEndsDiffer() throws Exception {
-    fail(
+    runFailingRanks(
         2,
         "60",
         comm -> {
@@ -61,8 +61,8 @@ class CausesTest {
   }
 
   @Test
-  void circleLeavesOutThoseWhoOnlyWaitForIt() throws Exception {
-    fail(
+  void cycleExcludesRanksThatOnlyWaitForIt() throws Exception {
+    runFailingRanks(
         3,
         "0.3",
         comm -> {
@@ -75,13 +75,13 @@ class CausesTest {
     assertCause("deadlock", "rank 1 waited for rank 2 in recv #1", "in collective #1, barrier()");
 
     delete("rank-\\d.*");
-    fail(3, "0.3", comm -> comm.recv(ints(1), comm.rank() == 1 ? 2 : 1));
+    runFailingRanks(3, "0.3", comm -> comm.recv(ints(1), comm.rank() == 1 ? 2 : 1));
     assertCause("deadlock", "other: rank 1 waited for rank 2", "; rank 2 waited for rank 1");
   }
 
   @Test
-  void lateRankIsKnownByWhatItsNeighbourSaw() throws Exception {
-    fail(
+  void lateRankIsIdentifiedFromALocalPeersRecord() throws Exception {
+    runFailingRanks(
         3,
         "0.3",
         comm -> {
@@ -101,8 +101,8 @@ class CausesTest {
   }
 
   @Test
-  void receivesSubmittedAheadAreNoDeadlock() throws Exception {
-    fail(
+  void receivesSubmittedAheadAreNotADeadlock() throws Exception {
+    runFailingRanks(
         3,
         "0.3",
         comm -> {
@@ -115,9 +115,9 @@ class CausesTest {
   }
 
   @Test
-  void abortThatFollowsAnotherFailureIsNoCause() throws Exception {
+  void abortAfterAnotherFailureIsOnlyAWarning() throws Exception {
     try (Communicator other = Communicator.initAll(1, config("60")).getFirst()) {
-      fail(
+      runFailingRanks(
           2,
           "60",
           comm -> {
@@ -157,7 +157,8 @@ class CausesTest {
   /**
    * Runs the body on every rank, and closes the communicators only after all threads have ended.
    */
-  private void fail(int size, String timeout, Consumer<Communicator> body) throws Exception {
+  private void runFailingRanks(int size, String timeout, Consumer<Communicator> body)
+      throws Exception {
     List<Communicator> ranks = Communicator.initAll(size, config(timeout));
     List<Thread> threads = new ArrayList<>();
     for (Communicator comm : ranks) {

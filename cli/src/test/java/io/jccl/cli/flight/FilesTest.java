@@ -49,7 +49,7 @@ class FilesTest {
   }
 
   @Test
-  void versionOneOpens() {
+  void versionOneIsRead() {
     Explanation explanation = explain(VERSION_1);
     assertThat(explanation.runs())
         .singleElement()
@@ -75,7 +75,7 @@ class FilesTest {
   }
 
   @Test
-  void recordCutAnywhereMisleadsNobody() {
+  void recordTruncatedAnywhereGivesTheSameCause() {
     for (int length = "jccl flight record 1".length(); length < first.length() - 1; length++) {
       String cut = first.substring(0, length);
       for (String text : List.of(cut + others, others + cut + "\n")) {
@@ -103,7 +103,7 @@ class FilesTest {
   }
 
   @Test
-  void survivorWhoseRecordIsCutIsNoCulprit() throws IOException {
+  void survivorWithATruncatedRecordIsNotBlamed() throws IOException {
     for (String end : List.of("error RankFailedException\n", "blames 2")) {
       assertThat(causeIn(upTo(first, end)))
           .contains("[rank-failed]", "no record says which", "not rank 0");
@@ -113,14 +113,14 @@ class FilesTest {
   }
 
   @Test
-  void deadlockNeedsNoRecordOfTheWholeCircle() {
+  void deadlockIsFoundWithoutRecordsOfTheWholeCycle() {
     String text = "text ranks wait for each other: rank 0 waits";
     assertThat(causeIn(first.replace("RankFailed", "Mismatch").replaceAll("text .*", text)))
         .contains("[deadlock]");
   }
 
   @Test
-  void censusTellsLateFromSilent() throws IOException {
+  void statusPollDistinguishesLateFromSilent() throws IOException {
     String stopped = timedOut("does not answer, so it is stopped or cut off");
     assertThat(causeIn(stopped)).contains("[rank-silent]");
 
@@ -133,10 +133,10 @@ class FilesTest {
   }
 
   /** Returns rank 0's record, edited as if it had timed out waiting for rank 2. */
-  private String timedOut(String account) {
+  private String timedOut(String status) {
     String text =
         "text rank 0 waited. Rank 2 (pid 25964 on vm) %s; its last call was collective #3, barrier()"
-            .formatted(account);
+            .formatted(status);
     return first.replace("RankFailed", "JcclTimeout").replaceAll("text .*", text);
   }
 
@@ -159,10 +159,10 @@ class FilesTest {
   @Test
   @Timeout(60)
   void longChainsOfWaits() {
-    String circle = "; rank 19999 waited for rank 19998 in recv #1 from rank 19998";
+    String cycle = "; rank 19999 waited for rank 19998 in recv #1 from rank 19998";
     assertThat(
             causeInChain(rank -> "recv 1 peer=" + (rank + 1) + " open", "recv 1 peer=19998 open"))
-        .contains("[deadlock]", ": rank 19998 waited for rank 19999 in recv #1", circle);
+        .contains("[deadlock]", ": rank 19998 waited for rank 19999 in recv #1", cycle);
     assertThat(causeInChain(rank -> "barrier " + (20_000 - rank) + " open", "barrier 1 done"))
         .contains("[rank-late]", "rank 19999 did not arrive", "#2, barrier() of rank 19998.");
   }
@@ -179,7 +179,7 @@ class FilesTest {
   }
 
   @Test
-  void callsThatWouldFillTheHeapAreRefused() {
+  void callsThatWouldFillTheHeapAreRejected() {
     String calls =
         IntStream.range(0, 400_000)
             .mapToObj(i -> "\ncall barrier " + i + " done")
@@ -190,7 +190,7 @@ class FilesTest {
   }
 
   @Test
-  void textCannotDriveTheTerminal() {
+  void outputHasNoControlCharacters() {
     String text = first.replace("vm", "\033]0;x\007").replace("jccl-5e", "\u009b2J\u202e");
     assertThat(explain(text).toString())
         .contains("?2J?")
@@ -199,7 +199,7 @@ class FilesTest {
   }
 
   @Test
-  void strangerBesideRecordsIsAWarning() throws IOException {
+  void unrecognizedFileAmongRecordsIsAWarning() throws IOException {
     Files.createFile(folder.resolve("rank-9.txt"));
     assertThat(explain(VERSION_1, folder).findings())
         .map(Finding::id)
@@ -207,20 +207,20 @@ class FilesTest {
   }
 
   @Test
-  void refusalsSayWhy() throws IOException {
+  void rejectedInputGivesTheReason() throws IOException {
     Path file = folder.resolve("input");
-    assertRefused(folder, "there are no files in");
-    assertRefused(file, "No such file");
-    assertRefused(Files.writeString(file, " \n"), "input (it is empty)");
-    assertRefused(Files.writeString(file, "\n<graphs>\n</graphs>"), "input (line 2: <graphs>)");
-    assertRefused(Files.writeString(file, first.replace("record 1", "record 2")), "a newer jccl");
-    assertRefused(Files.writeString(file, first, UTF_16), "flight records, in UTF-8");
-    assertRefused(Files.writeString(file, first.replace("0 of 4", "7 of 4")), "damaged");
+    assertRejected(folder, "there are no files in");
+    assertRejected(file, "No such file");
+    assertRejected(Files.writeString(file, " \n"), "input (it is empty)");
+    assertRejected(Files.writeString(file, "\n<graphs>\n</graphs>"), "input (line 2: <graphs>)");
+    assertRejected(Files.writeString(file, first.replace("record 1", "record 2")), "a newer jccl");
+    assertRejected(Files.writeString(file, first, UTF_16), "flight records, in UTF-8");
+    assertRejected(Files.writeString(file, first.replace("0 of 4", "7 of 4")), "damaged");
     Files.delete(file);
     try (RandomAccessFile sparse = new RandomAccessFile(file.toFile(), "rw")) {
       sparse.setLength(1L << 32);
     }
-    assertRefused(file, "input:1: the line is over 16 MB long");
+    assertRejected(file, "input:1: the line is over 16 MB long");
   }
 
   private static String upTo(String text, String end) {
@@ -231,7 +231,7 @@ class FilesTest {
     return explain(text).findings().getFirst().toString();
   }
 
-  private static void assertRefused(Path path, String reason) {
+  private static void assertRejected(Path path, String reason) {
     assertThatIllegalArgumentException()
         .isThrownBy(() -> explain(path))
         .withMessageContaining(reason);

@@ -20,7 +20,8 @@ import org.junit.jupiter.api.Test;
  * for.
  */
 class WordingTest {
-  private static final Config HASTY = Config.builder().timeout(Duration.ofMillis(300)).build();
+  private static final Config SHORT_TIMEOUT =
+      Config.builder().timeout(Duration.ofMillis(300)).build();
 
   /** Joins two communicators as rank 1, and waits to be stopped and killed. */
   static final class Victim {
@@ -35,7 +36,7 @@ class WordingTest {
 
   @Test
   void lateRank() {
-    List<Communicator> ranks = Communicator.initAll(2, HASTY);
+    List<Communicator> ranks = Communicator.initAll(2, SHORT_TIMEOUT);
     RecordedFailure failure = failure(ranks.getFirst()::barrier);
     ranks.forEach(Communicator::close);
     assertThat(List.of(failure.isTimeout(), failure.foundLate(1), failure.foundIdle(1)))
@@ -69,20 +70,20 @@ class WordingTest {
                 "" + one,
                 "" + two)
             .start();
-    try (Communicator patient = Communicator.initRank(2, one, 0);
-        Communicator hasty =
+    try (Communicator defaultTimeout = Communicator.initRank(2, one, 0);
+        Communicator shortTimeout =
             Communicator.initRank(
                 2, two, 0, Config.builder().timeout(Duration.ofSeconds(2)).build())) {
       assertThat(victim.inputReader().readLine()).isEqualTo("joined");
       assertThat(new ProcessBuilder("sh", "-c", "kill -STOP " + victim.pid()).start().waitFor())
           .isZero();
-      RecordedFailure stopped = failure(hasty::barrier);
+      RecordedFailure stopped = failure(shortTimeout::barrier);
       assertThat(stopped.foundSilent(1)).as("%s", stopped).isTrue();
-      assertThat(stopped.tellsOfDeath()).isFalse();
+      assertThat(stopped.reportsDeath()).isFalse();
 
       victim.destroyForcibly().waitFor();
-      RecordedFailure died = failure(patient::barrier);
-      assertThat(died.isSecondHand() && died.tellsOfDeath()).as("%s", died).isTrue();
+      RecordedFailure died = failure(defaultTimeout::barrier);
+      assertThat(died.isPeerFailure() && died.reportsDeath()).as("%s", died).isTrue();
     } finally {
       victim.destroyForcibly();
     }

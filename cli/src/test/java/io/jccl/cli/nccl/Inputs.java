@@ -17,7 +17,7 @@ public final class Inputs {
   static final String BANNER =
       "# nThread 1 nGpus 1 minBytes 1048576 maxBytes 268435456 step: 4(factor) warmup iters: 5"
           + " iters: 20 validation: 1\n";
-  static final String HEADS =
+  static final String HEADER =
       """
       #                                         out-of-place                    in-place
       #   size    count   type  redop  root   time  algbw  busbw #wrong   time  algbw  busbw #wrong
@@ -29,10 +29,10 @@ public final class Inputs {
 
   /** Returns a run of two ranks on one machine, with these bandwidths at 1 MiB, 4 MiB and so on. */
   public static String table(double... busbw) {
-    return BANNER + seats("a", "a") + HEADS + rows(busbw) + FOOTER;
+    return BANNER + deviceList("a", "a") + HEADER + rows(busbw) + FOOTER;
   }
 
-  static String seats(String... hosts) {
+  static String deviceList(String... hosts) {
     return each(
         hosts.length,
         i ->
@@ -52,7 +52,7 @@ public final class Inputs {
         });
   }
 
-  /** Returns INFO messages of a rank, with the pid that {@link #seats} gives that rank. */
+  /** Returns INFO messages of a rank, with the pid that {@link #deviceList} gives that rank. */
   public static String info(String host, int rank, String... messages) {
     return each(
         messages.length,
@@ -92,15 +92,15 @@ public final class Inputs {
   }
 
   /** Returns the ids of the errors and warnings. */
-  static List<String> faults(Explanation explanation) {
+  static List<String> problemIds(Explanation explanation) {
     return explanation.findings().stream()
         .filter(finding -> finding.severity() != Finding.Severity.INFO)
         .map(Finding::id)
         .toList();
   }
 
-  static List<String> faults(String... files) {
-    return faults(explain(files));
+  static List<String> problemIds(String... files) {
+    return problemIds(explain(files));
   }
 
   static Finding finding(String id, String... files) {

@@ -1,9 +1,9 @@
 package io.jccl.cli.nccl;
 
 import static io.jccl.cli.nccl.Inputs.explain;
-import static io.jccl.cli.nccl.Inputs.faults;
 import static io.jccl.cli.nccl.Inputs.finding;
 import static io.jccl.cli.nccl.Inputs.info;
+import static io.jccl.cli.nccl.Inputs.problemIds;
 import static io.jccl.cli.nccl.Inputs.table;
 import static org.assertj.core.api.Assertions.assertThat;
 
@@ -43,37 +43,37 @@ class LinksTest {
 
   @Test
   void topologyBesideOrInTheSameFile() {
-    String run = flat(85);
+    String run = runWithPeak(85);
     for (String[] files :
         new String[][] {{run, PAIRS}, {PAIRS, run}, {PAIRS + run}, {run + PAIRS}}) {
       assertThat(finding("bandwidth-healthy", files).text())
           .contains("85% of 100 GB/s", "(NV4)", "expected 80 to 100 GB/s");
-      assertThat(faults(files)).isEmpty();
+      assertThat(problemIds(files)).isEmpty();
     }
   }
 
   @Test
   void underHalfIsABottleneck() {
-    assertThat(finding("bandwidth-low", flat(49), PAIRS).toString())
+    assertThat(finding("bandwidth-low", runWithPeak(49), PAIRS).toString())
         .contains("warning", "49%", "NCCL_P2P_DISABLE", "2:2: GPU0");
-    assertThat(finding("bandwidth-fair", flat(51), PAIRS).text()).contains("51%");
+    assertThat(finding("bandwidth-fair", runWithPeak(51), PAIRS).text()).contains("51%");
   }
 
   @Test
-  void whatCannotFillTheLinksIsNotBlamed() {
+  void runsThatCannotSaturateTheLinksAreNotRated() {
     assertThat(finding("bandwidth-unjudged", table(10, 20, 30), PAIRS).advice())
         .contains("larger sizes");
-    assertThat(finding("bandwidth-unjudged", "sendrecv_perf\n" + flat(9), PAIRS).advice())
+    assertThat(finding("bandwidth-unjudged", "sendrecv_perf\n" + runWithPeak(9), PAIRS).advice())
         .contains("all_reduce");
-    assertThat(rating(flat(9).replaceAll("0x1.", "cpu"), PAIRS)).isNull();
+    assertThat(rating(runWithPeak(9).replaceAll("0x1.", "cpu"), PAIRS)).isNull();
   }
 
   @Test
   void narrowSlotOrNicIsTheLimit() {
-    Rating inside = rating(flat(12), XML);
+    Rating inside = rating(runWithPeak(12), XML);
     assertThat(inside.limit()).contains("x8", "GPU1");
     assertThat(inside.rate()).isBetween(15.0, 16.0);
-    Rating across = rating(onTwoHosts(flat(10)), XML);
+    Rating across = rating(onTwoHosts(runWithPeak(10)), XML);
     assertThat(across)
         .isEqualTo(new Rating("limited by a machine's 1 NIC, 100 Gb/s in all", 12.5, 7.5, 0.8));
   }
@@ -89,20 +89,20 @@ class LinksTest {
             "NET/IB: [1] mlx5_1:uverbs1:1/IB provider=Mlx5 speed=400000 context=0x2 pciPath=/sys"
                 + " ar=1",
             "Channel 00/0 : 0[0] -> 1[0] [send] via NET/IB/1/GDRDMA");
-    assertThat(rating(nics + onTwoHosts(flat(20))).share()).isEqualTo(0.4);
+    assertThat(rating(nics + onTwoHosts(runWithPeak(20))).share()).isEqualTo(0.4);
     String plan =
         info(
             "a",
             0,
             "Pattern 4, crossNic 0, nChannels 4, bw 20.000000/10.000000, type NVL/PIX, sameChannels"
                 + " 1");
-    assertThat(rating(plan + flat(20)).rate()).isEqualTo(80);
-    assertThat(rating(plan + onTwoHosts(flat(20))).rate()).isEqualTo(40);
+    assertThat(rating(plan + runWithPeak(20)).rate()).isEqualTo(80);
+    assertThat(rating(plan + onTwoHosts(runWithPeak(20))).rate()).isEqualTo(40);
   }
 
   @Test
-  void whatTheFilesDoNotSayIsUnknown() {
-    String run = flat(20);
+  void missingInformationMakesTheLinksUnknown() {
+    String run = runWithPeak(20);
     assertThat(
             List.of(
                 finding("links-unknown", run),
@@ -117,31 +117,31 @@ class LinksTest {
   }
 
   @Test
-  void shortenedListOfDevicesTellsOnlyTheRanks() {
-    String run = flat(20).replace("Rank  1", "Rank 15");
+  void shortenedDeviceListGivesOnlyTheRankCount() {
+    String run = runWithPeak(20).replace("Rank  1", "Rank 15");
     assertThat(explain(run).runs().getFirst().title()).contains("16 ranks, NVIDIA");
     assertThat(finding("links-unknown", run, PAIRS).text()).contains("has gaps");
   }
 
   @Test
   void brokenTopologyGivesItsLineInTheFile() {
-    String run = flat(20);
+    String run = runWithPeak(20);
     long line = run.lines().count();
     assertThat(finding("unreadable-topology", run + XML.replace("</nic>", "</nix>")).text())
         .startsWith("1:" + (line + 10) + ": ");
-    assertThat(faults(run, PAIRS.substring(0, PAIRS.lastIndexOf("GPU3"))))
+    assertThat(problemIds(run, PAIRS.substring(0, PAIRS.lastIndexOf("GPU3"))))
         .containsExactly("unreadable-topology");
     assertThat(finding("unknown-input", PAIRS).text()).contains("jccl topo");
   }
 
   @Test
-  void topologiesThatRanksPrintAtOnceCountAsOne() {
+  void interleavedTopologiesCountAsOne() {
     String mixed = XML.replaceAll("(?m)^.+", "1: $0\n0: $0");
-    assertThat(rating(flat(12), mixed)).isNotNull().isEqualTo(rating(flat(12), XML));
-    assertThat(faults(flat(12), mixed)).isEmpty();
+    assertThat(rating(runWithPeak(12), mixed)).isNotNull().isEqualTo(rating(runWithPeak(12), XML));
+    assertThat(problemIds(runWithPeak(12), mixed)).isEmpty();
   }
 
-  private static String flat(double peak) {
+  private static String runWithPeak(double peak) {
     return table(peak / 4, peak / 2, peak, peak, peak);
   }
 

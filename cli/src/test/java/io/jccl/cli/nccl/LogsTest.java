@@ -2,10 +2,10 @@ package io.jccl.cli.nccl;
 
 import static io.jccl.cli.nccl.Inputs.each;
 import static io.jccl.cli.nccl.Inputs.explain;
-import static io.jccl.cli.nccl.Inputs.faults;
 import static io.jccl.cli.nccl.Inputs.finding;
 import static io.jccl.cli.nccl.Inputs.info;
 import static io.jccl.cli.nccl.Inputs.init;
+import static io.jccl.cli.nccl.Inputs.problemIds;
 import static io.jccl.cli.nccl.Inputs.table;
 import static io.jccl.cli.nccl.Inputs.warn;
 import static org.assertj.core.api.Assertions.assertThat;
@@ -67,12 +67,12 @@ class LogsTest {
           job-failed       | Cuda failure 'unspecified launch failure'
           """)
   void eachWarningHasItsFinding(String id, String message) {
-    assertThat(faults(warn(message))).containsExactly(id);
+    assertThat(problemIds(warn(message))).containsExactly(id);
     assertThat(finding(id, warn(message)).evidence()).map(Line::line).containsExactly(2L);
   }
 
   @Test
-  void causeComesBeforeItsAftermath() {
+  void causeComesBeforeItsConsequences() {
     String log =
         warn("Failed to open libibverbs.so[.1]")
             + init("a", 0, 2, "START")
@@ -80,7 +80,7 @@ class LogsTest {
             + "a: Test NCCL failure common.cu:9 'unhandled system error'\n"
             + "Last error:\nError while creating shared memory segment /dev/shm/nccl-x (size 64)\n"
             + "rank 0: loss 0.5, no out of memory so far\n";
-    assertThat(faults(log)).containsExactly("shm-exhausted", "peer-closed");
+    assertThat(problemIds(log)).containsExactly("shm-exhausted", "peer-closed");
     assertThat(finding("shm-exhausted", log).toString())
         .contains("64 bytes", "1:8: Error", "--shm-size");
   }
@@ -102,7 +102,8 @@ class LogsTest {
                 info("a", 0, "Trees [0] 1/2/-1->0->-1"),
                 info("a", 0, "NVLS Head  0:  0  8"),
                 info("b", 1, "Using network Socket")))
-        .allSatisfy(more -> assertThat(faults(SOCKETS + more)).containsExactly("socket-fallback"));
+        .allSatisfy(
+            more -> assertThat(problemIds(SOCKETS + more)).containsExactly("socket-fallback"));
     assertThat(
             List.of(
                 info("a", 0, "Trees [0] 1/-1/-1->0->-1", "NVLS Head  0:  0"),
@@ -110,7 +111,7 @@ class LogsTest {
                 init("a", 0, 1, "COMPLETE")
                     + info("b", 0, "Using network Socket")
                     + init("b", 0, 2, "COMPLETE")))
-        .allSatisfy(more -> assertThat(faults(SOCKETS + more)).isEmpty());
+        .allSatisfy(more -> assertThat(problemIds(SOCKETS + more)).isEmpty());
     String asked =
         info(
             "a",
@@ -121,22 +122,22 @@ class LogsTest {
   }
 
   @Test
-  void searchForANetworkIsOnlyTheCauseOfAFallback() {
+  void networkProbeWarningsOnlyExplainAFallback() {
     String unopened =
         warn("Call to ibv_open_device failed") + warn("NET/IB : Unable to open device mlx5_0");
     String plugin = warn("NET/OFI aws-ofi-nccl initialization failed");
     String across = SOCKETS + info("b", 1, "Using network Socket");
-    assertThat(faults(unopened + plugin + SOCKETS)).isEmpty();
+    assertThat(problemIds(unopened + plugin + SOCKETS)).isEmpty();
     assertThat(finding("socket-fallback", unopened + across).cause()).contains("cannot be opened");
     assertThat(finding("socket-fallback", plugin + across).cause()).contains("plugin");
   }
 
   @Test
   void jcclsStandardError() {
-    assertThat(faults("jccl: warning: rank 0, in barrier(), has waited 60 s"))
+    assertThat(problemIds("jccl: warning: rank 0, in barrier(), has waited 60 s"))
         .containsExactly("other-warning");
     assertThat(
-            faults(
+            problemIds(
                 "jccl: warning: a communicator failed; for its flight records, run: jccl explain"
                     + " x"))
         .containsExactly("rank-failed");
@@ -144,10 +145,10 @@ class LogsTest {
 
   @Test
   void gpuDirectIsOffIfNoChannelHasIt() {
-    assertThat(faults(info("a", 0, VIA_IB))).containsExactly("gpudirect-off");
-    assertThat(faults(info("a", 0, VIA_IB, VIA_IB + "/GDRDMA"))).isEmpty();
+    assertThat(problemIds(info("a", 0, VIA_IB))).containsExactly("gpudirect-off");
+    assertThat(problemIds(info("a", 0, VIA_IB, VIA_IB + "/GDRDMA"))).isEmpty();
     assertThat(
-            faults(
+            problemIds(
                 info(
                     "a",
                     0,
@@ -159,9 +160,9 @@ class LogsTest {
   @Test
   void driverOfAnOlderMajorVersion() {
     String version = "NCCL version 2.21.5+cuda12.4\n";
-    assertThat(faults(info("a", 0, "cudaDriverVersion 11080") + version))
+    assertThat(problemIds(info("a", 0, "cudaDriverVersion 11080") + version))
         .containsExactly("driver-mismatch");
-    assertThat(faults(info("a", 0, "cudaDriverVersion 12020") + version)).isEmpty();
+    assertThat(problemIds(info("a", 0, "cudaDriverVersion 12020") + version)).isEmpty();
   }
 
   @Test
@@ -177,11 +178,12 @@ class LogsTest {
   }
 
   @Test
-  void ranksOfOtherMachinesAndTornLinesAreNotBlamed() {
+  void ranksOfOtherMachinesAndInterleavedLinesAreNotBlamed() {
     String begun = each(2, rank -> init("a", rank, 4, "START"));
-    assertThat(faults(begun + init("a", 0, 4, "COMPLETE").strip() + init("a", 1, 4, "COMPLETE")))
+    assertThat(
+            problemIds(begun + init("a", 0, 4, "COMPLETE").strip() + init("a", 1, 4, "COMPLETE")))
         .isEmpty();
-    assertThat(faults(begun + init("a", 0, 4, "COMPLETE") + "0 busId 1000 - Init COMPLETE\n"))
+    assertThat(problemIds(begun + init("a", 0, 4, "COMPLETE") + "0 busId 1000 - Init COMPLETE\n"))
         .isEmpty();
   }
 
@@ -210,7 +212,7 @@ class LogsTest {
   }
 
   @Test
-  void textCannotDriveTheTerminal() {
+  void outputHasNoControlCharacters() {
     String evil = "\033]0;x\007\u009b2J\u202e";
     String log =
         info("a", 0, "Using network " + evil) + warn(evil) + table(1).replace("NVIDIA", evil);

@@ -2,13 +2,13 @@ package io.jccl.cli.nccl;
 
 import static io.jccl.cli.nccl.Inputs.BANNER;
 import static io.jccl.cli.nccl.Inputs.FOOTER;
-import static io.jccl.cli.nccl.Inputs.HEADS;
+import static io.jccl.cli.nccl.Inputs.HEADER;
+import static io.jccl.cli.nccl.Inputs.deviceList;
 import static io.jccl.cli.nccl.Inputs.each;
 import static io.jccl.cli.nccl.Inputs.explain;
-import static io.jccl.cli.nccl.Inputs.faults;
 import static io.jccl.cli.nccl.Inputs.finding;
+import static io.jccl.cli.nccl.Inputs.problemIds;
 import static io.jccl.cli.nccl.Inputs.rows;
-import static io.jccl.cli.nccl.Inputs.seats;
 import static io.jccl.cli.nccl.Inputs.table;
 import static org.assertj.core.api.Assertions.assertThat;
 import static org.assertj.core.api.Assertions.within;
@@ -50,19 +50,19 @@ class ResultsTest {
           size count type redop root time algbw busbw #wrong time algbw busbw #wrong timestamp | 4096 4096 f8e4m3 none -1 1.5e+03 2.00 3.00 0 1400.0 2.10 3.10 N/A 2026-01-02 03:04:05
           size count type redop root time algbw busbw #wrong i_min i_max i_p99 i_cv% time algbw busbw #wrong i_min i_max i_p99 i_cv% | 4096 2048 bfloat16 avg -1 1500.00 2.00 3.00 0 7.00 8.00 9.00 1.00 1400.00 2.10 3.10 0 7.00 8.00 9.00 1.00
           """)
-  void everyLayoutWithAndWithoutItsHeads(String heads, String row) {
-    for (String text : List.of("# " + heads + "\n" + row, row)) {
+  void everyLayoutWithAndWithoutItsHeader(String header, String row) {
+    for (String text : List.of("# " + header + "\n" + row, row)) {
       RunSummary run = explain(text).runs().getFirst();
       assertThat(run.benchmark().outOfPlacePeak()).isEqualTo(new Point(4096, 1500, 3));
       assertThat(run.peakBusbw()).isEqualTo(row.contains("3.10") ? 3.1 : 3.0);
       assertThat(run.ranks()).isNull();
-      assertThat(faults(text)).isEmpty();
+      assertThat(problemIds(text)).isEmpty();
     }
   }
 
   @Test
   void aTableWhoseRowsCannotBeReadIsNotCalledHealthy() {
-    assertThat(faults(HEALTHY.replaceAll("(\\d)\\.(\\d)", "$1,$2")))
+    assertThat(problemIds(HEALTHY.replaceAll("(\\d)\\.(\\d)", "$1,$2")))
         .containsExactly("unreadable-table");
   }
 
@@ -76,13 +76,13 @@ class ResultsTest {
             "Peak busbw", "32.00 GB/s at 64 MiB out of place, 32.00 GB/s at 64 MiB in place")
         .containsEntry("Average", "12.5 GB/s")
         .containsEntry("Links", "rate unknown");
-    assertThat(faults(HEALTHY)).isEmpty();
+    assertThat(problemIds(HEALTHY)).isEmpty();
   }
 
   @Test
-  void savingPastingAndTearingChangeNothing() {
+  void savingPastingAndInterleavingChangeNothing() {
     String log = "3f2a9:100:7 [0] NCCL INFO Launch mode Parallel\n";
-    String torn =
+    String interleaved =
         HEALTHY
             .replace("-1  ", "-1" + log + "  ")
             .replaceAll("(\\.\\d\\d +0)  ", "$1" + log + "  ");
@@ -103,8 +103,8 @@ class ResultsTest {
                 tagged("[0] "),
                 tagged("[1,0]<stdout>:"),
                 tagged("0: "),
-                torn,
-                torn.replaceAll("(?m)^", "[job@1,0]<stdout>: ")))
+                interleaved,
+                interleaved.replaceAll("(?m)^", "[job@1,0]<stdout>: ")))
         .allSatisfy(
             text -> {
               assertThat(explain(text).runs())
@@ -112,7 +112,7 @@ class ResultsTest {
                   .usingRecursiveComparison()
                   .ignoringFields("title")
                   .isEqualTo(clean);
-              assertThat(faults(text)).isEmpty();
+              assertThat(problemIds(text)).isEmpty();
             });
   }
 
@@ -124,43 +124,43 @@ class ResultsTest {
   @Test
   void logLineRightAfterTheOperation() {
     String old = table(10, 20, 8, 32, 31).replace("      -1", "");
-    String torn =
+    String interleaved =
         old.replaceFirst("(16777216 +4194304 +float +sum)", "$1" + Inputs.info("a", 0, "x"));
-    assertThat(torn).isNotEqualTo(old);
-    assertThat(faults(torn)).containsExactly("bandwidth-dip");
+    assertThat(interleaved).isNotEqualTo(old);
+    assertThat(problemIds(interleaved)).containsExactly("bandwidth-dip");
   }
 
   @Test
-  void tableCutAnywhereInventsNothing() {
+  void tableTruncatedAnywhereGivesNoFalseResults() {
     for (int length = 0; length < HEALTHY.length(); length++) {
       String cut = HEALTHY.substring(0, length);
       assertThat(explain(cut).runs())
           .map(RunSummary::peakBusbw)
           .isSubsetOf(null, 10.0, 20.0, 30.0, 32.0);
-      assertThat(faults(cut)).isSubsetOf("run-unfinished");
+      assertThat(problemIds(cut)).isSubsetOf("run-unfinished");
     }
-    String hung = BANNER + HEADS + rows(10, 20) + "    16777216   4194304   float   sum   -1";
+    String hung = BANNER + HEADER + rows(10, 20) + "    16777216   4194304   float   sum   -1";
     assertThat(finding("run-unfinished", hung).toString()).contains("after 4 MiB", "1:7: 16777216");
-    assertThat(faults(HEALTHY.replace(FOOTER, ""))).isEmpty();
+    assertThat(problemIds(HEALTHY.replace(FOOTER, ""))).isEmpty();
   }
 
   @Test
-  void wrongValuesByCountOrByVerdict() {
+  void wrongValuesByCountOrBySummaryLine() {
     String counted =
         HEALTHY.replaceFirst("20.00 +0\n", "20.00 1.04858e+06\n").replace("\n", "\r\n");
     assertThat(finding("wrong-values", counted).evidence()).map(Line::line).containsExactly(8L);
     String old = "8 2 float sum 9.5 0.00 0.00 3e-02 9.5 0.00 0.00 1e-07\n";
-    assertThat(faults(old + FOOTER)).isEmpty();
+    assertThat(problemIds(old + FOOTER)).isEmpty();
     assertThat(finding("wrong-values", old + FOOTER.replace("0 OK", "1 FAILED")).evidence())
         .hasSize(2);
   }
 
   @Test
-  void dipIsAWarningUnlessSomethingExcusesIt() {
+  void dipIsAWarningUnlessItHasABenignCause() {
     String dip = table(10, 20, 8, 32, 31);
     assertThat(finding("bandwidth-dip", dip).toString())
         .contains("warning", "from 20.00 GB/s at 4 MiB to 8.00 GB/s at 16 MiB", "1:8: ", "1:9: ");
-    assertThat(faults(table(10, 20, 15, 32, 31))).isEmpty();
+    assertThat(problemIds(table(10, 20, 15, 32, 31))).isEmpty();
     assertThat(
             List.of(
                 dip.replace("device  1 [0x11]", "device  0 [0x10]"),
@@ -169,31 +169,32 @@ class ResultsTest {
         .allSatisfy(
             text -> assertThat(finding("bandwidth-dip", text).severity()).isEqualTo(Severity.INFO));
     assertThat(
-            faults(HEALTHY.replace(FOOTER, rows(1, 2, 3, 4, 5).replace("float", "int8") + FOOTER)))
+            problemIds(
+                HEALTHY.replace(FOOTER, rows(1, 2, 3, 4, 5).replace("float", "int8") + FOOTER)))
         .isEmpty();
   }
 
   @Test
-  void unjoinedInAnyOrderOfLines() {
-    String start = BANNER + seats("a") + HEADS;
-    String other = BANNER + seats("b") + HEADS;
+  void unjoinedProcessesAreDetectedInAnyLineOrder() {
+    String start = BANNER + deviceList("a") + HEADER;
+    String other = BANNER + deviceList("b") + HEADER;
     String rest = rows(1, 2, 3, 4, 5) + FOOTER;
     assertThat(
             List.of(
-                BANNER + BANNER + seats("a") + seats("b") + HEADS + HEADS + rest + rest,
+                BANNER + BANNER + deviceList("a") + deviceList("b") + HEADER + HEADER + rest + rest,
                 start + other + rest + rest,
                 start + rest + other + rest,
                 start + rows(1, 2, 3, 4, 5) + other + FOOTER + rest,
                 HEALTHY.replaceAll("(?m)^", "[1,1]<stdout>:"),
                 "mpirun -np 2 -H a,b all_reduce_perf -g 2\n" + HEALTHY.replace("101", "100")))
-        .allSatisfy(text -> assertThat(faults(text)).containsExactly("unjoined"));
+        .allSatisfy(text -> assertThat(problemIds(text)).containsExactly("unjoined"));
     assertThat(
             List.of(
                 HEALTHY + HEALTHY,
                 start + rest,
-                BANNER + seats("a", "a") + "^C\n" + HEALTHY,
+                BANNER + deviceList("a", "a") + "^C\n" + HEALTHY,
                 "mpirun -np 1 all_reduce_perf -n 20 -g 2\n" + HEALTHY.replace("101", "100")))
-        .allSatisfy(text -> assertThat(faults(text)).isEmpty());
+        .allSatisfy(text -> assertThat(problemIds(text)).isEmpty());
   }
 
   @Test
@@ -215,7 +216,7 @@ class ResultsTest {
       assertThat(run.title()).contains("all_gather, 2 ranks");
       assertThat(run.benchmark().points())
           .containsExactly(new Point(8, 9.5, 0.5), new Point(16, 10, 0.75));
-      assertThat(faults(text.replace("\"nwrong\":0.0", "\"nwrong\":3.0")))
+      assertThat(problemIds(text.replace("\"nwrong\":0.0", "\"nwrong\":3.0")))
           .containsExactly("wrong-values");
     }
     assertThat(explain(JSON + JSON.replace("bandwidth", "bandwidith")).runs())
@@ -244,10 +245,10 @@ class ResultsTest {
   }
 
   @Test
-  void resultsPastTheLimitAreLeftOutAndSaidToBe() {
+  void resultsPastTheLimitAreDroppedWithAWarning() {
     String many =
         each(1001, _ -> BANNER + FOOTER) + Inputs.warn("Bootstrap : no socket interface found");
     assertThat(explain(many).runs()).hasSize(1000);
-    assertThat(faults(many)).containsExactly("no-interface", "too-many-results");
+    assertThat(problemIds(many)).containsExactly("no-interface", "too-many-results");
   }
 }

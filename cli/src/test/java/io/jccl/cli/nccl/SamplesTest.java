@@ -39,6 +39,6 @@ class SamplesTest {
     assertThat(last)
         .extracting("ranks", "rows", "peakBusbw", "benchmark.averageBusbw")
         .containsExactly(ranks, rows, peak, average);
-    assertThat(Inputs.faults(explanation)).isEqualTo(Stream.ofNullable(fault).toList());
+    assertThat(Inputs.problemIds(explanation)).isEqualTo(Stream.ofNullable(fault).toList());
   }
 }

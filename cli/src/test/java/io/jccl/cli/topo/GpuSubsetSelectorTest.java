@@ -19,7 +19,7 @@ class GpuSubsetSelectorTest {
 
   @ParameterizedTest
   @CsvSource({"2", "3", "4", "6"})
-  void theBestGpusAreAsGoodAsAnySet(int count) {
+  void selectionMatchesExhaustiveSearch(int count) {
     Topology mesh = TopologyReader.read(InputFile.of(CUBE_MESH));
     double best =
         IntStream.range(0, 256)

@@ -66,7 +66,7 @@ class SmiMatrixTest {
 
   @ParameterizedTest
   @MethodSource("pastes")
-  void howItWasPastedChangesNothing(String text) {
+  void pastingDoesNotChangeTheResult(String text) {
     Topology machine = TestMatrices.read(text);
     assertThat(JsonReport.routeNames(machine))
         .map(row -> String.join(" ", row))
@@ -87,7 +87,7 @@ class SmiMatrixTest {
   }
 
   @Test
-  void whatItDoesNotSayIsUnknown() {
+  void missingValuesAreUnknown() {
     Topology machine = TestMatrices.read("GPU0 CPU Affinity NUMA Affinity\nGPU0 X N/A N/A");
     Gpu gpu = machine.gpus().getFirst();
     assertThat(gpu.node().numa()).isEqualTo(Optional.empty());
@@ -98,7 +98,7 @@ class SmiMatrixTest {
 
   @ParameterizedTest
   @CsvSource({"1 N/A, 1", "0-1 N/A,", "'1,19-25 18', 1", "N/A 2,"})
-  void aListOfNodesNamesOneOnlyIfTheRestAreGpuMemory(String columns, Integer node) {
+  void numaListGivesANodeOnlyIfTheOthersAreGpuMemory(String columns, Integer node) {
     Topology machine =
         TestMatrices.read("GPU0 CPU Affinity NUMA Affinity GPU NUMA ID\nGPU0 X 0-71 " + columns);
     assertThat(machine.gpus().getFirst().node().numa()).isEqualTo(Optional.ofNullable(node));
@@ -138,7 +138,7 @@ class SmiMatrixTest {
   }
 
   @Test
-  void aMatrixThatIsCutAnywhereIsRefused() {
+  void matrixTruncatedAnywhereIsRejected() {
     for (int end = 0; end < CLEAN.indexOf(" X\n") + 2; end++) {
       String start = CLEAN.substring(0, end);
       assertThatIllegalArgumentException().as(start).isThrownBy(() -> TestMatrices.read(start));
@@ -146,7 +146,7 @@ class SmiMatrixTest {
   }
 
   @Test
-  void limitsAreKept() {
+  void limitsAreEnforced() {
     assertThatIllegalArgumentException()
         .isThrownBy(() -> TestMatrices.read(TestMatrices.matrix(65, (_, _) -> 0)))
         .withMessageContaining("over 64 GPUs");
