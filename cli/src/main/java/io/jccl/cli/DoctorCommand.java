@@ -35,8 +35,8 @@ final class DoctorCommand implements Callable<Integer> {
   public Integer call() {
     PrintStream out = System.out;
     System.setOut(System.err); // Keep NCCL_DEBUG output out of the report.
-    Optional<DoctorReport> report = Doctor.examine();
-    report.ifPresent(own -> out.println(json ? Json.text(own) : own));
+    Optional<DoctorReport> report = Doctor.run();
+    report.ifPresent(result -> out.println(json ? Json.text(result) : result));
     return report.filter(DoctorReport::hasErrors).isPresent() ? ExitCode.SOFTWARE : ExitCode.OK;
   }
 }

@@ -25,9 +25,10 @@ final class EnvCommand implements Callable<Integer> {
   boolean json;
 
   /** The whole output. The components of this record and of its entries are JSON keys. */
-  private record Listing(List<Entry> settings, List<String> withoutEffect, List<String> warnings) {}
+  private record Listing(
+      List<SettingEntry> settings, List<String> withoutEffect, List<String> warnings) {}
 
-  private record Entry(
+  private record SettingEntry(
       String name,
       @Nullable String value,
       @Nullable String used,
@@ -39,7 +40,8 @@ final class EnvCommand implements Callable<Integer> {
   @Override
   public Integer call() {
     Settings settings = Settings.unchecked(System.getenv(), Map.of());
-    List<Entry> entries = Settings.ALL.stream().map(setting -> entry(settings, setting)).toList();
+    List<SettingEntry> entries =
+        Settings.ALL.stream().map(setting -> entry(settings, setting)).toList();
     Listing listing = new Listing(entries, settings.withoutEffect(), settings.warnings());
     if (json) {
       System.out.println(Json.text(listing));
@@ -47,17 +49,18 @@ final class EnvCommand implements Callable<Integer> {
       print(listing);
     }
     listing.warnings().forEach(warning -> System.err.println("jccl env: warning: " + warning));
-    List<String> errors = entries.stream().map(Entry::error).filter(Objects::nonNull).toList();
+    List<String> errors =
+        entries.stream().map(SettingEntry::error).filter(Objects::nonNull).toList();
     errors.forEach(error -> System.err.println("jccl env: " + error));
     return errors.isEmpty() ? ExitCode.OK : ExitCode.USAGE;
   }
 
-  private static Entry entry(Settings settings, Setting<?> setting) {
+  private static SettingEntry entry(Settings settings, Setting<?> setting) {
     Optional<RawValue> raw = settings.raw(setting);
     String value = setting.redact(raw.map(RawValue::text).orElse(setting.defaultText()));
     String error = error(settings, setting);
     String used = settings.isReplaced(setting) ? settings.effectiveText(setting) : value;
-    return new Entry(
+    return new SettingEntry(
         setting.name(),
         value.isEmpty() ? null : value,
         used.isEmpty() || error != null ? null : used,
@@ -76,7 +79,7 @@ final class EnvCommand implements Callable<Integer> {
     }
   }
 
-  private static String remark(Entry entry) {
+  private static String problemSuffix(SettingEntry entry) {
     if (entry.error() != null) {
       return ", not understood";
     }
@@ -86,9 +89,9 @@ final class EnvCommand implements Callable<Integer> {
   }
 
   private static void print(Listing listing) {
-    for (Entry entry : listing.settings()) {
+    for (SettingEntry entry : listing.settings()) {
       String value = entry.value() == null ? " is not set" : "=" + entry.value();
-      System.out.printf("%s%s (%s%s)%n", entry.name(), value, entry.origin(), remark(entry));
+      System.out.printf("%s%s (%s%s)%n", entry.name(), value, entry.origin(), problemSuffix(entry));
       System.out.printf("    %s%n    Takes %s.%n", entry.meaning(), entry.syntax());
     }
     if (!listing.withoutEffect().isEmpty()) {

@@ -68,17 +68,17 @@ public final class Main {
     jccl.addSubcommand(new CommandLine(new RunCommand()).setStopAtPositional(true))
         .setExpandAtFiles(false)
         .setOverwrittenOptionsAllowed(true)
-        .setParameterExceptionHandler((mistake, _) -> explain(mistake))
-        .setExecutionExceptionHandler(Main::explain);
-    Numbers.teach(jccl);
+        .setParameterExceptionHandler((usageError, _) -> reportError(usageError))
+        .setExecutionExceptionHandler(Main::reportError);
+    Numbers.register(jccl);
     return jccl;
   }
 
-  private static int explain(ParameterException mistake) {
-    CommandLine command = mistake.getCommandLine();
+  private static int reportError(ParameterException usageError) {
+    CommandLine command = usageError.getCommandLine();
     PrintWriter err = command.getErr();
-    err.println(name(command) + ": " + mistake.getMessage());
-    UnmatchedArgumentException.printSuggestions(mistake, err);
+    err.println(name(command) + ": " + usageError.getMessage());
+    UnmatchedArgumentException.printSuggestions(usageError, err);
     err.println("See '" + name(command) + " --help'.");
     return ExitCode.USAGE;
   }
@@ -87,7 +87,7 @@ public final class Main {
    * Prints an invalid argument or a {@link JcclException} as a message, and returns its exit
    * status. Any other exception is a bug in jccl, and is rethrown with its stack trace.
    */
-  private static int explain(Exception failure, CommandLine command, ParseResult parsed)
+  private static int reportError(Exception failure, CommandLine command, ParseResult parsed)
       throws Exception {
     int status =
         switch (failure) {

@@ -10,25 +10,25 @@ final class Numbers {
   private Numbers() {}
 
   /** Registers the converters with the subcommands that have been added so far. */
-  static void teach(CommandLine jccl) {
-    jccl.registerConverter(int.class, new Whole())
-        .registerConverter(Integer.class, new Whole())
-        .registerConverter(BigDecimal.class, new Decimal());
+  static void register(CommandLine jccl) {
+    jccl.registerConverter(int.class, new IntegerConverter())
+        .registerConverter(Integer.class, new IntegerConverter())
+        .registerConverter(BigDecimal.class, new DecimalConverter());
   }
 
-  private static final class Whole implements ITypeConverter<Integer> {
+  private static final class IntegerConverter implements ITypeConverter<Integer> {
     @Override
     public Integer convert(String text) {
       try {
         return Integer.valueOf(text);
       } catch (NumberFormatException e) {
-        String fault = text.matches("[+-]?\\d+") ? "out of range" : "not a whole number";
-        throw new TypeConversionException("'" + text + "' is " + fault);
+        String problem = text.matches("[+-]?\\d+") ? "out of range" : "not a whole number";
+        throw new TypeConversionException("'" + text + "' is " + problem);
       }
     }
   }
 
-  private static final class Decimal implements ITypeConverter<BigDecimal> {
+  private static final class DecimalConverter implements ITypeConverter<BigDecimal> {
     @Override
     public BigDecimal convert(String text) {
       try {

@@ -42,11 +42,11 @@ final class PerfCommand implements Callable<Integer> {
   public Integer call() throws InterruptedException {
     ParseResult parsed = spec.commandLine().getParseResult();
     simulationOptions.check(parsed);
-    if (simulationOptions.isWanted()) {
+    if (simulationOptions.isEnabled()) {
       SimulationReport.print(options, simulationOptions);
       return ExitCode.OK;
     }
-    boolean right = PerfRun.run(options, parsed.originalArgs());
-    return right ? ExitCode.OK : ExitCode.SOFTWARE;
+    boolean passed = PerfRun.run(options, parsed.originalArgs());
+    return passed ? ExitCode.OK : ExitCode.SOFTWARE;
   }
 }

@@ -36,18 +36,18 @@ import picocli.CommandLine.Parameters;
     })
 final class RunCommand implements Callable<Integer> {
   /** Far more than a machine has cores, but low enough that a typo in -n does not overload it. */
-  private static final int MOST_RANKS = 1024;
+  private static final int MAX_RANKS = 1024;
 
-  private static final int USUAL_RESTARTS = 10;
+  private static final int DEFAULT_MAX_RESTARTS = 10;
 
   /** The character that Java substitutes for bytes of an argument that it cannot decode. */
-  private static final char UNDECODED = 0xfffd;
+  private static final char REPLACEMENT_CHARACTER = 0xfffd;
 
   @Option(
       names = "-n",
       required = true,
       paramLabel = "N",
-      description = "The number of ranks, from 1 to " + MOST_RANKS + ".")
+      description = "The number of ranks, from 1 to " + MAX_RANKS + ".")
   int ranks;
 
   @Option(
@@ -64,9 +64,9 @@ final class RunCommand implements Callable<Integer> {
           "With --restart, the maximum number of replacements; the next failure ends the job. With"
               + " 0, failed ranks are not replaced and do not end the job: the other ranks call"
               + " shrink() and continue. Default: "
-              + USUAL_RESTARTS
+              + DEFAULT_MAX_RESTARTS
               + ".")
-  Optional<Integer> mostRestarts = Optional.empty();
+  Optional<Integer> maxRestarts = Optional.empty();
 
   @Option(
       names = "--bind-numa",
@@ -85,16 +85,16 @@ final class RunCommand implements Callable<Integer> {
 
   @Override
   public Integer call() throws InterruptedException {
-    if (ranks < 1 || ranks > MOST_RANKS) {
-      throw new IllegalArgumentException("-n is " + ranks + "; expected 1 to " + MOST_RANKS);
+    if (ranks < 1 || ranks > MAX_RANKS) {
+      throw new IllegalArgumentException("-n is " + ranks + "; expected 1 to " + MAX_RANKS);
     }
     for (String argument : command) {
-      if (argument.indexOf(UNDECODED) >= 0) {
+      if (argument.indexOf(REPLACEMENT_CHARACTER) >= 0) {
         throw new IllegalArgumentException(
             "the argument '" + argument + "' cannot be passed unchanged; expected UTF-8");
       }
     }
-    return LocalJob.run(ranks, withOwnJava(command), restarts(), bindings());
+    return LocalJob.run(ranks, resolveJava(command), restartPolicy(), bindings());
   }
 
   private IntFunction<CpuBinding> bindings() {
@@ -105,29 +105,29 @@ final class RunCommand implements Callable<Integer> {
     return rank -> numa.bind(rank, ranks);
   }
 
-  private RestartPolicy restarts() {
-    if (!restart && mostRestarts.isPresent()) {
+  private RestartPolicy restartPolicy() {
+    if (!restart && maxRestarts.isPresent()) {
       throw new IllegalArgumentException("--max-restarts needs --restart");
     }
     if (restart && !HostInfo.IS_LINUX) {
       throw new IllegalArgumentException("--restart needs Linux");
     }
-    int most = mostRestarts.orElse(restart ? USUAL_RESTARTS : 0);
-    if (most < 0) {
-      throw new IllegalArgumentException("--max-restarts is " + most + "; expected 0 or more");
+    int limit = maxRestarts.orElse(restart ? DEFAULT_MAX_RESTARTS : 0);
+    if (limit < 0) {
+      throw new IllegalArgumentException("--max-restarts is " + limit + "; expected 0 or more");
     }
-    return new RestartPolicy(restart, most);
+    return new RestartPolicy(restart, limit);
   }
 
-  private static List<String> withOwnJava(List<String> command) {
+  private static List<String> resolveJava(List<String> command) {
     if (!command.getFirst().equals("java")) {
       return command;
     }
-    List<String> own = new ArrayList<>();
-    own.add(Path.of(System.getProperty("java.home"), "bin", "java").toString());
-    own.addAll(
+    List<String> resolved = new ArrayList<>();
+    resolved.add(Path.of(System.getProperty("java.home"), "bin", "java").toString());
+    resolved.addAll(
         List.of("--add-modules", "jdk.incubator.vector", "--enable-native-access=ALL-UNNAMED"));
-    own.addAll(command.subList(1, command.size()));
-    return own;
+    resolved.addAll(command.subList(1, command.size()));
+    return resolved;
   }
 }

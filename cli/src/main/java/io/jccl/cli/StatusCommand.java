@@ -30,7 +30,7 @@ final class StatusCommand implements Callable<Integer> {
 
   @Override
   public Integer call() {
-    StatusReport report = StatusQuery.ask(pids.stream().map(StatusCommand::pid).toList());
+    StatusReport report = StatusQuery.ask(pids.stream().map(StatusCommand::parsePid).toList());
     if (json) {
       System.out.println(Json.text(report));
     } else {
@@ -40,9 +40,9 @@ final class StatusCommand implements Callable<Integer> {
       return ExitCode.OK;
     }
     if (report.unanswered().isEmpty()) {
-      String whose = pids.isEmpty() ? "on this machine" : "among " + pids + " and their children";
+      String scope = pids.isEmpty() ? "on this machine" : "among " + pids + " and their children";
       System.err.println(
-          "jccl status: no process of this user " + whose + " has an initialized communicator");
+          "jccl status: no process of this user " + scope + " has an initialized communicator");
     }
     return ExitCode.SOFTWARE;
   }
@@ -51,7 +51,7 @@ final class StatusCommand implements Callable<Integer> {
    * Parses a pid. This is not a picocli converter, because picocli would replace the error message
    * with "unmatched argument".
    */
-  private static long pid(String text) {
+  private static long parsePid(String text) {
     if (!text.matches("\\d{1,18}")) {
       throw new IllegalArgumentException(
           "'" + text + "' is not a process id; expected a number such as 41872");

@@ -43,7 +43,7 @@ final class TraceCommand implements Runnable {
   @Override
   public void run() {
     TraceSummary summary =
-        TraceSummary.merge(paths.isEmpty() ? List.of(usualFolder()) : paths, output);
+        TraceSummary.merge(paths.isEmpty() ? List.of(defaultFolder()) : paths, output);
     if (json) {
       System.out.println(Json.text(summary));
     } else {
@@ -51,7 +51,7 @@ final class TraceCommand implements Runnable {
     }
   }
 
-  private static Path usualFolder() {
+  private static Path defaultFolder() {
     return Settings.unchecked(System.getenv(), Map.of())
         .find(Settings.TRACE_DIR)
         .orElseThrow(

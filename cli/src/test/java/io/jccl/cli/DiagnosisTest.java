@@ -24,48 +24,50 @@ class DiagnosisTest {
    * A job that hangs: rank 2 waits in one communicator, and the other ranks in another. Rank 0
    * counts as a separate machine.
    */
-  static final class Stuck {
+  static final class HangingJob {
     public static void main(String[] arguments) {
       String machine = System.getenv("JCCL_RANK").equals("0") ? "a" : "b";
       try (Communicator world =
               Communicator.fromEnvironment(Config.builder().set("NCCL_HOSTID", machine).build());
           Communicator copy = world.split(0, 0)) {
         (world.rank() == 2 ? copy : world).barrier();
-      } catch (JcclException intended) {
+      } catch (JcclException expected) {
         // The test finds the failure in the flight records.
       }
     }
   }
 
   @Test
-  void jobHangsThenLosesARank(@TempDir Path records) throws Exception {
+  void statusShowsAHangAndExplainNamesTheKilledRank(@TempDir Path records) throws Exception {
     ProcessBuilder launcher = Jccl.line("run -n 3 java -XX:TieredStopAtLevel=1 -cp");
     launcher
         .command()
-        .addAll(List.of(System.getProperty("java.class.path"), Stuck.class.getName()));
+        .addAll(List.of(System.getProperty("java.class.path"), HangingJob.class.getName()));
     launcher.environment().put("JCCL_FLIGHT_DIR", records.toString());
     Process job = launcher.start();
     try {
-      long stray = awaitHang(job).ranks().get(2).pid();
+      long rankTwoPid = awaitHang(job).ranks().get(2).pid();
       Result hung = Jccl.run("status " + job.pid());
       assertThat(hung.status()).isZero();
       assertThat(hung.out())
-          .containsPattern("  2 +\\S+ +" + stray + " +waiting +[0-9.]+ s +ranks? .*#1, barrier")
+          .containsPattern(
+              "  2 +\\S+ +" + rankTwoPid + " +waiting +[0-9.]+ s +ranks? .*#1, barrier")
           .containsOnlyOnce("Held up by rank 2 (waiting in jccl-");
 
-      assertThat(new ProcessBuilder("sh", "-c", "kill -STOP " + stray).start().waitFor()).isZero();
+      assertThat(new ProcessBuilder("sh", "-c", "kill -STOP " + rankTwoPid).start().waitFor())
+          .isZero();
       JsonObject stopped = json("status --json " + job.pid());
       assertThat(stopped.getAsJsonArray("communicators"))
           .hasSize(2)
           .allSatisfy(each -> assertThat("" + each).containsOnlyOnce("\"state\":\"silent\""));
-      assertThat("" + stopped.get("unanswered")).contains("\"pid\":" + stray);
+      assertThat("" + stopped.get("unanswered")).contains("\"pid\":" + rankTwoPid);
 
-      ProcessHandle.of(stray).orElseThrow().destroyForcibly();
+      ProcessHandle.of(rankTwoPid).orElseThrow().destroyForcibly();
       assertThat(Jccl.finish(job).err()).contains("jccl explain " + records);
       JsonObject explained = json("explain --json " + records);
       assertThat("" + explained.get("runs")).contains("\"ranks\":3,\"rows\":0,\"peakBusbw\":null");
       assertThat("" + explained.getAsJsonArray("findings").get(0))
-          .contains("\"id\":\"rank-died\",\"severity\":\"error\"", "Rank 2 (pid " + stray)
+          .contains("\"id\":\"rank-died\",\"severity\":\"error\"", "Rank 2 (pid " + rankTwoPid)
           .contains("never arrived for collective #", "barrier() of ranks 0, 1.");
     } finally {
       job.descendants().forEach(ProcessHandle::destroyForcibly);
@@ -74,7 +76,7 @@ class DiagnosisTest {
   }
 
   @Test
-  void processWithoutAJobIsAFailure() throws Exception {
+  void statusFailsForAProcessWithoutAJob() throws Exception {
     Process idle = new ProcessBuilder("cat").start();
     try {
       Result result = Jccl.run("status " + idle.pid());

@@ -19,7 +19,7 @@ class DoctorTest {
   @TempDir Path folder;
 
   @Test
-  void eachMistakeHasAFixAndTheOtherChecksGoOn() throws Exception {
+  void eachProblemHasAFixAndTheOtherChecksStillRun() throws Exception {
     Result result =
         run(
             "doctor",
@@ -37,7 +37,7 @@ class DoctorTest {
   }
 
   @Test
-  void aJobHasEveryLinkTimedAndLeavesNoTrace() throws Exception {
+  void measuresEveryLinkOfAJobAndWritesNoTraceFiles() throws Exception {
     Result result =
         run(
             "run -n 2 " + Jccl.COMMAND + " doctor --json",
@@ -58,7 +58,7 @@ class DoctorTest {
   }
 
   @Test
-  void aRankThatNeverComesIsNamedBesideTheLocalChecks() throws Exception {
+  void reportsAMissingRankAlongWithTheLocalChecks() throws Exception {
     String job = "JCCL_JOB=" + folder.getFileName();
     Result result = run("doctor", "JCCL_RANK=0", "JCCL_SIZE=2", job, "JCCL_TIMEOUT=0.5");
     assertThat(result.status()).isEqualTo(1);
@@ -68,7 +68,7 @@ class DoctorTest {
   }
 
   @Test
-  void gpusAreListedAndTried() throws Exception {
+  void listsAndTestsGpus() throws Exception {
     Result result = onEmulator("doctor", "EMULATOR_DEVICES=2");
     assertThat(result.status()).as(result.out()).isZero();
     assertThat(result.out())
@@ -81,7 +81,7 @@ class DoctorTest {
   }
 
   @Test
-  void aJobsGpuLinksAreTimed() throws Exception {
+  void measuresTheGpuLinksOfAJob() throws Exception {
     Result result =
         onEmulator(
             "run -n 2 " + Jccl.COMMAND + " doctor", "EMULATOR_DEVICES=1", "NCCL_SOCKET_IFNAME=lo");
@@ -94,7 +94,7 @@ class DoctorTest {
   }
 
   @Test
-  void writesThatVanishBetweenGpusAreAWarning() throws Exception {
+  void warnsAboutDroppedPeerWrites() throws Exception {
     Result result =
         onEmulator("run -n 2 " + Jccl.COMMAND + " doctor", "EMULATOR_PEERS=drop-writes");
     assertThat(result.status()).as(result.out() + result.err()).isZero();
@@ -104,7 +104,7 @@ class DoctorTest {
   }
 
   @Test
-  void anOldDriverGetsBothVersionsAndTheFix() throws Exception {
+  void reportsAnOldDriverWithBothVersionsAndAFix() throws Exception {
     Result result = onEmulator("doctor", "EMULATOR_NVRTC_VERSION=13010", "EMULATOR_PEERS=none");
     assertThat(result.status()).isEqualTo(1);
     assertThat(result.out())
@@ -112,9 +112,9 @@ class DoctorTest {
         .containsPattern("warning +peer-access +GPU 0 reaches none");
   }
 
-  private static Result onEmulator(String arguments, String... knobs) throws Exception {
+  private static Result onEmulator(String arguments, String... variables) throws Exception {
     assumeTrue(Files.exists(EMULATOR.resolve("built")), "needs make emulator");
-    ProcessBuilder command = command(arguments, knobs);
+    ProcessBuilder command = command(arguments, variables);
     command.environment().put("LD_LIBRARY_PATH", EMULATOR.toString());
     command.environment().put("JCCL_CACHE_DIR", EMULATOR + "/cache/jccl");
     command.environment().remove("CUDA_VISIBLE_DEVICES");

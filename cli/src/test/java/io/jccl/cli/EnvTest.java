@@ -52,7 +52,7 @@ class EnvTest {
   }
 
   @Test
-  void jsonHasTheSameFacts() throws Exception {
+  void jsonHasTheSameContent() throws Exception {
     String text =
         run("env --json", Map.of("NCCL_DEBUG", "info", "JCCL_SECRET", secret, "NCCL_ODD", "1"))
             .out();
@@ -90,9 +90,9 @@ class EnvTest {
   }
 
   private static String row(Setting<?> setting) {
-    String fallback = setting.defaultText().isEmpty() ? "" : "`" + setting.defaultText() + "`";
+    String defaultValue = setting.defaultText().isEmpty() ? "" : "`" + setting.defaultText() + "`";
     return "| `%s` | %s | %s | %s |\n"
-        .formatted(setting.name(), fallback, setting.syntax(), setting.description());
+        .formatted(setting.name(), defaultValue, setting.syntax(), setting.description());
   }
 
   private static Result run(String arguments, Map<String, String> environment) throws Exception {

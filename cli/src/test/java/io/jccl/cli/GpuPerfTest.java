@@ -33,22 +33,24 @@ class GpuPerfTest {
         "hypercube -g 4",
         "hypercube -g 2 -G 1"
       })
-  void threads(String test) throws Exception {
+  void passesWithThreads(String test) throws Exception {
     assertPassedOnGpus(Jccl.run(onGpu("perf " + test + SMALL)));
   }
 
   @ParameterizedTest
   @ValueSource(strings = {"all_reduce", "sendrecv -G 2 -m 2", "all_gather -g 2"})
-  void processes(String test) throws Exception {
+  void passesWithProcesses(String test) throws Exception {
     ProcessBuilder command = onGpu("run -n 2 JCCL perf " + test + SMALL);
     assertPassedOnGpus(Jccl.run(command));
   }
 
   @Test
-  void whenOneProcessHasNoGpuAllTakeTheCpu() throws Exception {
+  void allProcessesUseTheCpuIfOneHasNoGpu() throws Exception {
     ProcessBuilder command = onGpu("run -n 2 sh -c");
-    String blind = "[ $JCCL_RANK = 0 ] || export CUDA_VISIBLE_DEVICES=; ";
-    command.command().addAll(List.of(blind + "exec \"$0\" perf all_reduce" + SMALL, Jccl.COMMAND));
+    String hideGpus = "[ $JCCL_RANK = 0 ] || export CUDA_VISIBLE_DEVICES=; ";
+    command
+        .command()
+        .addAll(List.of(hideGpus + "exec \"$0\" perf all_reduce" + SMALL, Jccl.COMMAND));
     Result result = Jccl.run(command);
     assertThat(result.status()).as(result.err()).isZero();
     assertThat(result.out()).contains("# Device: cpu (process 1: no usable GPU");

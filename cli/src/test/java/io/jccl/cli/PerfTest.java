@@ -21,26 +21,31 @@ import org.junit.jupiter.api.io.TempDir;
 
 class PerfTest {
   private static final Path MANUAL = Jccl.ROOT.resolve("docs/command-line.md");
-  private static final String HALF = "  [ \\d.]{7}  [ \\d.]{6}  [ \\d.]{6}       0";
+  private static final String RESULT_COLUMNS = "  [ \\d.]{7}  [ \\d.]{6}  [ \\d.]{6}       0";
 
   @Test
   void printsTheDocumentedTable() throws Exception {
     Result result = Jccl.run("perf all_reduce_perf -b 8 -e 2M -f 8 -g 2");
     assertThat(result.status()).as(result.err()).isZero();
     List<String> lines = result.out().lines().map(String::stripTrailing).toList();
-    List<String> heads =
+    List<String> headers =
         lines.stream().dropWhile(line -> !line.contains("out-of-place")).limit(3).toList();
-    assertThat(heads).hasSize(3);
-    assertThat(Files.readAllLines(MANUAL)).containsSequence(heads);
+    assertThat(headers).hasSize(3);
+    assertThat(Files.readAllLines(MANUAL)).containsSequence(headers);
     assertThat(rows(result))
         .hasSize(7)
         .allMatch(
-            row -> row.matches("[ \\d]{12}  [ \\d]{12}     float     sum      -1" + HALF + HALF));
+            row ->
+                row.matches(
+                    "[ \\d]{12}  [ \\d]{12}     float     sum      -1"
+                        + RESULT_COLUMNS
+                        + RESULT_COLUMNS));
     assertThat(rows(result).getLast()).startsWith("     2097152        524288");
     assertThat(lines)
         .containsSubsequence(
             "# Collective test starting: all_reduce_perf",
-            "# nThread 1 nGpus 2 minBytes 8 maxBytes 2097152 step: 8(factor) warmup iters: 1 iters: 20 agg iters: 1 validation: 1 graph: 0 unalign: 0",
+            "# nThread 1 nGpus 2 minBytes 8 maxBytes 2097152 step: 8(factor) warmup iters: 1 iters:"
+                + " 20 agg iters: 1 validation: 1 graph: 0 unalign: 0",
             "# Using devices",
             "# Out of bounds values : 0 OK",
             "# Collective test concluded: all_reduce_perf");
@@ -52,14 +57,14 @@ class PerfTest {
   @Test
   void processesJoinAndOnlyRankZeroPrints() throws Exception {
     Result result =
-        Jccl.run(launched("alltoall -b 1K -e 2K -i 1K -w 0 --buffers shared --device cpu"));
+        Jccl.run(onTwoProcesses("alltoall -b 1K -e 2K -i 1K -w 0 --buffers shared --device cpu"));
     assertThat(result.status()).as(result.err()).isZero();
     assertThat(result.out())
         .containsOnlyOnce("Collective test starting")
         .contains("#  Rank  1 ", "# Device: cpu (");
     assertThat(rows(result))
         .hasSize(2)
-        .allMatch(row -> row.matches(".*none      -1" + HALF + ".*    N/A"));
+        .allMatch(row -> row.matches(".*none      -1" + RESULT_COLUMNS + ".*    N/A"));
   }
 
   @Test
@@ -74,7 +79,8 @@ class PerfTest {
 
   @Test
   void jsonHasTheDocumentedKeysAndNoSecret() throws Exception {
-    ProcessBuilder command = launched("all_gather -t 2 -b 4K -e 4K -w 0 -n 5 -I 1 -K 1 --json");
+    ProcessBuilder command =
+        onTwoProcesses("all_gather -t 2 -b 4K -e 4K -w 0 -n 5 -I 1 -K 1 --json");
     command
         .environment()
         .putAll(Map.of("NCCL_DEBUG", "INFO", "JCCL_SECRT", "hush", "TOKEN", "hush"));
@@ -88,11 +94,12 @@ class PerfTest {
     assertThat(result.out()).doesNotContain("hush").doesNotContainPattern("\\p{XDigit}{64}");
 
     assertThat(document.getAsJsonObject("config").getAsJsonArray("devices")).hasSize(4);
-    JsonObject half =
+    JsonObject inPlace =
         document.getAsJsonArray("results").get(0).getAsJsonObject().getAsJsonObject("in_place");
-    double algBw = 4096 / half.get("time").getAsDouble() / 1e3;
-    assertThat(half.get("alg_bw").getAsDouble()).isCloseTo(algBw, withinPercentage(0.01));
-    assertThat(half.get("bus_bw").getAsDouble()).isCloseTo(algBw * 3 / 4, withinPercentage(0.01));
+    double algBw = 4096 / inPlace.get("time").getAsDouble() / 1e3;
+    assertThat(inPlace.get("alg_bw").getAsDouble()).isCloseTo(algBw, withinPercentage(0.01));
+    assertThat(inPlace.get("bus_bw").getAsDouble())
+        .isCloseTo(algBw * 3 / 4, withinPercentage(0.01));
   }
 
   @Test
@@ -119,7 +126,7 @@ class PerfTest {
   }
 
   @Test
-  void anEndlessRunStopsWhenNobodyReads() throws Exception {
+  void anEndlessRunStopsWhenItsOutputIsClosed() throws Exception {
     Process perf = Jccl.line("perf all_reduce -b 8 -e 8 -g 2 -w 0 -N 0").start();
     try {
       assertThat(perf.inputReader().lines().filter(line -> !line.startsWith("#")).limit(3))
@@ -131,7 +138,7 @@ class PerfTest {
     }
   }
 
-  private static ProcessBuilder launched(String arguments) {
+  private static ProcessBuilder onTwoProcesses(String arguments) {
     ProcessBuilder command = Jccl.command("run", "-n", "2", Jccl.COMMAND, "perf");
     command.command().addAll(List.of(arguments.split(" ")));
     return command;

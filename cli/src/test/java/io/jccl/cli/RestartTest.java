@@ -23,7 +23,7 @@ import org.junit.jupiter.api.io.TempDir;
 class RestartTest {
   @Test
   void withoutRestartASurvivorPrintsWhoDied() throws Exception {
-    Result result = Jccl.run(java("run -n 2", Fragile.class));
+    Result result = Jccl.run(java("run -n 2", NonRecoveringJob.class));
     assertThat(result.status()).isEqualTo(137);
     assertThat(result.err())
         .contains("jccl run: rank 1 (pid ")
@@ -32,7 +32,7 @@ class RestartTest {
 
   @Test
   void replacesRankZeroAndAnotherAtOnceOverTcp() throws Exception {
-    ProcessBuilder command = java("run -n 3 --restart", Sturdy.class);
+    ProcessBuilder command = java("run -n 3 --restart", RecoveringJob.class);
     command.environment().put("NCCL_SHM_DISABLE", "1");
     Result result = Jccl.run(command);
     assertThat(result.status()).as(result.err()).isZero();
@@ -49,7 +49,7 @@ class RestartTest {
   }
 
   @Test
-  void aReplacementThatNobodyAdmitsIsStoppedAndTheFailureStands(@TempDir Path folder)
+  void aReplacementThatIsNeverAdmittedIsTerminatedAndTheJobFails(@TempDir Path folder)
       throws Exception {
     String script =
         """
@@ -62,7 +62,8 @@ class RestartTest {
   }
 
   @Test
-  void aReplacementThatSucceedsByItselfUndoesNoFailure(@TempDir Path folder) throws Exception {
+  void aReplacementThatSucceedsWithoutJoiningDoesNotClearTheFailure(@TempDir Path folder)
+      throws Exception {
     String script =
         """
         [ "$JCCL_REPLACEMENT" ] && echo $$ > pid && exit 0
@@ -75,7 +76,7 @@ class RestartTest {
   }
 
   @Test
-  void aStoppedRankThatIsLeftOverIsKilled() throws Exception {
+  void aStoppedRankIsKilledOnceTheOthersHaveExited() throws Exception {
     String script = "[ $JCCL_RANK = 0 ] || kill -STOP $$";
     Result result = Jccl.run(shell("run -n 2 --restart", script));
     assertThat(result.status()).as(result.err()).isZero();
@@ -85,7 +86,7 @@ class RestartTest {
   }
 
   @Test
-  void withNoRestartsTheSurvivorsDecide(@TempDir Path folder) throws Exception {
+  void withZeroRestartsTheSurvivorsDecideTheExitStatus(@TempDir Path folder) throws Exception {
     String script =
         """
         [ $JCCL_RANK = 1 ] && echo $$ > pid && exit 7
@@ -111,20 +112,20 @@ class RestartTest {
     return command;
   }
 
-  private static void die() throws IOException, InterruptedException {
+  private static void killSelf() throws IOException, InterruptedException {
     new ProcessBuilder("sh", "-c", "kill -9 $PPID").start();
     Thread.sleep(Long.MAX_VALUE);
   }
 
   /** A job in which rank 1 dies, and rank 0 does not handle the failure. */
-  static final class Fragile {
-    private Fragile() {}
+  static final class NonRecoveringJob {
+    private NonRecoveringJob() {}
 
     static void main() throws Exception {
       try (Communicator comm = Communicator.fromEnvironment()) {
         comm.barrier();
         if (comm.rank() == 1) {
-          die();
+          killSelf();
         }
         comm.barrier();
       }
@@ -132,19 +133,19 @@ class RestartTest {
   }
 
   /** A job in which ranks 0 and 1 die. It finishes once both replacements have joined. */
-  static final class Sturdy {
+  static final class RecoveringJob {
     private static final boolean IS_REPLACEMENT = System.getenv("JCCL_REPLACEMENT") != null;
 
-    private Sturdy() {}
+    private RecoveringJob() {}
 
     static void main() throws Exception {
       Communicator comm = Communicator.fromEnvironment();
       if (!IS_REPLACEMENT && comm.rank() < 2) {
-        die();
+        killSelf();
       }
       while (comm != null) {
-        try (Communicator present = comm) {
-          comm = work(present);
+        try (Communicator current = comm) {
+          comm = work(current);
         }
       }
     }

@@ -24,7 +24,7 @@ class RunTest {
    * A script that prints four pids: its own, a child's, that of a child with no environment, and
    * that of an orphan in a new session.
    */
-  private static final String FAMILY =
+  private static final String PROCESS_TREE_SCRIPT =
       """
       echo $$
       sleep 100 & echo $!
@@ -32,15 +32,15 @@ class RunTest {
       (setsid sleep 100 & echo $!)
       """;
 
-  private final List<ProcessHandle> family = new ArrayList<>();
+  private final List<ProcessHandle> processTree = new ArrayList<>();
 
   @AfterEach
-  void endFamily() {
-    family.forEach(ProcessHandle::destroyForcibly);
+  void killProcessTree() {
+    processTree.forEach(ProcessHandle::destroyForcibly);
   }
 
   @Test
-  void givesEachRankItsPlaceAndOneSecret() throws Exception {
+  void givesEachProcessItsRankAndTheSameSecret() throws Exception {
     Result result = Jccl.run(shell(3, "echo $JCCL_RANK/$JCCL_SIZE $JCCL_SECRET"));
     assertThat(result.status()).isZero();
     assertThat(result.err()).isEmpty();
@@ -62,7 +62,7 @@ class RunTest {
   }
 
   @Test
-  void keepsTheUsersLocaleAndTextInIt() throws Exception {
+  void preservesTheUsersLocaleAndNonAsciiArguments() throws Exception {
     String script =
         """
         LC_ALL=C "$0" run -n 1 sh -c 'echo $LC_ALL $0' "$(printf 'caf\\303\\251')"
@@ -74,7 +74,7 @@ class RunTest {
   }
 
   @Test
-  void theScriptsOwnVariablesReplaceNoneOfTheUsers() throws Exception {
+  void theScriptDoesNotOverwriteTheUsersVariables() throws Exception {
     ProcessBuilder command = shell(1, "echo $root $target $jar");
     command.environment().putAll(Map.of("root", "a", "target", "b", "jar", "c"));
     assertThat(Jccl.run(command).out()).isEqualTo("a b c\n");
@@ -109,7 +109,7 @@ class RunTest {
 
   @ParameterizedTest
   @CsvSource({"exit 7, 7", "kill -9 $$, 137"})
-  void exitsWithTheFirstFailureAndLetsSurvivorsSpeak(String failure, int status) throws Exception {
+  void exitsWithTheFirstFailureAndLetsSurvivorsReport(String failure, int status) throws Exception {
     String script = "[ $JCCL_RANK = 1 ] && " + failure + "; sleep 0.5; echo last words; exit 3";
     Result result = Jccl.run(shell(2, script));
     assertThat(result.status()).isEqualTo(status);
@@ -120,38 +120,39 @@ class RunTest {
   @ParameterizedTest
   @EnabledOnOs(OS.LINUX)
   @CsvSource({"TERM, 143", "INT, 130", "KILL, 137"})
-  void leavesNothingWhenTheLauncherIsSignalled(String signal, int status) throws Exception {
-    ProcessBuilder command = shell(2, FAMILY + "wait");
+  void leavesNoProcessWhenTheLauncherIsSignalled(String signal, int status) throws Exception {
+    ProcessBuilder command = shell(2, PROCESS_TREE_SCRIPT + "wait");
     // A build that runs in the background ignores SIGINT, and its children inherit that.
     command.command().addAll(0, List.of("env", "--default-signal=INT"));
-    Process launcher = startFamily(command, 8);
+    Process launcher = startProcessTree(command, 8);
     new ProcessBuilder("sh", "-c", "kill -" + signal + " " + launcher.pid()).start().waitFor();
     assertThat(launcher.waitFor()).isEqualTo(status);
-    assertFamilyEnds();
+    assertProcessTreeExits();
   }
 
   @Test
   @EnabledOnOs(OS.LINUX)
   void leavesNoOrphanOfRanksThatSucceed() throws Exception {
-    Process launcher = startFamily(shell(1, FAMILY + "read -r _; exit 0"), 4);
+    Process launcher = startProcessTree(shell(1, PROCESS_TREE_SCRIPT + "read -r _; exit 0"), 4);
     assertThat(Jccl.finish(launcher).status()).isZero();
-    assertThat(family).noneMatch(ProcessHandle::isAlive);
+    assertThat(processTree).noneMatch(ProcessHandle::isAlive);
   }
 
   @Test
   @EnabledOnOs(OS.LINUX)
-  void killsSurvivorsThatIgnoreBeingAsked() throws Exception {
-    String script = "trap '' TERM\n" + FAMILY + "[ $JCCL_RANK = 1 ] && wait; read -r _; exit 5";
-    Process launcher = startFamily(shell(2, script), 8);
+  void killsSurvivorsThatIgnoreSigterm() throws Exception {
+    String script =
+        "trap '' TERM\n" + PROCESS_TREE_SCRIPT + "[ $JCCL_RANK = 1 ] && wait; read -r _; exit 5";
+    Process launcher = startProcessTree(shell(2, script), 8);
     assertThat(Jccl.finish(launcher).status()).isEqualTo(5);
-    assertThat(family).noneMatch(ProcessHandle::isAlive);
+    assertThat(processTree).noneMatch(ProcessHandle::isAlive);
   }
 
-  private Process startFamily(ProcessBuilder command, int members) throws IOException {
+  private Process startProcessTree(ProcessBuilder command, int processCount) throws IOException {
     Process launcher = command.start();
     BufferedReader pids = launcher.inputReader();
-    for (int i = 0; i < members; i++) {
-      family.add(ProcessHandle.of(Long.parseLong(pids.readLine())).orElseThrow());
+    for (int i = 0; i < processCount; i++) {
+      processTree.add(ProcessHandle.of(Long.parseLong(pids.readLine())).orElseThrow());
     }
     return launcher;
   }
@@ -160,14 +161,16 @@ class RunTest {
    * Asserts that all the processes exit. A zombie, which has no executable, counts as exited,
    * because a container's init may never reap it.
    */
-  private void assertFamilyEnds() throws InterruptedException {
-    for (int look = 0; look < 1000 && family.stream().anyMatch(RunTest::runs); look++) {
+  private void assertProcessTreeExits() throws InterruptedException {
+    for (int attempt = 0;
+        attempt < 1000 && processTree.stream().anyMatch(RunTest::isRunning);
+        attempt++) {
       Thread.sleep(10);
     }
-    assertThat(family).noneMatch(RunTest::runs);
+    assertThat(processTree).noneMatch(RunTest::isRunning);
   }
 
-  private static boolean runs(ProcessHandle process) {
+  private static boolean isRunning(ProcessHandle process) {
     return process.isAlive() && Files.exists(Path.of("/proc/" + process.pid() + "/exe"));
   }
 

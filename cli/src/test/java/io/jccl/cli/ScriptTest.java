@@ -25,7 +25,7 @@ import org.junit.jupiter.api.io.TempDir;
  */
 @EnabledOnOs(OS.LINUX)
 class ScriptTest {
-  private static final String MAVEN_BUT_FOR_THE_STAMP =
+  private static final String FAKE_MAVEN_WITHOUT_STAMP =
       """
       echo build >>../builds
       echo chatter
@@ -35,7 +35,7 @@ class ScriptTest {
       cp -R "$REAL/cli/target/lib" "$REAL/cli/target/jccl-cli.jar" cli/target
       """;
 
-  private static final String MAVEN = MAVEN_BUT_FOR_THE_STAMP + ": >cli/target/built";
+  private static final String FAKE_MAVEN = FAKE_MAVEN_WITHOUT_STAMP + ": >cli/target/built";
 
   @TempDir Path folder;
   private Path checkout;
@@ -53,14 +53,14 @@ class ScriptTest {
     Files.createDirectories(checkout.resolve("cli/src/main"));
     tools = Files.createDirectory(folder.resolve("tools"));
     for (String tool : List.of("readlink", "find", "mkdir", "rm", "flock", "cat", "cp", "sleep")) {
-      script(tools.resolve(tool), "exec '" + onPath(tool) + "' \"$@\"");
+      writeScript(tools.resolve(tool), "exec '" + onPath(tool) + "' \"$@\"");
     }
     Files.createSymbolicLink(folder.resolve("a link"), Path.of("a checkout/bin/jccl"));
   }
 
   @Test
   void buildsOnceWhenSeveralStartTogether() throws Exception {
-    script(tools.resolve("mvn"), MAVEN);
+    writeScript(tools.resolve("mvn"), FAKE_MAVEN);
     List<Process> started = new ArrayList<>();
     for (int i = 0; i < 3; i++) {
       started.add(classpath().start());
@@ -68,27 +68,27 @@ class ScriptTest {
     for (Process process : started) {
       assertThat(Jccl.finish(process).out()).isEqualTo(checkout + "/core/target/jccl.jar\n");
     }
-    assertThat(builds()).isEqualTo(1);
+    assertThat(buildCount()).isEqualTo(1);
   }
 
   @Test
   void buildsAgainOnlyWhenASourceIsNewer() throws Exception {
-    script(tools.resolve("mvn"), MAVEN);
+    writeScript(tools.resolve("mvn"), FAKE_MAVEN);
     assertThat(Jccl.run(classpath()).err()).contains("building", "chatter");
     assertThat(Jccl.run(classpath()).err()).isEmpty();
     Files.writeString(checkout.resolve("core/src/main/New.java"), "");
     assertThat(Jccl.run(classpath()).status()).isZero();
-    assertThat(builds()).isEqualTo(2);
+    assertThat(buildCount()).isEqualTo(2);
   }
 
   @Test
   void doesNotTrustTheJarsOfAFailedBuild() throws Exception {
-    script(tools.resolve("mvn"), MAVEN_BUT_FOR_THE_STAMP + "exit 1");
+    writeScript(tools.resolve("mvn"), FAKE_MAVEN_WITHOUT_STAMP + "exit 1");
     for (int attempt = 1; attempt <= 2; attempt++) {
       Result result = Jccl.run(classpath());
       assertThat(result.status()).isEqualTo(1);
       assertThat(result.err()).contains("the build failed");
-      assertThat(builds()).isEqualTo(attempt);
+      assertThat(buildCount()).isEqualTo(attempt);
     }
   }
 
@@ -100,7 +100,7 @@ class ScriptTest {
   }
 
   @Test
-  void theBuildThatRunsTheseTestsCountsAsFresh() throws Exception {
+  void theBuildThatRunsTheseTestsCountsAsUpToDate() throws Exception {
     Path jar = Jccl.ROOT.resolve("cli/target/jccl-cli.jar");
     FileTime built = Files.getLastModifiedTime(jar);
     assertThat(Jccl.run("classpath").err()).isEmpty();
@@ -108,7 +108,7 @@ class ScriptTest {
   }
 
   @Test
-  void theClassArchiveFitsTheJars() throws Exception {
+  void theCdsArchiveMatchesTheJars() throws Exception {
     assumeTrue(System.getProperty("java.vm.info").contains("sharing"), "this JDK has no archive");
     ProcessBuilder command = Jccl.line("--version");
     // With -Xshare:on, an archive that does not match the jars is a fatal error.
@@ -118,12 +118,12 @@ class ScriptTest {
 
   @Test
   void prefersJavaHomeAndThenThePathButOnlyIfNewEnough() throws Exception {
-    Path onPath = jdk("on path", "26-ea");
+    Path onPath = fakeJdk("on path", "26-ea");
     Files.createSymbolicLink(tools.resolve("java"), onPath.resolve("bin/java"));
-    Path recent = jdk("recent", "25.0.1");
+    Path recent = fakeJdk("recent", "25.0.1");
     assertThat(javaHome(recent)).isEqualTo(recent + "\n");
-    assertThat(javaHome(jdk("old", "17.0.15"))).isEqualTo(onPath + "\n");
-    assertThat(javaHome(jdk("ancient", "1.8.0_452"))).isEqualTo(onPath + "\n");
+    assertThat(javaHome(fakeJdk("old", "17.0.15"))).isEqualTo(onPath + "\n");
+    assertThat(javaHome(fakeJdk("ancient", "1.8.0_452"))).isEqualTo(onPath + "\n");
     assertThat(javaHome(folder.resolve("missing"))).isEqualTo(onPath + "\n");
   }
 
@@ -133,11 +133,11 @@ class ScriptTest {
     return Jccl.run(command).out();
   }
 
-  private Path jdk(String name, String version) throws IOException {
+  private Path fakeJdk(String name, String version) throws IOException {
     Path home = folder.toRealPath().resolve(name);
     Files.createDirectories(home.resolve("bin"));
-    script(home.resolve("bin/java"), "");
-    script(home.resolve("bin/javac"), "");
+    writeScript(home.resolve("bin/java"), "");
+    writeScript(home.resolve("bin/javac"), "");
     Files.writeString(home.resolve("release"), "JAVA_VERSION=\"" + version + "\"\n");
     return home;
   }
@@ -150,11 +150,11 @@ class ScriptTest {
     return command;
   }
 
-  private int builds() throws IOException {
+  private int buildCount() throws IOException {
     return Files.readAllLines(folder.resolve("builds")).size();
   }
 
-  private static void script(Path file, String text) throws IOException {
+  private static void writeScript(Path file, String text) throws IOException {
     Files.writeString(file, "#!/bin/sh\n" + text);
     Files.setPosixFilePermissions(file, PosixFilePermissions.fromString("rwx------"));
   }

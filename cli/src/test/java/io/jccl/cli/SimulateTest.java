@@ -12,31 +12,32 @@ import org.junit.jupiter.params.provider.CsvSource;
 
 class SimulateTest {
   @Test
-  void aLargeAllReduceTakesWhatTheLinksNeed() throws Exception {
-    JsonObject all = predict("-b 64M -e 64M --hosts 4 --bandwidth 1 --latency 10");
-    assertThat(all.get("prediction").getAsBoolean()).isTrue();
-    JsonObject result = first(all);
+  void aLargeAllReduceIsLimitedByLinkBandwidth() throws Exception {
+    JsonObject report = predict("-b 64M -e 64M --hosts 4 --bandwidth 1 --latency 10");
+    assertThat(report.get("prediction").getAsBoolean()).isTrue();
+    JsonObject result = firstResult(report);
     assertThat(result.get("chosen").getAsString()).isEqualTo("Ring");
     assertThat(result.get("time_us").getAsDouble())
         .isCloseTo(1.5 * (64 << 20) / 125, withinPercentage(3));
   }
 
   @Test
-  void fastLinksWaitForTheInsideOfTheMachines() throws Exception {
-    JsonObject all =
+  void withFastLinksTheRateInsideAMachineIsTheLimit() throws Exception {
+    JsonObject report =
         predict("-b 1G -e 1G --hosts 8 --ranks-per-host 8 --bandwidth 400 --inside 16");
-    assertThat(first(all).get("time_us").getAsDouble())
+    assertThat(firstResult(report).get("time_us").getAsDouble())
         .isCloseTo((1 << 30) / 2e3, withinPercentage(1));
   }
 
   @Test
-  void ringAndTreeCrossWhereItSays() throws Exception {
-    long crossing = predict("--hosts 16").get("ring_beats_tree_from").getAsLong();
-    for (long size : new long[] {crossing * 7 / 8, crossing}) {
+  void ringOvertakesTreeAtTheReportedSize() throws Exception {
+    long crossover = predict("--hosts 16").get("ring_beats_tree_from").getAsLong();
+    for (long size : new long[] {crossover * 7 / 8, crossover}) {
       JsonObject times =
-          first(predict("--hosts 16 -b " + size + " -e " + size)).getAsJsonObject("algorithms");
+          firstResult(predict("--hosts 16 -b " + size + " -e " + size))
+              .getAsJsonObject("algorithms");
       assertThat(times.get("Ring").getAsDouble() <= times.get("Tree").getAsDouble())
-          .isEqualTo(size == crossing);
+          .isEqualTo(size == crossover);
     }
   }
 
@@ -66,10 +67,10 @@ class SimulateTest {
           all_reduce --simulate --hosts 4 -b 8 -i 1             | at most 1024 sizes
           sendrecv --simulate --hosts 4                         | has no schedule
           """)
-  void aMistakeIsNamed(String arguments, String named) throws Exception {
+  void reportsUsageErrors(String arguments, String message) throws Exception {
     Result result = Jccl.run("perf " + arguments);
     assertThat(result.status()).isEqualTo(2);
-    assertThat(result.err()).contains(named).doesNotContain("\tat ");
+    assertThat(result.err()).contains(message).doesNotContain("\tat ");
   }
 
   @ParameterizedTest
@@ -88,7 +89,7 @@ class SimulateTest {
     return JsonParser.parseString(result.out()).getAsJsonObject();
   }
 
-  private static JsonObject first(JsonObject all) {
-    return all.getAsJsonArray("results").get(0).getAsJsonObject();
+  private static JsonObject firstResult(JsonObject report) {
+    return report.getAsJsonArray("results").get(0).getAsJsonObject();
   }
 }

@@ -18,22 +18,22 @@ import org.junit.jupiter.api.io.TempDir;
 
 @Timeout(180)
 class TuneTest {
-  private static final String APART = "NCCL_SHM_DISABLE";
-  private static final String LOAD = "JCCL_TUNING_FILE";
+  private static final String SHM_DISABLE = "NCCL_SHM_DISABLE";
+  private static final String TUNING_FILE = "JCCL_TUNING_FILE";
   private static final String PERF = "perf all_reduce -b 1K -e 1K -w 0 --device cpu";
 
   @TempDir Path folder;
 
   @Test
-  void aJobTakesWhatWasFastestAndAnotherClusterRefusesIt() throws Exception {
+  void aJobUsesTheFastestAlgorithmAndAnotherClusterRejectsTheFile() throws Exception {
     String file = folder.resolve("tuning.txt").toString();
-    Result tuned = onTwoRanks("tune --json -o " + file, Map.of(APART, "1"));
+    Result tuned = onTwoRanks("tune --json -o " + file, Map.of(SHM_DISABLE, "1"));
     assertThat(tuned.status()).as(tuned.err()).isZero();
-    JsonObject all = JsonParser.parseString(tuned.out()).getAsJsonObject();
-    assertThat(all.get("hosts").getAsInt()).isEqualTo(2);
+    JsonObject report = JsonParser.parseString(tuned.out()).getAsJsonObject();
+    assertThat(report.get("hosts").getAsInt()).isEqualTo(2);
     Set<String> collectives = new HashSet<>();
     String winner = "none";
-    for (JsonElement element : all.getAsJsonArray("results")) {
+    for (JsonElement element : report.getAsJsonArray("results")) {
       JsonObject result = element.getAsJsonObject();
       String fastest =
           result.getAsJsonObject("algorithms").entrySet().stream()
@@ -52,14 +52,22 @@ class TuneTest {
     Result used =
         onTwoRanks(
             PERF,
-            Map.of(APART, "1", LOAD, file, "NCCL_DEBUG", "INFO", "NCCL_DEBUG_SUBSYS", "TUNING"));
+            Map.of(
+                SHM_DISABLE,
+                "1",
+                TUNING_FILE,
+                file,
+                "NCCL_DEBUG",
+                "INFO",
+                "NCCL_DEBUG_SUBSYS",
+                "TUNING"));
     assertThat(used.status()).as(used.err()).isZero();
     assertThat(used.out()).containsIgnoringCase("AllReduce: 1024 Bytes -> Algo " + winner);
     assertThat(Jccl.run("perf all_reduce -b 1K -e 1K --simulate --tuning-file " + file).out())
         .contains("on 2 machines of 1 rank")
         .containsPattern("\n +1024 [0-9. ]+" + winner);
 
-    Result elsewhere = onTwoRanks(PERF, Map.of(LOAD, file));
+    Result elsewhere = onTwoRanks(PERF, Map.of(TUNING_FILE, file));
     assertThat(elsewhere.status()).isNotZero();
     assertThat(elsewhere.err()).contains("is from another cluster");
   }
@@ -69,16 +77,16 @@ class TuneTest {
     String file = Files.writeString(folder.resolve("old.txt"), "jccl-tuning 1\nmach").toString();
     // Each of these values would make init fail if tune did not ignore it.
     Map<String, String> ignored =
-        Map.of(LOAD, file, "JCCL_COMPRESSION", "unheeded", "JCCL_DETERMINISTIC", "unheeded");
+        Map.of(TUNING_FILE, file, "JCCL_COMPRESSION", "unheeded", "JCCL_DETERMINISTIC", "unheeded");
     Result tuned = onTwoRanks("tune -o " + file, ignored);
     assertThat(tuned.out()).as(tuned.err()).contains("1 machine of 2 ranks", "none was timed");
-    assertThat(onTwoRanks(PERF, Map.of(LOAD, file)).status()).isZero();
+    assertThat(onTwoRanks(PERF, Map.of(TUNING_FILE, file)).status()).isZero();
     assertThat(Jccl.run("perf all_reduce --simulate --tuning-file " + file).err())
         .contains("needs --hosts");
   }
 
   @Test
-  void anotherFileIsLeftAlone() throws Exception {
+  void doesNotOverwriteOtherFiles() throws Exception {
     Path file = Files.writeString(folder.resolve("notes.txt"), "mine\n");
     Result result = Jccl.run("tune -o " + file);
     assertThat(result.status()).isEqualTo(2);

@@ -64,10 +64,10 @@ class UsageTest {
           perf broadcast -g 2 -r 2              | -r (--root) is 2
           perf all_reduce -J /dev/null/a.json   | /dev/null/a.json
           """)
-  void aMistakeIsNamedWithoutAStackTrace(String arguments, String named) throws Exception {
+  void reportsUsageErrorsWithoutAStackTrace(String arguments, String message) throws Exception {
     Result result = Jccl.run(arguments);
     assertThat(result.status()).isEqualTo(2);
     assertThat(result.out()).isEmpty();
-    assertThat(result.err()).contains(named).doesNotContain("\tat ", "Exception");
+    assertThat(result.err()).contains(message).doesNotContain("\tat ", "Exception");
   }
 }

@@ -12,7 +12,7 @@ import org.junit.jupiter.api.condition.OS;
 @EnabledOnOs(OS.LINUX)
 class WatchdogTest {
   @Test
-  void endsAnOrphanThatHasClearedItsEnvironment() throws Exception {
+  void killsAnOrphanThatHasClearedItsEnvironment() throws Exception {
     String script = "echo $(env -i setsid sh -c 'sleep 100 >/dev/null & echo $!'); sleep 100";
     Process launcher = Jccl.command("run", "-n", "1", "sh", "-c", script).start();
     long pid = Long.parseLong(launcher.inputReader().readLine());
@@ -20,7 +20,7 @@ class WatchdogTest {
     Path program = Path.of("/proc/" + pid + "/exe"); // A zombie has no such link.
     try {
       launcher.destroyForcibly().waitFor();
-      for (int look = 0; look < 3000 && Files.exists(program); look++) {
+      for (int attempt = 0; attempt < 3000 && Files.exists(program); attempt++) {
         Thread.sleep(10);
       }
       assertThat(Files.exists(program)).as("the orphan runs").isFalse();

@@ -35,31 +35,32 @@ final class AllReduceCheck {
    * Runs the check on ranks that are threads of this process. {@code description} describes them in
    * the report.
    */
-  static Check amongThreads(List<Config> configs, String who) {
+  static Check checkThreads(List<Config> configs, String description) {
     List<Communicator> ranks = new ArrayList<>();
     try {
       ranks.addAll(Communicator.initAll(configs));
-      return check(ranks, who);
+      return check(ranks, description);
     } catch (JcclException | IllegalArgumentException e) {
       ranks.forEach(Communicator::abort);
-      return failed(who, e);
+      return failed(description, e);
     } finally {
       ranks.forEach(Communicator::close);
     }
   }
 
-  static Check failed(String who, RuntimeException cause) {
-    return Check.error(ID, "failed across " + who + ": " + cause.getMessage(), FIX);
+  static Check failed(String description, RuntimeException cause) {
+    return Check.error(ID, "failed across " + description + ": " + cause.getMessage(), FIX);
   }
 
   /** Runs the check on this process's ranks of a communicator. Throws if a call fails. */
-  static Check check(List<Communicator> ranks, String who) {
-    List<String> faults = COUNTS.stream().flatMap(count -> fault(ranks, count).stream()).toList();
-    return faults.isEmpty()
-        ? Check.ok(ID, "correct across " + who)
+  static Check check(List<Communicator> ranks, String description) {
+    List<String> mismatches =
+        COUNTS.stream().flatMap(count -> findMismatch(ranks, count).stream()).toList();
+    return mismatches.isEmpty()
+        ? Check.ok(ID, "correct across " + description)
         : Check.error(
             ID,
-            "wrong result across " + who + ": " + faults.getFirst(),
+            "wrong result across " + description + ": " + mismatches.getFirst(),
             "try NCCL_P2P_DISABLE=1, then NCCL_IB_DISABLE=1; if one helps, turn off the IOMMU and"
                 + " PCIe ACS, and otherwise test this machine's memory");
   }
@@ -68,7 +69,7 @@ final class AllReduceCheck {
    * Runs one all-reduce and describes its first wrong element, if any. It sums integers, because
    * JCCL_COMPRESSION would round floats.
    */
-  private static Optional<String> fault(List<Communicator> ranks, int count) {
+  private static Optional<String> findMismatch(List<Communicator> ranks, int count) {
     List<Buffer> buffers = new ArrayList<>();
     int[] values = new int[count];
     for (Communicator comm : ranks) {
@@ -85,20 +86,20 @@ final class AllReduceCheck {
     calls.forEach(Work::await);
     for (Buffer buffer : buffers) {
       buffer.copyTo(Buffer.of(values));
-      Optional<String> fault = fault(values, ranks.getFirst().size());
-      if (fault.isPresent()) {
-        return fault;
+      Optional<String> mismatch = findMismatch(values, ranks.getFirst().size());
+      if (mismatch.isPresent()) {
+        return mismatch;
       }
     }
     return Optional.empty();
   }
 
-  static Optional<String> fault(int[] sums, int size) {
+  static Optional<String> findMismatch(int[] sums, int size) {
     for (int i = 0; i < sums.length; i++) {
-      int right = (int) ((long) size * (i % PERIOD) + size * (size - 1L) / 2);
-      if (sums[i] != right) {
+      int expected = (int) ((long) size * (i % PERIOD) + size * (size - 1L) / 2);
+      if (sums[i] != expected) {
         return Optional.of(
-            "element %d of %d is %d, not %d".formatted(i, sums.length, sums[i], right));
+            "element %d of %d is %d, not %d".formatted(i, sums.length, sums[i], expected));
       }
     }
     return Optional.empty();

@@ -29,29 +29,32 @@ public final class Doctor {
    * The time-out if JCCL_TIMEOUT is not set. The usual ten minutes are too long to wait for the
    * news that a rank is missing.
    */
-  private static final Duration TIMEOUT = Duration.ofSeconds(60);
+  private static final Duration DEFAULT_TIMEOUT = Duration.ofSeconds(60);
 
   private final List<Check> checks = new ArrayList<>(JavaChecks.run());
   private final List<LinkMeasurement> links = new ArrayList<>();
   private final Settings settings;
-  private final Map<String, String> cleared;
+  private final Map<String, String> overrides;
   private final Duration timeout;
   private final List<InstalledGpu> gpus;
   private final PortSelector rdma;
 
-  private Doctor(SettingChecks given) {
-    settings = given.settings();
-    cleared = given.cleared();
-    timeout = settings.raw(Settings.TIMEOUT).isPresent() ? settings.get(Settings.TIMEOUT) : TIMEOUT;
+  private Doctor(SettingChecks settingChecks) {
+    settings = settingChecks.settings();
+    overrides = settingChecks.overrides();
+    timeout =
+        settings.raw(Settings.TIMEOUT).isPresent()
+            ? settings.get(Settings.TIMEOUT)
+            : DEFAULT_TIMEOUT;
     GpuChecks cuda = GpuChecks.run();
     gpus = cuda.usable();
-    checks.addAll(given.checks());
+    checks.addAll(settingChecks.checks());
     checks.addAll(cuda.checks());
     checks.add(NetworkChecks.interfaces(settings));
     rdma = PortSelector.tested(settings);
     checks.addAll(RdmaChecks.of(rdma, settings));
     checks.addAll(
-        ResourceLimits.here()
+        ResourceLimits.current()
             .checks(!rdma.all().isEmpty() && PortSelector.disablingSetting(settings).isEmpty()));
     checks.add(ResourceLimits.sharedMemory());
   }
@@ -60,31 +63,31 @@ public final class Doctor {
    * Runs all checks. Rank 0 returns the report for the whole job, and the other ranks return empty.
    * If the job fails, each rank returns its own report.
    */
-  public static Optional<DoctorReport> examine() {
-    SettingChecks given;
+  public static Optional<DoctorReport> run() {
+    SettingChecks settingChecks;
     try {
-      given = new SettingChecks(System.getenv());
+      settingChecks = new SettingChecks(System.getenv());
     } catch (IllegalArgumentException e) {
       String fix = "correct or remove the file; no other check can run until then";
-      return alone(List.of(Check.error("settings", e, fix)));
+      return localReport(List.of(Check.error("settings", e, fix)));
     }
-    return new Doctor(given).join();
+    return new Doctor(settingChecks).joinAndCheck();
   }
 
-  private static Optional<DoctorReport> alone(List<Check> checks) {
+  private static Optional<DoctorReport> localReport(List<Check> checks) {
     return Optional.of(
         DoctorReport.of(List.of(Printable.of(HostInfo.name())), List.of(checks), List.of()));
   }
 
-  private Optional<DoctorReport> join() {
+  private Optional<DoctorReport> joinAndCheck() {
     long start = System.nanoTime();
     try (Communicator comm = Communicator.fromEnvironment(config().build())) {
-      boolean spans = ((CommunicatorImpl) comm).peers().layout().machines() > 1;
-      checks.addAll(SettingChecks.unsupported(settings, spans, !gpus.isEmpty()));
+      boolean spansMachines = ((CommunicatorImpl) comm).peers().layout().machines() > 1;
+      checks.addAll(SettingChecks.unsupported(settings, spansMachines, !gpus.isEmpty()));
       if (comm.size() > 1) {
-        return examineJob((CommunicatorImpl) comm, (System.nanoTime() - start) / 1e9);
+        return checkJob((CommunicatorImpl) comm, (System.nanoTime() - start) / 1e9);
       }
-      sumAmongThreads();
+      checkAllReduceOnThreads();
     } catch (IllegalArgumentException e) {
       checks.add(Check.error("job", e, "correct this in the job's script or launcher"));
     } catch (JcclException e) {
@@ -95,59 +98,59 @@ public final class Doctor {
               "fix any other errors first; start jccl doctor on every rank; and between machines,"
                   + " open the firewall to JCCL_PORT and JCCL_PORT_RANGE"));
     }
-    return alone(checks);
+    return localReport(checks);
   }
 
-  private void sumAmongThreads() {
+  private void checkAllReduceOnThreads() {
     Config host = config().build();
-    checks.add(AllReduceCheck.amongThreads(List.of(host, host), "2 threads, on host memory"));
+    checks.add(AllReduceCheck.checkThreads(List.of(host, host), "2 threads, on host memory"));
     if (!gpus.isEmpty()) {
       int ranks = Math.max(2, gpus.size());
-      String who = ranks + " threads, on " + (gpus.size() == 1 ? "one GPU" : "a GPU each");
+      String description = ranks + " threads, on " + (gpus.size() == 1 ? "one GPU" : "a GPU each");
       try {
-        List<Config> configs = IntStream.range(0, ranks).mapToObj(this::onGpu).toList();
-        checks.addAll(withWarnings(() -> AllReduceCheck.amongThreads(configs, who)));
+        List<Config> configs = IntStream.range(0, ranks).mapToObj(this::gpuConfig).toList();
+        checks.addAll(withWarnings(() -> AllReduceCheck.checkThreads(configs, description)));
       } catch (JcclException noContext) {
-        checks.add(AllReduceCheck.failed(who, noContext));
+        checks.add(AllReduceCheck.failed(description, noContext));
       }
     }
   }
 
-  private Optional<DoctorReport> examineJob(CommunicatorImpl comm, double waitedSeconds) {
+  private Optional<DoctorReport> checkJob(CommunicatorImpl comm, double waitedSeconds) {
     RankLayout layout = comm.peers().layout();
-    int seat = layout.localRankOf(comm.rank());
+    int localRank = layout.localRankOf(comm.rank());
     RecordExchange exchange = new RecordExchange(comm);
-    String gpu = gpus.isEmpty() ? null : gpus.get(seat % gpus.size()).busId();
-    List<RankInfo> members =
-        exchange.toAll(
+    String gpu = gpus.isEmpty() ? null : gpus.get(localRank % gpus.size()).busId();
+    List<RankInfo> rankInfos =
+        exchange.allGather(
             new RankInfo(comm.rank(), HostInfo.name(), gpu, waitedSeconds), RankInfo.class);
-    checks.add(exercise(comm, members, false));
-    if (members.stream().allMatch(member -> member.gpu() != null)) {
-      checks.addAll(withWarnings(() -> exerciseGpus(comm, members, seat)));
+    checks.add(checkLinksAndAllReduce(comm, rankInfos, false));
+    if (rankInfos.stream().allMatch(rankInfo -> rankInfo.gpu() != null)) {
+      checks.addAll(withWarnings(() -> checkGpus(comm, rankInfos, localRank)));
     } else if (gpu != null) {
       checks.add(
           Check.info(AllReduceCheck.ID, "not run on GPUs, because some ranks have no working GPU"));
     }
-    List<Check[]> byRank = exchange.toFirst(checks.toArray(Check[]::new), Check[].class);
+    List<Check[]> byRank = exchange.gather(checks.toArray(Check[]::new), Check[].class);
     if (comm.rank() != 0) {
       return Optional.empty();
     }
-    List<Check> common = new ArrayList<>(JobChecks.of(members, layout));
-    common.addAll(LinkChecks.of(links, members));
+    List<Check> common = new ArrayList<>(JobChecks.of(rankInfos, layout));
+    common.addAll(LinkChecks.of(links, rankInfos));
     return Optional.of(
         DoctorReport.of(
-            members.stream().map(RankInfo::host).toList(),
+            rankInfos.stream().map(RankInfo::host).toList(),
             byRank.stream()
-                .map(own -> Stream.concat(Stream.of(own), common.stream()).toList())
+                .map(rankChecks -> Stream.concat(Stream.of(rankChecks), common.stream()).toList())
                 .toList(),
             links));
   }
 
-  private Check exerciseGpus(CommunicatorImpl comm, List<RankInfo> members, int seat) {
-    try (Communicator onGpus = Communicator.fromEnvironment(onGpu(seat))) {
-      return exercise((CommunicatorImpl) onGpus, members, true);
+  private Check checkGpus(CommunicatorImpl comm, List<RankInfo> rankInfos, int localRank) {
+    try (Communicator onGpus = Communicator.fromEnvironment(gpuConfig(localRank))) {
+      return checkLinksAndAllReduce((CommunicatorImpl) onGpus, rankInfos, true);
     } catch (JcclException | IllegalArgumentException e) {
-      return AllReduceCheck.failed(who(comm, true), e);
+      return AllReduceCheck.failed(describeRanks(comm, true), e);
     }
   }
 
@@ -155,27 +158,28 @@ public final class Doctor {
    * Runs the GPU all-reduce, and reports the warnings that it logs as checks. Some faults only
    * appear when GPUs are used, such as peer writes that an IOMMU drops.
    */
-  private static List<Check> withWarnings(Supplier<Check> sumOnGpus) {
+  private static List<Check> withWarnings(Supplier<Check> gpuAllReduce) {
     Set<String> warnings = new ConcurrentSkipListSet<>();
-    Check sum = Log.withWarningListener(warnings::add, sumOnGpus);
-    if (sum.isError()) {
-      return List.of(sum); // The warnings would only repeat the error.
+    Check result = Log.withWarningListener(warnings::add, gpuAllReduce);
+    if (result.isError()) {
+      return List.of(result); // The warnings would only repeat the error.
     }
     String fix = "follow the warning's advice; a job on these GPUs would log the same warning";
     return Stream.concat(
-            warnings.stream().map(text -> Check.warning("gpu-use", text, fix)), Stream.of(sum))
+            warnings.stream().map(text -> Check.warning("gpu-use", text, fix)), Stream.of(result))
         .toList();
   }
 
-  private Check exercise(CommunicatorImpl comm, List<RankInfo> members, boolean onGpus) {
+  private Check checkLinksAndAllReduce(
+      CommunicatorImpl comm, List<RankInfo> rankInfos, boolean onGpus) {
     links.addAll(
         new LinkBenchmark(
-                comm, new TransportDetector(comm.peers(), settings, rdma.all(), members, onGpus))
+                comm, new TransportDetector(comm.peers(), settings, rdma.all(), rankInfos, onGpus))
             .run());
-    return AllReduceCheck.check(List.of(comm), who(comm, onGpus));
+    return AllReduceCheck.check(List.of(comm), describeRanks(comm, onGpus));
   }
 
-  private static String who(Communicator comm, boolean onGpus) {
+  private static String describeRanks(Communicator comm, boolean onGpus) {
     return comm.size() + " ranks, on " + (onGpus ? "GPUs" : "host memory");
   }
 
@@ -183,8 +187,11 @@ public final class Doctor {
    * Returns the config of a GPU rank. Its time-out is halved, so that a rank that fails on the GPU
    * returns before the other ranks time out on the host communicator.
    */
-  private Config onGpu(int seat) {
-    return config().timeout(timeout.dividedBy(2)).device(CudaDevice.of(seat % gpus.size())).build();
+  private Config gpuConfig(int localRank) {
+    return config()
+        .timeout(timeout.dividedBy(2))
+        .device(CudaDevice.of(localRank % gpus.size()))
+        .build();
   }
 
   /**
@@ -193,7 +200,7 @@ public final class Doctor {
    */
   private Config.Builder config() {
     Config.Builder config = Config.builder();
-    cleared.forEach(config::set);
+    overrides.forEach(config::set);
     return config.set(Settings.TRACE_DIR.name(), "").timeout(timeout);
   }
 }

@@ -25,7 +25,7 @@ public record DoctorReport(List<String> hosts, List<Finding> checks, List<LinkMe
               .split(" "));
 
   private static final String ROW = "%-8s %-14s %s";
-  private static final int MOST_HOSTS_NAMED = 3;
+  private static final int MAX_HOSTS_LISTED = 3;
 
   /** A {@link Check} and the ranks that had this result. */
   record Finding(
@@ -57,17 +57,24 @@ public record DoctorReport(List<String> hosts, List<Finding> checks, List<LinkMe
   public String toString() {
     StringJoiner lines = new StringJoiner("\n");
     for (Finding finding : checks) {
-      lines.add(ROW.formatted(finding.status(), finding.id(), where(finding) + finding.text()));
+      lines.add(
+          ROW.formatted(finding.status(), finding.id(), rankPrefix(finding) + finding.text()));
       if (finding.fix() != null) {
         lines.add(ROW.formatted("", "", "Fix: " + finding.fix()));
       }
     }
     String scope =
         hosts.size() == 1 ? " on " + hosts.getFirst() : " in " + RankNames.count(hosts.size());
-    return lines + "\n\n" + tally(Status.ERROR) + " and " + tally(Status.WARNING) + scope + ".";
+    return lines
+        + "\n\n"
+        + formatCount(Status.ERROR)
+        + " and "
+        + formatCount(Status.WARNING)
+        + scope
+        + ".";
   }
 
-  private String where(Finding finding) {
+  private String rankPrefix(Finding finding) {
     if (finding.ranks().size() == hosts.size()) {
       return "";
     }
@@ -75,10 +82,10 @@ public record DoctorReport(List<String> hosts, List<Finding> checks, List<LinkMe
     return "[%s on %s] "
         .formatted(
             RankNames.name(finding.ranks()),
-            names.size() > MOST_HOSTS_NAMED ? names.size() + " hosts" : String.join(", ", names));
+            names.size() > MAX_HOSTS_LISTED ? names.size() + " hosts" : String.join(", ", names));
   }
 
-  private String tally(Status status) {
+  private String formatCount(Status status) {
     return count(status) + " " + status + (count(status) == 1 ? "" : "s");
   }
 

@@ -20,10 +20,10 @@ import java.util.List;
 record GpuChecks(List<Check> checks, List<InstalledGpu> usable) {
   static GpuChecks run() {
     try {
-      return CudaInstallation.find().map(GpuChecks::of).orElseGet(() -> only(noDriver()));
+      return CudaInstallation.find().map(GpuChecks::of).orElseGet(() -> withoutGpus(noDriver()));
     } catch (JcclException e) {
       String text = String.valueOf(e.getMessage());
-      return only(
+      return withoutGpus(
           text.contains("CUDA_ERROR_NO_DEVICE")
               ? Check.warning(
                   "driver",
@@ -38,7 +38,7 @@ record GpuChecks(List<Check> checks, List<InstalledGpu> usable) {
     }
   }
 
-  private static GpuChecks only(Check check) {
+  private static GpuChecks withoutGpus(Check check) {
     return new GpuChecks(List.of(check), List.of());
   }
 
@@ -63,7 +63,7 @@ record GpuChecks(List<Check> checks, List<InstalledGpu> usable) {
                         "nvrtc",
                         "not found on the library path, in a conda or Python environment, or under"
                             + " CUDA_HOME, CUDA_PATH or /usr/local/cuda",
-                        install(cuda.driver()))));
+                        installAdvice(cuda.driver()))));
     for (InstalledGpu gpu : cuda.gpus()) {
       checks.add(
           Check.ok("gpus", "GPU %d: %s at %s".formatted(gpu.ordinal(), gpu.name(), gpu.busId())));
@@ -86,22 +86,22 @@ record GpuChecks(List<Check> checks, List<InstalledGpu> usable) {
         : Check.error(
             "nvrtc",
             text + " is too new for a driver that supports CUDA up to " + driver,
-            "update the driver, or " + install(driver));
+            "update the driver, or " + installAdvice(driver));
   }
 
-  private static String install(CudaVersion driver) {
+  private static String installAdvice(CudaVersion driver) {
     return "install the toolkit of CUDA %d or conda-forge's cuda-nvrtc=%d, and set CUDA_HOME to it"
         .formatted(driver.major(), driver.major());
   }
 
   private static Check peerAccess(List<InstalledGpu> gpus) {
-    int all = gpus.size() - 1;
-    if (gpus.stream().allMatch(gpu -> gpu.peers().size() == all)) {
+    int otherGpus = gpus.size() - 1;
+    if (gpus.stream().allMatch(gpu -> gpu.peers().size() == otherGpus)) {
       return Check.ok("peer-access", "CUDA lets each GPU reach all others");
     }
-    String lacks =
+    String missingAccess =
         gpus.stream()
-            .filter(gpu -> gpu.peers().size() < all)
+            .filter(gpu -> gpu.peers().size() < otherGpus)
             .map(
                 gpu ->
                     "GPU %d reaches %s"
@@ -110,7 +110,7 @@ record GpuChecks(List<Check> checks, List<InstalledGpu> usable) {
             .collect(joining("; "));
     return Check.warning(
         "peer-access",
-        lacks,
+        missingAccess,
         "choose GPUs that reach each other with CUDA_VISIBLE_DEVICES; jccl topo shows how they are"
             + " connected");
   }

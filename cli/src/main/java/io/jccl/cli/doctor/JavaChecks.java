@@ -17,11 +17,12 @@ import java.util.stream.Stream;
 /** Checks the JDK, and the flags that the environment adds to every JVM. */
 final class JavaChecks {
   private static final String ID = "java";
-  private static final int OLDEST = 25;
-  private static final int NARROWEST_VECTOR_BYTES = 16;
+  private static final int MIN_JAVA_VERSION = 25;
+  private static final int MIN_VECTOR_BYTES = 16;
   private static final String FLAGS =
       "--add-modules jdk.incubator.vector --enable-native-access=ALL-UNNAMED";
-  private static final String SOURCES = "JAVA_TOOL_OPTIONS, JDK_JAVA_OPTIONS or _JAVA_OPTIONS";
+  private static final String FLAG_VARIABLES =
+      "JAVA_TOOL_OPTIONS, JDK_JAVA_OPTIONS or _JAVA_OPTIONS";
 
   private JavaChecks() {}
 
@@ -32,7 +33,7 @@ final class JavaChecks {
         Check.ok(ID, "jccl %s on Java %s in %s".formatted(Version.TEXT, Runtime.version(), home)));
     checks.add(simd());
     checks.add(Check.info(ID, "your programs need " + FLAGS + ", which jccl run adds"));
-    javaOnPath(System.getenv().getOrDefault("PATH", ""))
+    checkJavaOnPath(System.getenv().getOrDefault("PATH", ""))
         .ifPresent(old -> checks.add(Check.info(ID, old + "; use " + home + "/bin/java")));
     return checks;
   }
@@ -41,24 +42,24 @@ final class JavaChecks {
     if (ModuleLayer.boot().findModule("jdk.incubator.vector").isEmpty()) {
       return Check.warning(ID, "reductions run without SIMD", "start Java with " + FLAGS);
     }
-    if (option("UseCompiler").equals(Optional.of("false"))
-        || option("TieredStopAtLevel").filter(level -> !level.equals("4")).isPresent()) {
+    if (vmOption("UseCompiler").equals(Optional.of("false"))
+        || vmOption("TieredStopAtLevel").filter(level -> !level.equals("4")).isPresent()) {
       return Check.warning(
           ID,
           "the optimising compiler is off, so reductions run without SIMD",
-          "remove -Xint and -XX:TieredStopAtLevel from " + SOURCES);
+          "remove -Xint and -XX:TieredStopAtLevel from " + FLAG_VARIABLES);
     }
-    Optional<Integer> bytes = option("MaxVectorSize").map(Integer::valueOf);
+    Optional<Integer> bytes = vmOption("MaxVectorSize").map(Integer::valueOf);
     if (bytes.isEmpty()) {
       return Check.info(ID, "this JVM does not report its vector width");
     }
     String text = "reductions use vectors of " + 8 * bytes.get() + " bits";
-    return bytes.get() >= NARROWEST_VECTOR_BYTES
+    return bytes.get() >= MIN_VECTOR_BYTES
         ? Check.ok(ID, text)
-        : Check.warning(ID, text, "remove -XX:MaxVectorSize from " + SOURCES);
+        : Check.warning(ID, text, "remove -XX:MaxVectorSize from " + FLAG_VARIABLES);
   }
 
-  private static Optional<String> option(String name) {
+  private static Optional<String> vmOption(String name) {
     try {
       return Optional.ofNullable(ManagementFactory.getPlatformMXBean(HotSpotDiagnosticMXBean.class))
           .map(hotSpot -> hotSpot.getVMOption(name).getValue());
@@ -71,7 +72,7 @@ final class JavaChecks {
    * Returns a message if the {@code java} on the PATH, which a launcher would start, is too old
    * according to its JDK's release file.
    */
-  static Optional<String> javaOnPath(String path) {
+  static Optional<String> checkJavaOnPath(String path) {
     return Stream.of(path.split(File.pathSeparator))
         .map(folder -> Path.of(folder, "java"))
         .filter(Files::isExecutable)
@@ -79,7 +80,8 @@ final class JavaChecks {
         .flatMap(
             java ->
                 version(java)
-                    .filter(version -> Integer.parseInt(version.split("\\D", 2)[0]) < OLDEST)
+                    .filter(
+                        version -> Integer.parseInt(version.split("\\D", 2)[0]) < MIN_JAVA_VERSION)
                     .map(old -> "%s is Java %s, too old for jccl".formatted(java, old)));
   }
 

@@ -17,7 +17,7 @@ final class JobChecks {
 
   private JobChecks() {}
 
-  static List<Check> of(List<RankInfo> members, RankLayout layout) {
+  static List<Check> of(List<RankInfo> rankInfos, RankLayout layout) {
     List<Check> checks = new ArrayList<>();
     int machines = layout.machines();
     checks.add(
@@ -25,57 +25,57 @@ final class JobChecks {
             "job",
             "%s on %d %s"
                 .formatted(
-                    RankNames.count(members.size()),
+                    RankNames.count(rankInfos.size()),
                     machines,
                     machines == 1 ? "machine" : "machines")));
-    members.stream()
+    rankInfos.stream()
         .collect(
             groupingBy(
                 RankInfo::host,
                 TreeMap::new,
-                mapping(member -> layout.machineOf(member.rank()), toSet())))
+                mapping(rankInfo -> layout.machineOf(rankInfo.rank()), toSet())))
         .forEach(
-            (host, parts) -> {
-              if (parts.size() > 1) {
-                checks.add(apart(host, parts.size()));
+            (host, hostMachines) -> {
+              if (hostMachines.size() > 1) {
+                checks.add(splitHostInfo(host, hostMachines.size()));
               }
             });
-    checks.addAll(late(members));
+    checks.addAll(lateRankWarnings(rankInfos));
     return checks;
   }
 
-  private static Check apart(String host, int parts) {
+  private static Check splitHostInfo(String host, int hostMachines) {
     return Check.info(
         "job",
         ("the ranks on %s count as %d machines, and so share no memory; to share memory they need"
                 + " the same network namespace, the same NCCL_HOSTID, and NCCL_SHM_DISABLE unset")
-            .formatted(host, parts));
+            .formatted(host, hostMachines));
   }
 
   /**
    * Warns about ranks that joined late. Init finishes on all ranks at once, so a rank that waited
    * less arrived later. This needs no synchronized clocks.
    */
-  private static List<Check> late(List<RankInfo> members) {
-    double usual =
-        members.stream()
+  private static List<Check> lateRankWarnings(List<RankInfo> rankInfos) {
+    double medianWait =
+        rankInfos.stream()
             .mapToDouble(RankInfo::waitedSeconds)
             .sorted()
-            .toArray()[members.size() / 2];
+            .toArray()[rankInfos.size() / 2];
     List<Check> checks = new ArrayList<>();
-    members.stream()
-        .filter(member -> usual - member.waitedSeconds() >= LATE_SECONDS)
+    rankInfos.stream()
+        .filter(rankInfo -> medianWait - rankInfo.waitedSeconds() >= LATE_SECONDS)
         .collect(groupingBy(RankInfo::host, TreeMap::new, toList()))
         .forEach(
-            (host, late) ->
+            (host, lateRanks) ->
                 checks.add(
                     Check.warning(
                         "late-rank",
                         "%s (%s) joined %.0f s after the others"
                             .formatted(
-                                RankNames.name(late.stream().map(RankInfo::rank).toList()),
+                                RankNames.name(lateRanks.stream().map(RankInfo::rank).toList()),
                                 host,
-                                usual - late.getFirst().waitedSeconds()),
+                                medianWait - lateRanks.getFirst().waitedSeconds()),
                         "on %s, check the load, the file system that holds Java, and nvidia-smi -pm 1"
                             .formatted(host))));
     return checks;

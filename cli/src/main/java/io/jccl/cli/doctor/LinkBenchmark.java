@@ -15,12 +15,12 @@ import java.util.stream.Stream;
  * ranks are idle.
  */
 final class LinkBenchmark {
-  private static final int MOST_RETIMED = 32;
-  private static final int MORE_CHANCES = 2;
+  private static final int MAX_RETIMED_LINKS = 32;
+  private static final int RETIME_PASSES = 2;
 
   private final Communicator comm;
   private final RecordExchange exchange;
-  private final TransportDetector paths;
+  private final TransportDetector transports;
   private final RankLayout layout;
   private final LinkTimer timer;
 
@@ -28,18 +28,18 @@ final class LinkBenchmark {
    * The ranks that have already used a link within their machine. The next set is the same for
    * links between machines.
    */
-  private final BitSet warmWithin = new BitSet();
+  private final BitSet warmLocal = new BitSet();
 
-  private final BitSet warmBetween = new BitSet();
+  private final BitSet warmRemote = new BitSet();
 
   /** The measurements of the links from this rank, by peer. */
   private final Map<Integer, LinkMeasurement> links = new TreeMap<>();
 
-  LinkBenchmark(Communicator comm, TransportDetector paths) {
+  LinkBenchmark(Communicator comm, TransportDetector transports) {
     this.comm = comm;
-    this.paths = paths;
+    this.transports = transports;
     exchange = new RecordExchange(comm);
-    layout = paths.peers().layout();
+    layout = transports.peers().layout();
     timer = new LinkTimer(comm);
   }
 
@@ -52,7 +52,7 @@ final class LinkBenchmark {
         time(pair.other(), pair.one());
       }
     }
-    for (int chance = 0; chance < MORE_CHANCES; chance++) {
+    for (int pass = 0; pass < RETIME_PASSES; pass++) {
       retime();
     }
     return gather();
@@ -61,22 +61,22 @@ final class LinkBenchmark {
   private void retime() {
     Pair[] suspects =
         new LinkExpectations(gather())
-            .slow().stream()
+            .slowLinks().stream()
                 .sorted(Comparator.comparingDouble(LinkMeasurement::gigabytesPerSecond))
-                .limit(MOST_RETIMED)
+                .limit(MAX_RETIMED_LINKS)
                 .map(link -> new Pair(link.from(), link.to()))
                 .toArray(Pair[]::new);
-    for (Pair suspect : exchange.fromFirst(suspects, Pair[].class)) {
+    for (Pair suspect : exchange.broadcast(suspects, Pair[].class)) {
       comm.barrier();
       time(suspect.one(), suspect.other());
     }
   }
 
   private void time(int from, int to) {
-    BitSet warm = layout.areLocalPeers(from, to) ? warmWithin : warmBetween;
+    BitSet warm = layout.areLocalPeers(from, to) ? warmLocal : warmRemote;
     if (comm.rank() == from) {
       boolean cold = !warm.get(from) || !warm.get(to);
-      links.merge(to, paths.link(to, timer.time(to, cold)), LinkMeasurement::best);
+      links.merge(to, transports.link(to, timer.time(to, cold)), LinkMeasurement::bestOf);
     } else if (comm.rank() == to) {
       timer.serve(from);
     }
@@ -86,7 +86,7 @@ final class LinkBenchmark {
 
   private List<LinkMeasurement> gather() {
     return exchange
-        .toFirst(links.values().toArray(LinkMeasurement[]::new), LinkMeasurement[].class)
+        .gather(links.values().toArray(LinkMeasurement[]::new), LinkMeasurement[].class)
         .stream()
         .flatMap(Stream::of)
         .toList();

@@ -21,30 +21,30 @@ import java.util.function.ToDoubleFunction;
  * have in common.
  */
 final class LinkChecks {
-  private static final String SLOW = "slow-link";
-  private static final int MOST_NAMED = 16;
-  private static final int MOST_SPREAD = 4;
+  private static final String SLOW_LINK_ID = "slow-link";
+  private static final int MAX_WARNINGS = 16;
+  private static final int MAX_BANDWIDTH_RATIO = 4;
 
-  private final List<RankInfo> members;
+  private final List<RankInfo> rankInfos;
   private final LinkExpectations expectations;
   private final Set<LinkMeasurement> slow;
   private final List<Check> checks = new ArrayList<>();
 
-  private LinkChecks(List<LinkMeasurement> links, List<RankInfo> members) {
-    this.members = members;
+  private LinkChecks(List<LinkMeasurement> links, List<RankInfo> rankInfos) {
+    this.rankInfos = rankInfos;
     expectations = new LinkExpectations(links);
-    slow = new HashSet<>(expectations.slow());
+    slow = new HashSet<>(expectations.slowLinks());
   }
 
-  static List<Check> of(List<LinkMeasurement> links, List<RankInfo> members) {
-    LinkChecks judge = new LinkChecks(links, members);
-    Map<String, List<LinkMeasurement>> byPath = by(links, LinkMeasurement::path);
-    byPath.forEach(judge::sumUp);
-    byPath.values().forEach(judge::blame);
-    return judge.checks;
+  static List<Check> of(List<LinkMeasurement> links, List<RankInfo> rankInfos) {
+    LinkChecks linkChecks = new LinkChecks(links, rankInfos);
+    Map<String, List<LinkMeasurement>> byPath = groupBy(links, LinkMeasurement::path);
+    byPath.forEach(linkChecks::summarize);
+    byPath.values().forEach(linkChecks::reportSlowLinks);
+    return linkChecks.checks;
   }
 
-  private void sumUp(String path, List<LinkMeasurement> links) {
+  private void summarize(String path, List<LinkMeasurement> links) {
     List<String> ports =
         links.stream()
             .map(LinkMeasurement::port)
@@ -60,22 +60,22 @@ final class LinkChecks {
                 ports.isEmpty() ? "" : " on " + String.join(", ", ports),
                 range(links, LinkMeasurement::gigabytesPerSecond),
                 range(links, LinkMeasurement::latencyMicros));
-    boolean fine = links.stream().noneMatch(slow::contains);
-    checks.add(fine ? Check.ok("links", text) : Check.info("links", text));
+    boolean noneSlow = links.stream().noneMatch(slow::contains);
+    checks.add(noneSlow ? Check.ok("links", text) : Check.info("links", text));
   }
 
-  private void blame(List<LinkMeasurement> links) {
+  private void reportSlowLinks(List<LinkMeasurement> links) {
     List<Check> warnings = new ArrayList<>();
     Set<LinkMeasurement> explained = new HashSet<>();
     // If all links are slow, no single rank is to blame.
     if (!slow.containsAll(links)) {
-      Map<Integer, List<LinkMeasurement>> sent = by(links, LinkMeasurement::from);
-      Map<Integer, List<LinkMeasurement>> received = by(links, LinkMeasurement::to);
+      Map<Integer, List<LinkMeasurement>> sent = groupBy(links, LinkMeasurement::from);
+      Map<Integer, List<LinkMeasurement>> received = groupBy(links, LinkMeasurement::to);
       for (int rank : sent.keySet()) {
-        List<LinkMeasurement> out = ifAllSlow(sent.getOrDefault(rank, List.of()));
-        List<LinkMeasurement> in = ifAllSlow(received.getOrDefault(rank, List.of()));
+        List<LinkMeasurement> out = ifUniformlySlow(sent.getOrDefault(rank, List.of()));
+        List<LinkMeasurement> in = ifUniformlySlow(received.getOrDefault(rank, List.of()));
         if (!out.isEmpty() || !in.isEmpty()) {
-          warnings.add(ofRank(rank, out, in));
+          warnings.add(slowRankWarning(rank, out, in));
           explained.addAll(out);
           explained.addAll(in);
         }
@@ -84,11 +84,12 @@ final class LinkChecks {
     links.stream()
         .filter(link -> slow.contains(link) && !explained.contains(link))
         .sorted(comparingDouble(LinkMeasurement::gigabytesPerSecond))
-        .forEach(link -> warnings.add(ofLink(link)));
-    checks.addAll(warnings.subList(0, Math.min(MOST_NAMED, warnings.size())));
-    if (warnings.size() > MOST_NAMED) {
+        .forEach(link -> warnings.add(slowLinkWarning(link)));
+    checks.addAll(warnings.subList(0, Math.min(MAX_WARNINGS, warnings.size())));
+    if (warnings.size() > MAX_WARNINGS) {
       checks.add(
-          Check.info(SLOW, (warnings.size() - MOST_NAMED) + " more; --json lists every link"));
+          Check.info(
+              SLOW_LINK_ID, (warnings.size() - MAX_WARNINGS) + " more; --json lists every link"));
     }
   }
 
@@ -97,41 +98,41 @@ final class LinkChecks {
    * empty list. A single slow link could be the fault of either end, and a link that is far slower
    * than the others has a fault of its own.
    */
-  private List<LinkMeasurement> ifAllSlow(List<LinkMeasurement> links) {
+  private List<LinkMeasurement> ifUniformlySlow(List<LinkMeasurement> links) {
     var rates = links.stream().mapToDouble(LinkMeasurement::gigabytesPerSecond).summaryStatistics();
-    boolean alike = rates.getMax() <= MOST_SPREAD * rates.getMin();
-    return links.size() > 1 && alike && slow.containsAll(links) ? links : List.of();
+    boolean similar = rates.getMax() <= MAX_BANDWIDTH_RATIO * rates.getMin();
+    return links.size() > 1 && similar && slow.containsAll(links) ? links : List.of();
   }
 
-  private Check ofRank(int rank, List<LinkMeasurement> out, List<LinkMeasurement> in) {
+  private Check slowRankWarning(int rank, List<LinkMeasurement> out, List<LinkMeasurement> in) {
     List<LinkMeasurement> links = out.isEmpty() ? in : out;
     LinkMeasurement best =
         Collections.max(links, comparingDouble(LinkMeasurement::gigabytesPerSecond));
     return Check.warning(
-        SLOW,
+        SLOW_LINK_ID,
         "every link %s %s by %s is slow (timed with %s): at best %s"
             .formatted(
                 out.isEmpty() ? "to" : in.isEmpty() ? "from" : "to and from",
-                members.get(rank),
+                rankInfos.get(rank),
                 best.path(),
                 RankNames.name(
                     links.stream()
                         .map(out.isEmpty() ? LinkMeasurement::from : LinkMeasurement::to)
                         .toList()),
-                expectations.shortfall(best).orElseThrow()),
-        "on " + members.get(rank).host() + ", " + advice(best));
+                expectations.describeSlowness(best).orElseThrow()),
+        "on " + rankInfos.get(rank).host() + ", " + advice(best));
   }
 
-  private Check ofLink(LinkMeasurement link) {
+  private Check slowLinkWarning(LinkMeasurement link) {
     return Check.warning(
-        SLOW,
+        SLOW_LINK_ID,
         "%s to %s by %s%s: %s"
             .formatted(
-                members.get(link.from()),
-                members.get(link.to()),
+                rankInfos.get(link.from()),
+                rankInfos.get(link.to()),
                 link.path(),
                 link.port() == null ? "" : " on " + link.port(),
-                expectations.shortfall(link).orElseThrow()),
+                expectations.describeSlowness(link).orElseThrow()),
         "at both ends, " + advice(link));
   }
 
@@ -149,12 +150,12 @@ final class LinkChecks {
   }
 
   private static String range(
-      List<LinkMeasurement> links, ToDoubleFunction<LinkMeasurement> figure) {
-    var figures = links.stream().mapToDouble(figure).summaryStatistics();
-    return MeasurementFormat.of(figures.getMin()) + " to " + MeasurementFormat.of(figures.getMax());
+      List<LinkMeasurement> links, ToDoubleFunction<LinkMeasurement> metric) {
+    var values = links.stream().mapToDouble(metric).summaryStatistics();
+    return MeasurementFormat.of(values.getMin()) + " to " + MeasurementFormat.of(values.getMax());
   }
 
-  private static <K> Map<K, List<LinkMeasurement>> by(
+  private static <K> Map<K, List<LinkMeasurement>> groupBy(
       List<LinkMeasurement> links, Function<LinkMeasurement, K> key) {
     return links.stream().collect(groupingBy(key, TreeMap::new, toList()));
   }

@@ -19,14 +19,14 @@ final class LinkExpectations {
    * RDMA bandwidth is steady, so the threshold can be high enough to detect a cable that has lost
    * half its lanes.
    */
-  private static final double LEAST_SHARE_BY_RDMA = 0.6;
+  private static final double MIN_RDMA_FRACTION_OF_BASELINE = 0.6;
 
   /**
    * On other paths a processor copies the data, and its placement alone can halve the bandwidth.
    */
-  private static final double LEAST_SHARE = 1 / 3.0;
+  private static final double MIN_FRACTION_OF_BASELINE = 1 / 3.0;
 
-  private static final double LEAST_SHARE_OF_PORT = 0.5;
+  private static final double MIN_FRACTION_OF_PORT = 0.5;
 
   /**
    * A TCP link that reaches this bandwidth is not compared with its port. One socket cannot
@@ -34,18 +34,18 @@ final class LinkExpectations {
    */
   private static final double SOCKET_GIGABYTES_PER_SECOND = 0.125;
 
-  private static final double MOST_LATENCY_FACTOR = 10;
+  private static final double MAX_LATENCY_FACTOR = 10;
 
   /**
    * A smaller excess latency can come from a more distant rack, or from code that the JIT has not
    * yet compiled.
    */
-  private static final double LEAST_EXCESS_MICROS = 200;
+  private static final double MIN_EXCESS_LATENCY_MICROS = 200;
 
-  private record Good(double gigabytesPerSecond, double latencyMicros) {
-    static Good among(List<LinkMeasurement> links) {
+  private record Baseline(double gigabytesPerSecond, double latencyMicros) {
+    static Baseline of(List<LinkMeasurement> links) {
       int quarter = links.size() / 4;
-      return new Good(
+      return new Baseline(
           links.stream()
               .mapToDouble(LinkMeasurement::gigabytesPerSecond)
               .sorted()
@@ -55,46 +55,49 @@ final class LinkExpectations {
   }
 
   private final List<LinkMeasurement> links;
-  private final Map<String, Good> byPath;
+  private final Map<String, Baseline> baselineByPath;
 
   LinkExpectations(List<LinkMeasurement> links) {
     this.links = links;
-    byPath =
+    baselineByPath =
         links.stream()
-            .collect(groupingBy(LinkMeasurement::path, collectingAndThen(toList(), Good::among)));
+            .collect(groupingBy(LinkMeasurement::path, collectingAndThen(toList(), Baseline::of)));
   }
 
-  List<LinkMeasurement> slow() {
-    return links.stream().filter(link -> shortfall(link).isPresent()).toList();
+  List<LinkMeasurement> slowLinks() {
+    return links.stream().filter(link -> describeSlowness(link).isPresent()).toList();
   }
 
   /** Describes why a link counts as slow, or returns empty if it does not. */
-  Optional<String> shortfall(LinkMeasurement link) {
+  Optional<String> describeSlowness(LinkMeasurement link) {
     if (link.path().endsWith(LinkMeasurement.UNKNOWN)
         || link.path().endsWith(LinkMeasurement.SHARED)) {
       return Optional.empty();
     }
-    Good good = requireNonNull(byPath.get(link.path()));
+    Baseline baseline = requireNonNull(baselineByPath.get(link.path()));
     double rate = link.gigabytesPerSecond();
-    double share = link.path().endsWith(LinkMeasurement.RDMA) ? LEAST_SHARE_BY_RDMA : LEAST_SHARE;
-    if (link.latencyMicros() > MOST_LATENCY_FACTOR * good.latencyMicros()
-        && link.latencyMicros() > LEAST_EXCESS_MICROS + good.latencyMicros()) {
+    double minFraction =
+        link.path().endsWith(LinkMeasurement.RDMA)
+            ? MIN_RDMA_FRACTION_OF_BASELINE
+            : MIN_FRACTION_OF_BASELINE;
+    if (link.latencyMicros() > MAX_LATENCY_FACTOR * baseline.latencyMicros()
+        && link.latencyMicros() > MIN_EXCESS_LATENCY_MICROS + baseline.latencyMicros()) {
       return Optional.of(
           "a latency of %s us, where others have %s"
               .formatted(
                   MeasurementFormat.of(link.latencyMicros()),
-                  MeasurementFormat.of(good.latencyMicros())));
+                  MeasurementFormat.of(baseline.latencyMicros())));
     }
-    if (rate < share * good.gigabytesPerSecond()) {
+    if (rate < minFraction * baseline.gigabytesPerSecond()) {
       return Optional.of(
           "%s GB/s, where others reach %s"
               .formatted(
-                  MeasurementFormat.of(rate), MeasurementFormat.of(good.gigabytesPerSecond())));
+                  MeasurementFormat.of(rate), MeasurementFormat.of(baseline.gigabytesPerSecond())));
     }
     Double port = link.portGigabytesPerSecond();
-    boolean isExcused =
+    boolean isSocketLimited =
         link.path().endsWith(LinkMeasurement.TCP) && rate >= SOCKET_GIGABYTES_PER_SECOND;
-    if (port != null && rate < LEAST_SHARE_OF_PORT * port && !isExcused) {
+    if (port != null && rate < MIN_FRACTION_OF_PORT * port && !isSocketLimited) {
       return Optional.of(
           "%s GB/s, on a port that runs at %s"
               .formatted(MeasurementFormat.of(rate), MeasurementFormat.of(port)));

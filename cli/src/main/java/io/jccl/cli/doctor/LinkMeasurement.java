@@ -29,14 +29,14 @@ record LinkMeasurement(
   static final String GPU = "GPU, ";
 
   /** Returns this link with the lower latency and the higher bandwidth of two measurements. */
-  LinkMeasurement best(LinkMeasurement again) {
+  LinkMeasurement bestOf(LinkMeasurement other) {
     return new LinkMeasurement(
         from,
         to,
         path,
         port,
         portGigabytesPerSecond,
-        Math.min(latencyMicros, again.latencyMicros),
-        Math.max(gigabytesPerSecond, again.gigabytesPerSecond));
+        Math.min(latencyMicros, other.latencyMicros),
+        Math.max(gigabytesPerSecond, other.gigabytesPerSecond));
   }
 }

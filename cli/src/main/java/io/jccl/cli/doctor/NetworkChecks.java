@@ -16,7 +16,7 @@ import java.util.Optional;
 /** Checks the network interfaces through which other machines would reach this one. */
 final class NetworkChecks {
   private static final String ID = "interfaces";
-  private static final int MOST_SHOWN = 8;
+  private static final int MAX_LISTED = 8;
 
   private NetworkChecks() {}
 
@@ -27,15 +27,16 @@ final class NetworkChecks {
     } catch (JcclException e) {
       return Check.error(ID, e, "set NCCL_SOCKET_IFNAME to an interface that is up, or unset it");
     }
-    String names = nics.stream().limit(MOST_SHOWN).map(NetworkChecks::show).collect(joining(", "));
+    String names =
+        nics.stream().limit(MAX_LISTED).map(NetworkChecks::describe).collect(joining(", "));
     if (nics.stream().allMatch(nic -> nic.address().isLoopbackAddress())) {
-      String why = settings.isSet(Settings.SOCKET_IFNAME) ? "NCCL_SOCKET_IFNAME leaves " : "";
-      return Check.info(ID, why + "only " + names + ", so a job cannot span machines");
+      String cause = settings.isSet(Settings.SOCKET_IFNAME) ? "NCCL_SOCKET_IFNAME leaves " : "";
+      return Check.info(ID, cause + "only " + names + ", so a job cannot span machines");
     }
     return Check.ok(ID, nics.size() > 1 ? "best first: " + names : names);
   }
 
-  private static String show(NetInterface nic) {
+  private static String describe(NetInterface nic) {
     return nic.name()
         + megabits(nic.name())
             .map(rate -> BigDecimal.valueOf(rate, 3).stripTrailingZeros().toPlainString())

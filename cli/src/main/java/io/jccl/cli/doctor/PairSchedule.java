@@ -14,11 +14,11 @@ import java.util.stream.IntStream;
  */
 final class PairSchedule {
   /** Enough for all pairs of 8 ranks, or for all adjacent pairs of 32 ranks. */
-  private static final int MOST_ROUNDS_WITHIN = 32;
+  private static final int MAX_LOCAL_ROUNDS = 32;
 
-  private static final int MOST_ROUNDS_BETWEEN = 64;
-  private static final int MOST_PARTNERS = 15;
-  private static final int MOST_SEATS = 16;
+  private static final int MAX_REMOTE_ROUNDS = 64;
+  private static final int MAX_PARTNER_MACHINES = 15;
+  private static final int MAX_LOCAL_RANKS = 16;
 
   record Pair(int one, int other) {}
 
@@ -26,24 +26,27 @@ final class PairSchedule {
 
   static List<List<Pair>> rounds(RankLayout layout) {
     List<List<Pair>> rounds = new ArrayList<>();
-    int[] seats = layout.ranksPerMachine();
-    for (int machine = 0; machine < seats.length; machine++) {
-      List<Pair> pairs = within(seats[machine]);
+    int[] ranksPerMachine = layout.ranksPerMachine();
+    for (int machine = 0; machine < ranksPerMachine.length; machine++) {
+      List<Pair> pairs = localPairs(ranksPerMachine[machine]);
       for (int i = 0; i < pairs.size(); i++) {
         Pair pair = pairs.get(i);
         add(rounds, i, layout.rankAt(machine, pair.one()), layout.rankAt(machine, pair.other()));
       }
     }
-    between(layout, rounds);
+    addRemoteRounds(layout, rounds);
     return rounds;
   }
 
   /** Returns pairs of local ranks, the closest ranks first. */
-  private static List<Pair> within(int seats) {
-    return IntStream.range(1, seats)
+  private static List<Pair> localPairs(int ranksPerMachine) {
+    return IntStream.range(1, ranksPerMachine)
         .boxed()
-        .flatMap(gap -> IntStream.range(gap, seats).mapToObj(seat -> new Pair(seat - gap, seat)))
-        .limit(MOST_ROUNDS_WITHIN)
+        .flatMap(
+            gap ->
+                IntStream.range(gap, ranksPerMachine)
+                    .mapToObj(localRank -> new Pair(localRank - gap, localRank)))
+        .limit(MAX_LOCAL_ROUNDS)
         .toList();
   }
 
@@ -51,21 +54,26 @@ final class PairSchedule {
    * Adds the rounds between machines. Equal local ranks are paired, because each local rank may
    * have its own NIC.
    */
-  private static void between(RankLayout layout, List<List<Pair>> rounds) {
-    int[] seats = layout.ranksPerMachine();
-    int turns = Math.min(MOST_SEATS, Arrays.stream(seats).max().orElseThrow());
-    int partners = Math.min(MOST_PARTNERS, MOST_ROUNDS_BETWEEN / turns);
-    for (int day = 0; day < Math.min(partners, circle(seats.length)); day++) {
+  private static void addRemoteRounds(RankLayout layout, List<List<Pair>> rounds) {
+    int[] ranksPerMachine = layout.ranksPerMachine();
+    int roundsPerPartner =
+        Math.min(MAX_LOCAL_RANKS, Arrays.stream(ranksPerMachine).max().orElseThrow());
+    int partners = Math.min(MAX_PARTNER_MACHINES, MAX_REMOTE_ROUNDS / roundsPerPartner);
+    for (int rotation = 0;
+        rotation < Math.min(partners, circleSize(ranksPerMachine.length));
+        rotation++) {
       int first = rounds.size();
-      for (Pair match : matches(seats.length, day)) {
-        int ours = seats[match.one()];
-        int theirs = seats[match.other()];
-        for (int seat = 0; seat < Math.min(turns, Math.max(ours, theirs)); seat++) {
+      for (Pair machinePair : machinePairs(ranksPerMachine.length, rotation)) {
+        int oneSize = ranksPerMachine[machinePair.one()];
+        int otherSize = ranksPerMachine[machinePair.other()];
+        for (int localRank = 0;
+            localRank < Math.min(roundsPerPartner, Math.max(oneSize, otherSize));
+            localRank++) {
           add(
               rounds,
-              first + seat,
-              layout.rankAt(match.one(), seat % ours),
-              layout.rankAt(match.other(), seat % theirs));
+              first + localRank,
+              layout.rankAt(machinePair.one(), localRank % oneSize),
+              layout.rankAt(machinePair.other(), localRank % otherSize));
         }
       }
     }
@@ -75,20 +83,21 @@ final class PairSchedule {
    * Machines are paired by the circle method for round-robin tournaments. Returns the odd number of
    * machines on the circle. If the total is even, the last machine stays at the centre.
    */
-  private static int circle(int machines) {
+  private static int circleSize(int machines) {
     return (machines - 1) | 1;
   }
 
-  private static List<Pair> matches(int machines, int day) {
-    int circle = circle(machines);
-    List<Pair> matches = new ArrayList<>();
-    if (circle < machines) {
-      matches.add(new Pair(day, circle));
+  private static List<Pair> machinePairs(int machines, int rotation) {
+    int circleSize = circleSize(machines);
+    List<Pair> machinePairs = new ArrayList<>();
+    if (circleSize < machines) {
+      machinePairs.add(new Pair(rotation, circleSize));
     }
-    for (int step = 1; step <= circle / 2; step++) {
-      matches.add(new Pair((day + step) % circle, Math.floorMod(day - step, circle)));
+    for (int step = 1; step <= circleSize / 2; step++) {
+      machinePairs.add(
+          new Pair((rotation + step) % circleSize, Math.floorMod(rotation - step, circleSize)));
     }
-    return matches;
+    return machinePairs;
   }
 
   private static void add(List<List<Pair>> rounds, int round, int one, int other) {

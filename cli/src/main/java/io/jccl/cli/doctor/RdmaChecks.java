@@ -24,12 +24,13 @@ final class RdmaChecks {
                   ID, port + (port.isActive() ? " is not used for host memory" : " is not used")));
     }
     for (String problem : ports.problems()) {
-      checks.add(judge(problem, ports, settings));
+      checks.add(problemCheck(problem, ports, settings));
     }
-    Optional<String> veto = PortSelector.disablingSetting(settings);
-    if (veto.isPresent() && ports.all().stream().anyMatch(RdmaPort::isActive)) {
+    Optional<String> disabledBy = PortSelector.disablingSetting(settings);
+    if (disabledBy.isPresent() && ports.all().stream().anyMatch(RdmaPort::isActive)) {
       checks.add(
-          Check.warning(ID, veto.get() + " forces TCP between machines", SettingChecks.UNSET));
+          Check.warning(
+              ID, disabledBy.get() + " forces TCP between machines", SettingChecks.UNSET_FIX));
     }
     return checks.isEmpty()
         ? List.of(Check.info(ID, "no RDMA port; machines communicate over TCP"))
@@ -40,7 +41,7 @@ final class RdmaChecks {
    * Turns a port's problem into a warning or an error. The problem's text already says how to fix
    * it.
    */
-  private static Check judge(String problem, PortSelector ports, Settings settings) {
+  private static Check problemCheck(String problem, PortSelector ports, Settings settings) {
     if (!ports.chosen().isEmpty()) {
       return Check.warning(
           ID, problem, "fix the problem above, or list only working ports in NCCL_IB_HCA");

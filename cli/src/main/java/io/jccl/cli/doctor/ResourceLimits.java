@@ -20,29 +20,29 @@ import java.util.stream.Stream;
  * @param quota the number of cores that its CPU quota lets it keep busy
  */
 record ResourceLimits(int cores, int quota, long memoryBytes, long openFiles, long lockedBytes) {
-  static final long NONE = Long.MAX_VALUE;
+  static final long UNLIMITED = Long.MAX_VALUE;
 
-  private static final long LEAST_MEMORY_BYTES = 512L << 20;
-  private static final long FEWEST_FILES = 1024;
+  private static final long MIN_MEMORY_BYTES = 512L << 20;
+  private static final long MIN_OPEN_FILES = 1024;
 
   /** An RDMA link locks a few megabytes, and each buffer that it sends zero-copy is locked too. */
-  private static final long LEAST_LOCKED_BYTES = 1L << 30;
+  private static final long MIN_LOCKED_BYTES = 1L << 30;
 
   /**
    * Reads this process's limits. The JVM's values for processors and memory already reflect a
    * container's limits.
    */
-  static ResourceLimits here() {
+  static ResourceLimits current() {
     int quota = Runtime.getRuntime().availableProcessors();
     return new ResourceLimits(
         Math.max(quota, Affinity.get().cardinality()),
         quota,
         ManagementFactory.getPlatformMXBean(OperatingSystemMXBean.class).getTotalMemorySize(),
-        soft("Max open files"),
-        soft("Max locked memory"));
+        softLimit("Max open files"),
+        softLimit("Max locked memory"));
   }
 
-  private static long soft(String name) {
+  private static long softLimit(String name) {
     try (Stream<String> lines = Files.lines(Path.of("/proc/self/limits"))) {
       return lines
           .filter(line -> line.startsWith(name))
@@ -50,9 +50,9 @@ record ResourceLimits(int cores, int quota, long memoryBytes, long openFiles, lo
           .filter(limit -> !limit.equals("unlimited"))
           .mapToLong(Long::parseLong)
           .findFirst()
-          .orElse(NONE);
+          .orElse(UNLIMITED);
     } catch (IOException notLinux) {
-      return NONE;
+      return UNLIMITED;
     }
   }
 
@@ -76,8 +76,8 @@ record ResourceLimits(int cores, int quota, long memoryBytes, long openFiles, lo
   }
 
   private Check checkMemory() {
-    String text = size(memoryBytes) + " of memory";
-    return memoryBytes >= LEAST_MEMORY_BYTES
+    String text = formatSize(memoryBytes) + " of memory";
+    return memoryBytes >= MIN_MEMORY_BYTES
         ? Check.ok("memory", text)
         : Check.warning(
             "memory",
@@ -86,8 +86,8 @@ record ResourceLimits(int cores, int quota, long memoryBytes, long openFiles, lo
   }
 
   private Check checkFiles() {
-    return openFiles >= FEWEST_FILES
-        ? Check.ok("open-files", openFiles == NONE ? "no limit" : "up to " + openFiles)
+    return openFiles >= MIN_OPEN_FILES
+        ? Check.ok("open-files", openFiles == UNLIMITED ? "no limit" : "up to " + openFiles)
         : Check.warning(
             "open-files",
             "only " + openFiles + " files may be open, and each peer takes several",
@@ -95,8 +95,9 @@ record ResourceLimits(int cores, int quota, long memoryBytes, long openFiles, lo
   }
 
   private Check checkLocking(boolean usesRdma) {
-    String text = lockedBytes == NONE ? "no limit" : size(lockedBytes) + " may be locked";
-    if (lockedBytes >= LEAST_LOCKED_BYTES) {
+    String text =
+        lockedBytes == UNLIMITED ? "no limit" : formatSize(lockedBytes) + " may be locked";
+    if (lockedBytes >= MIN_LOCKED_BYTES) {
       return Check.ok("memory-lock", text);
     }
     return !usesRdma
@@ -126,7 +127,7 @@ record ResourceLimits(int cores, int quota, long memoryBytes, long openFiles, lo
     }
   }
 
-  private static String size(long bytes) {
+  private static String formatSize(long bytes) {
     return bytes >= 10L << 30
         ? (bytes >> 30) + " GB"
         : bytes >= 1 << 20 ? (bytes >> 20) + " MB" : (bytes >> 10) + " KB";

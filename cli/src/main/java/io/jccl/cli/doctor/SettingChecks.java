@@ -25,70 +25,73 @@ import java.util.function.Predicate;
  * Checks for settings that are invalid, have no effect, or are probably left over from debugging.
  */
 final class SettingChecks {
-  static final String UNSET = "unset it, unless this is intended";
+  static final String UNSET_FIX = "unset it, unless this is intended";
 
   private static final String ID = "settings";
-  private static final String FORCED = "excludes choices that may be faster at some sizes";
+  private static final String FORCED_CHOICE_DRAWBACK =
+      "excludes choices that may be faster at some sizes";
 
   /** A rule that warns about values of a setting that work but have a drawback. */
-  private record Doubt<T>(Setting<T> setting, Predicate<T> applies, String price) {
-    boolean isRaisedBy(Settings settings) {
+  private record WarningRule<T>(Setting<T> setting, Predicate<T> applies, String drawback) {
+    boolean matches(Settings settings) {
       return settings.isSet(setting) && applies.test(settings.get(setting));
     }
   }
 
-  private static final List<Doubt<?>> DOUBTS =
+  private static final List<WarningRule<?>> WARNING_RULES =
       List.of(
-          new Doubt<>(Settings.SHM_DISABLE, on -> on, "makes one machine's ranks use the network"),
-          new Doubt<>(Settings.P2P_DISABLE, on -> on, "adds a copy between ranks of one machine"),
-          new Doubt<>(Settings.ALGO, _ -> true, FORCED),
-          new Doubt<>(Settings.PROTO, _ -> true, FORCED),
-          new Doubt<>(
+          new WarningRule<>(
+              Settings.SHM_DISABLE, on -> on, "makes one machine's ranks use the network"),
+          new WarningRule<>(
+              Settings.P2P_DISABLE, on -> on, "adds a copy between ranks of one machine"),
+          new WarningRule<>(Settings.ALGO, _ -> true, FORCED_CHOICE_DRAWBACK),
+          new WarningRule<>(Settings.PROTO, _ -> true, FORCED_CHOICE_DRAWBACK),
+          new WarningRule<>(
               Settings.BUFFSIZE,
               bytes -> bytes < 64 << 10,
               "splits large calls into tiny segments"),
-          new Doubt<>(
+          new WarningRule<>(
               Settings.DEBUG, LogLevel.TRACE::equals, "logs every call, which slows calls down"),
-          new Doubt<>(
+          new WarningRule<>(
               Settings.COMPRESSION,
               not(Compression.NONE::equals),
               "rounds float32 to 8 bits of precision between machines"),
-          new Doubt<>(
+          new WarningRule<>(
               Settings.TIMEOUT,
               limit -> limit.compareTo(Duration.ofSeconds(10)) < 0,
               "lets a slow start or a long garbage collection fail the job"),
-          new Doubt<>(
+          new WarningRule<>(
               Settings.IB_TIMEOUT,
               power -> power > 0 && power < 14,
               "lets brief congestion fail an RDMA link"));
 
   /** The settings that name a file, each with the function through which a job reads that file. */
-  private static final Map<Setting<?>, Function<Settings, ?>> READERS =
+  private static final Map<Setting<?>, Function<Settings, ?>> FILE_READERS =
       Map.of(
           Settings.TOPO_FILE, Topology::detect,
           Settings.GRAPH_FILE, TopologyFiles::graphs,
           Settings.TUNING_FILE, TuningFile::of);
 
   /** The settings that a launcher sets. They are not worth listing in the report. */
-  private static final List<Setting<?>> LAUNCHERS =
+  private static final List<Setting<?>> LAUNCHER_SETTINGS =
       List.of(Settings.RANK, Settings.SIZE, Settings.JOB, Settings.SECRET);
 
   private final Map<String, String> environment;
-  private final Map<String, String> cleared = new HashMap<>();
+  private final Map<String, String> overrides = new HashMap<>();
   private final List<Check> checks = new ArrayList<>();
   private final Settings settings;
 
   /** Runs the checks. Throws if a configuration file cannot be read. */
   SettingChecks(Map<String, String> environment) {
     this.environment = environment;
-    Settings written = Settings.unchecked(environment, Map.of());
-    list(written);
-    written.warnings().forEach(this::warnOf);
-    Settings.ALL.forEach(setting -> understand(written, setting));
-    settings = Settings.unchecked(environment, cleared);
-    DOUBTS.stream().filter(doubt -> doubt.isRaisedBy(settings)).forEach(this::warn);
-    strangers();
-    cuda();
+    Settings userSettings = Settings.unchecked(environment, Map.of());
+    listSettings(userSettings);
+    userSettings.warnings().forEach(this::addWarning);
+    Settings.ALL.forEach(setting -> validate(userSettings, setting));
+    settings = Settings.unchecked(environment, overrides);
+    WARNING_RULES.stream().filter(rule -> rule.matches(settings)).forEach(this::addRuleWarning);
+    checkUnknownVariables();
+    checkCudaVariables();
   }
 
   /** Returns the user's settings, without the invalid ones. */
@@ -97,38 +100,42 @@ final class SettingChecks {
   }
 
   /** Returns overrides that clear the invalid settings, so that a rank can still start. */
-  Map<String, String> cleared() {
-    return cleared;
+  Map<String, String> overrides() {
+    return overrides;
   }
 
   List<Check> checks() {
     return checks;
   }
 
-  private void list(Settings written) {
-    List<String> given =
+  private void listSettings(Settings userSettings) {
+    List<String> assignments =
         Settings.ALL.stream()
-            .filter(not(LAUNCHERS::contains))
-            .flatMap(each -> written.raw(each).map(value -> show(each, value)).stream())
+            .filter(not(LAUNCHER_SETTINGS::contains))
+            .flatMap(each -> userSettings.raw(each).map(value -> describe(each, value)).stream())
             .toList();
     checks.add(
-        Check.ok(ID, given.isEmpty() ? "all are at their defaults" : String.join(" ", given)));
+        Check.ok(
+            ID,
+            assignments.isEmpty() ? "all are at their defaults" : String.join(" ", assignments)));
   }
 
-  private void understand(Settings written, Setting<?> setting) {
+  private void validate(Settings userSettings, Setting<?> setting) {
     try {
-      var _ = written.find(setting);
-      if (READERS.containsKey(setting) && written.isSet(setting)) {
-        var _ = Log.withWarningListener(this::warnOf, () -> READERS.get(setting).apply(written));
+      var _ = userSettings.find(setting);
+      if (FILE_READERS.containsKey(setting) && userSettings.isSet(setting)) {
+        var _ =
+            Log.withWarningListener(
+                this::addWarning, () -> FILE_READERS.get(setting).apply(userSettings));
       }
     } catch (IllegalArgumentException e) {
       String fix = "correct or unset " + setting.name() + "; the other checks ignore it";
       checks.add(Check.error(ID, e, fix));
-      cleared.put(setting.name(), "");
+      overrides.put(setting.name(), "");
     }
   }
 
-  private void warnOf(String text) {
+  private void addWarning(String text) {
     checks.add(Check.warning(ID, text, "correct or unset it; a job would log the same warning"));
   }
 
@@ -150,32 +157,33 @@ final class SettingChecks {
         .toList();
   }
 
-  private void warn(Doubt<?> doubt) {
-    String value = show(doubt.setting(), settings.raw(doubt.setting()).orElseThrow());
-    checks.add(Check.warning(ID, value + " " + doubt.price(), UNSET));
+  private void addRuleWarning(WarningRule<?> rule) {
+    String value = describe(rule.setting(), settings.raw(rule.setting()).orElseThrow());
+    checks.add(Check.warning(ID, value + " " + rule.drawback(), UNSET_FIX));
   }
 
   /**
    * Reports the variables that have no effect. Values are not printed, because a misspelt
    * JCCL_SECRET still holds the secret.
    */
-  private void strangers() {
-    List<String> nccls = new ArrayList<>();
+  private void checkUnknownVariables() {
+    List<String> ncclVariables = new ArrayList<>();
     for (String name : settings.withoutEffect()) {
       if (name.startsWith("JCCL_")) {
         checks.add(
             Check.warning(
                 ID, name + " is not a setting", "check the spelling; jccl env lists all settings"));
       } else {
-        nccls.add(name);
+        ncclVariables.add(name);
       }
     }
-    if (!nccls.isEmpty()) {
-      checks.add(Check.info(ID, "set, but without effect in jccl: " + String.join(", ", nccls)));
+    if (!ncclVariables.isEmpty()) {
+      checks.add(
+          Check.info(ID, "set, but without effect in jccl: " + String.join(", ", ncclVariables)));
     }
   }
 
-  private void cuda() {
+  private void checkCudaVariables() {
     if ("1".equals(environment.get("CUDA_LAUNCH_BLOCKING"))) {
       checks.add(
           Check.warning(
@@ -186,8 +194,8 @@ final class SettingChecks {
     }
   }
 
-  private static String show(Setting<?> setting, RawValue raw) {
-    String place = raw.isFromFile() ? " (" + raw.origin() + ")" : "";
-    return setting.name() + "=" + setting.redact(raw.text()) + place;
+  private static String describe(Setting<?> setting, RawValue raw) {
+    String origin = raw.isFromFile() ? " (" + raw.origin() + ")" : "";
+    return setting.name() + "=" + setting.redact(raw.text()) + origin;
   }
 }

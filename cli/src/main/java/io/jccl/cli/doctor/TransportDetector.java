@@ -20,22 +20,26 @@ import java.util.stream.IntStream;
  * @param onGpus whether the data was in GPU memory
  */
 record TransportDetector(
-    Peers peers, Settings settings, List<RdmaPort> ports, List<RankInfo> members, boolean onGpus) {
+    Peers peers,
+    Settings settings,
+    List<RdmaPort> ports,
+    List<RankInfo> rankInfos,
+    boolean onGpus) {
   LinkMeasurement link(int peer, Timing timing) {
     if (peers.isLocalPeer(peer)) {
       return link(
           peer,
-          onGpus ? route(peer) : LinkMeasurement.MEMORY,
+          onGpus ? gpuPath(peer) : LinkMeasurement.MEMORY,
           Optional.empty(),
           Optional.empty(),
           timing);
     }
     RemotePeers remotePeers = requireNonNull(peers.remotePeers());
-    Optional<String> place = remotePeers.rdmaPortName(peer);
-    if (place.isPresent()) {
+    Optional<String> portName = remotePeers.rdmaPortName(peer);
+    if (portName.isPresent()) {
       Optional<RdmaPort> port =
           ports.stream()
-              .filter(each -> place.get().equals(each.device() + " port " + each.number()))
+              .filter(each -> portName.get().equals(each.device() + " port " + each.number()))
               .findFirst();
       return link(
           peer,
@@ -68,19 +72,19 @@ record TransportDetector(
    * Returns the path between two GPUs as {@code nvidia-smi} labels it, so that links over PCIe are
    * not compared with a pair that has an NVLink bridge.
    */
-  private String route(int peer) {
-    String own = requireNonNull(members.get(peers.rank()).gpu());
-    String other = requireNonNull(members.get(peer).gpu());
-    if (own.equals(other)) {
+  private String gpuPath(int peer) {
+    String ownBusId = requireNonNull(rankInfos.get(peers.rank()).gpu());
+    String peerBusId = requireNonNull(rankInfos.get(peer).gpu());
+    if (ownBusId.equals(peerBusId)) {
       return LinkMeasurement.SHARED;
     }
     Topology topology = Topology.detect(settings);
-    return index(topology, own)
-        .flatMap(a -> index(topology, other).map(b -> topology.route(a, b).toString()))
+    return gpuIndex(topology, ownBusId)
+        .flatMap(a -> gpuIndex(topology, peerBusId).map(b -> topology.route(a, b).toString()))
         .orElse(LinkMeasurement.UNKNOWN);
   }
 
-  private static Optional<Integer> index(Topology topology, String busId) {
+  private static Optional<Integer> gpuIndex(Topology topology, String busId) {
     return IntStream.range(0, topology.gpus().size())
         .filter(i -> topology.gpus().get(i).busId().equalsIgnoreCase(busId))
         .boxed()

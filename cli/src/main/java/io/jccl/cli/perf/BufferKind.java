@@ -11,14 +11,14 @@ enum BufferKind {
   SHARED("from Communicator.allocate"),
   ARRAY("Java arrays");
 
-  static final int LONGEST_ARRAY = Integer.MAX_VALUE - 8;
+  static final int MAX_ARRAY_LENGTH = Integer.MAX_VALUE - 8;
 
   private static final int PAGE_BYTES = 4096;
 
-  final String meaning;
+  final String description;
 
-  BufferKind(String meaning) {
-    this.meaning = meaning;
+  BufferKind(String description) {
+    this.description = description;
   }
 
   Buffer allocate(PerfType type, long count, Communicator comm, Arena arena) {
@@ -43,6 +43,6 @@ enum BufferKind {
 
   @Override
   public String toString() {
-    return FlagConverters.word(this);
+    return FlagConverters.lowerCaseName(this);
   }
 }

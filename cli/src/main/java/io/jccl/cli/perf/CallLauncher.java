@@ -44,7 +44,7 @@ final class CallLauncher implements AutoCloseable {
   }
 
   /** Waits until the benchmarked calls have completed. */
-  void finish() {
+  void synchronize() {
     if (stream != null) {
       stream.synchronize();
     }
@@ -55,7 +55,7 @@ final class CallLauncher implements AutoCloseable {
     return new GraphExec(requireNonNull(stream), calls);
   }
 
-  /** Throws if a call in a graph has failed, which {@link #finish} cannot detect. */
+  /** Throws if a call in a graph has failed, which {@link #synchronize} cannot detect. */
   void check() {
     comm.check();
   }
@@ -67,26 +67,26 @@ final class CallLauncher implements AutoCloseable {
   /**
    * Returns every rank's values on every rank. It avoids reductions, because those are under test.
    */
-  double[][] share(double... own) {
-    double[] all = new double[Math.multiplyExact(own.length, comm.size())];
-    comm.allGather(Buffer.of(own), Buffer.of(all));
+  double[][] allGather(double... local) {
+    double[] all = new double[Math.multiplyExact(local.length, comm.size())];
+    comm.allGather(Buffer.of(local), Buffer.of(all));
     return IntStream.range(0, comm.size())
-        .mapToObj(rank -> Arrays.copyOfRange(all, rank * own.length, (rank + 1) * own.length))
+        .mapToObj(rank -> Arrays.copyOfRange(all, rank * local.length, (rank + 1) * local.length))
         .toArray(double[][]::new);
   }
 
   /** Returns one value from each rank. */
-  double[] shareOne(double own) {
-    return Arrays.stream(share(own)).mapToDouble(figures -> figures[0]).toArray();
+  double[] allGatherOne(double local) {
+    return Arrays.stream(allGather(local)).mapToDouble(values -> values[0]).toArray();
   }
 
   /**
    * Returns whether any rank passed true. All ranks must make the same calls, so they use this to
    * agree on decisions that depend on a clock.
    */
-  boolean onAnyRank(boolean here) {
+  boolean onAnyRank(boolean condition) {
     byte[] votes = new byte[comm.size()];
-    comm.allGather(Buffer.of(new byte[] {(byte) (here ? 1 : 0)}), Buffer.of(votes));
+    comm.allGather(Buffer.of(new byte[] {(byte) (condition ? 1 : 0)}), Buffer.of(votes));
     return !Arrays.equals(votes, new byte[votes.length]);
   }
 

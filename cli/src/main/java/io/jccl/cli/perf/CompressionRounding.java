@@ -12,12 +12,14 @@ import io.jccl.settings.Settings;
  */
 record CompressionRounding(int machines) {
   static CompressionRounding of(Settings settings, Communicator comm) {
-    boolean isWanted = settings.get(Settings.COMPRESSION) == Compression.BF16;
+    boolean isRequested = settings.get(Settings.COMPRESSION) == Compression.BF16;
     return new CompressionRounding(
-        isWanted ? ((io.jccl.communicator.CommunicatorImpl) comm).ranksOnEachMachine().length : 1);
+        isRequested
+            ? ((io.jccl.communicator.CommunicatorImpl) comm).ranksOnEachMachine().length
+            : 1);
   }
 
-  boolean isOn() {
+  boolean isEnabled() {
     return machines > 1;
   }
 
@@ -25,11 +27,11 @@ record CompressionRounding(int machines) {
    * Returns whether a sweep's calls are compressed at sizes of {@link Compression#MIN_BYTES} or
    * more.
    */
-  boolean affects(SweepConfig series) {
-    return isOn()
-        && series.collective().reduces()
-        && series.type() == PerfType.FLOAT
-        && series.op().adds();
+  boolean affects(SweepConfig config) {
+    return isEnabled()
+        && config.collective().reduces()
+        && config.type() == PerfType.FLOAT
+        && config.op().isSum();
   }
 
   /**
@@ -38,7 +40,7 @@ record CompressionRounding(int machines) {
    *
    * @param terms the maximum number of non-zero terms
    */
-  double bound(int terms) {
+  double errorBound(int terms) {
     return Math.pow(1 + 0x1p-8, Math.min(machines, terms)) - 1;
   }
 }

@@ -11,24 +11,25 @@ import java.time.Duration;
  * instead of 0.4 µs.
  */
 final class CoreSettling {
-  private static final Duration LIMIT = Duration.ofMillis(100);
-  private static final double SHARE_OF_A_CORE = 0.9;
+  private static final Duration TIME_LIMIT = Duration.ofMillis(100);
+  private static final double MIN_CPU_UTILIZATION = 0.9;
   private static final ThreadMXBean THREADS = ManagementFactory.getThreadMXBean();
 
   private CoreSettling() {}
 
-  static void await(CallLauncher launcher, TimedLoop loop, int callsPerLook) {
-    boolean possible =
+  static void await(CallLauncher launcher, TimedLoop loop, int callsPerCheck) {
+    boolean enoughCores =
         !launcher.isOnGpu() && launcher.ranks() <= Runtime.getRuntime().availableProcessors();
-    long deadline = System.nanoTime() + LIMIT.toNanos();
+    long deadline = System.nanoTime() + TIME_LIMIT.toNanos();
     boolean unsettled;
     do {
       long start = System.nanoTime();
-      long used = THREADS.getCurrentThreadCpuTime();
-      loop.repeatFirst(callsPerLook);
-      used = THREADS.getCurrentThreadCpuTime() - used;
+      long cpuNanos = THREADS.getCurrentThreadCpuTime();
+      loop.repeatFirst(callsPerCheck);
+      cpuNanos = THREADS.getCurrentThreadCpuTime() - cpuNanos;
       long end = System.nanoTime();
-      unsettled = possible && used < SHARE_OF_A_CORE * (end - start) && end - deadline < 0;
+      unsettled =
+          enoughCores && cpuNanos < MIN_CPU_UTILIZATION * (end - start) && end - deadline < 0;
     } while (launcher.onAnyRank(unsettled));
   }
 }

@@ -24,7 +24,7 @@ import java.util.stream.IntStream;
  */
 record DevicePlacement(List<CudaDevice> gpus, BufferKind buffers, String reason) {
   /** The values of {@code --device}. */
-  enum Wish {
+  enum DeviceOption {
     AUTO,
     CPU,
     CUDA
@@ -55,31 +55,32 @@ record DevicePlacement(List<CudaDevice> gpus, BufferKind buffers, String reason)
   }
 
   private static DevicePlacement find(PerfOptions options, Communicator processes) {
-    if (options.device == Wish.CPU) {
+    if (options.device == DeviceOption.CPU) {
       return onCpu(options, "as requested");
     }
-    Optional<String> obstacle = obstacleToGpu(options);
-    if (obstacle.isPresent()) {
-      OptionValidator.refuseIf(options.device == Wish.CUDA, "--device cuda", obstacle.get());
-      return onCpu(options, obstacle.get());
+    Optional<String> cpuOnlyReason = findCpuOnlyReason(options);
+    if (cpuOnlyReason.isPresent()) {
+      OptionValidator.refuseIf(
+          options.device == DeviceOption.CUDA, "--device cuda", cpuOnlyReason.get());
+      return onCpu(options, cpuOnlyReason.get());
     }
-    List<String> hosts = share(HostInfo.name(), processes);
-    DevicePlacement own = tryGpus(options, hosts, processes.rank());
-    List<String> troubles = share(own.onGpu() ? "" : own.reason, processes);
-    for (int process = 0; process < troubles.size(); process++) {
-      if (!troubles.get(process).isEmpty()) {
-        String trouble = (process == 0 ? "" : "process " + process + ": ") + troubles.get(process);
-        if (options.device == Wish.CUDA) {
-          throw Errors.cuda(trouble);
+    List<String> hosts = allGather(HostInfo.name(), processes);
+    DevicePlacement local = tryGpus(options, hosts, processes.rank());
+    List<String> errors = allGather(local.onGpu() ? "" : local.reason, processes);
+    for (int process = 0; process < errors.size(); process++) {
+      if (!errors.get(process).isEmpty()) {
+        String error = (process == 0 ? "" : "process " + process + ": ") + errors.get(process);
+        if (options.device == DeviceOption.CUDA) {
+          throw Errors.cuda(error);
         }
-        return onCpu(options, trouble);
+        return onCpu(options, error);
       }
     }
-    return own;
+    return local;
   }
 
-  private static List<String> share(String own, Communicator processes) {
-    return processes.allGatherBytes(own.getBytes(UTF_8)).stream()
+  private static List<String> allGather(String local, Communicator processes) {
+    return processes.allGatherBytes(local.getBytes(UTF_8)).stream()
         .map(bytes -> new String(bytes, UTF_8))
         .toList();
   }
@@ -90,15 +91,18 @@ record DevicePlacement(List<CudaDevice> gpus, BufferKind buffers, String reason)
    * than GPUs.
    */
   private static DevicePlacement tryGpus(PerfOptions options, List<String> hosts, int process) {
-    int members = options.ranksPerProcess();
-    int first = members * Collections.frequency(hosts.subList(0, process), hosts.get(process));
+    int ranksPerProcess = options.ranksPerProcess();
+    int first =
+        ranksPerProcess * Collections.frequency(hosts.subList(0, process), hosts.get(process));
     // If there is no GPU, opening GPU 0 throws an exception that gives the reason.
     int count = Math.max(1, NcclInterop.deviceCount());
     try {
       List<CudaDevice> gpus =
-          IntStream.range(first, first + members).mapToObj(i -> CudaDevice.of(i % count)).toList();
-      tryOut(gpus);
-      boolean shared = members * Collections.frequency(hosts, hosts.get(process)) > count;
+          IntStream.range(first, first + ranksPerProcess)
+              .mapToObj(i -> CudaDevice.of(i % count))
+              .toList();
+      checkKernelsCompile(gpus);
+      boolean shared = ranksPerProcess * Collections.frequency(hosts, hosts.get(process)) > count;
       String reason = shared ? "more ranks than visible GPUs" : "a GPU for each rank";
       return new DevicePlacement(gpus, BufferKind.SHARED, reason);
     } catch (JcclException noCuda) {
@@ -106,7 +110,7 @@ record DevicePlacement(List<CudaDevice> gpus, BufferKind buffers, String reason)
     }
   }
 
-  private static Optional<String> obstacleToGpu(PerfOptions options) {
+  private static Optional<String> findCpuOnlyReason(PerfOptions options) {
     if (options.ranksPerProcess() > KernelSource.MAX_RANKS) {
       return Optional.of("at most " + KernelSource.MAX_RANKS + " ranks of a process run on GPUs");
     }
@@ -117,7 +121,7 @@ record DevicePlacement(List<CudaDevice> gpus, BufferKind buffers, String reason)
   }
 
   /** Throws if the kernels cannot be compiled. */
-  private static void tryOut(List<CudaDevice> gpus) {
+  private static void checkKernelsCompile(List<CudaDevice> gpus) {
     List<Config> ranks =
         gpus.stream().distinct().map(gpu -> Config.builder().device(gpu).build()).toList();
     Communicator.initAll(ranks).forEach(Communicator::close);
@@ -133,7 +137,7 @@ record DevicePlacement(List<CudaDevice> gpus, BufferKind buffers, String reason)
   }
 
   String deviceName() {
-    return FlagConverters.word(onGpu() ? Wish.CUDA : Wish.CPU);
+    return FlagConverters.lowerCaseName(onGpu() ? DeviceOption.CUDA : DeviceOption.CPU);
   }
 
   Optional<CudaDevice> gpuOf(int rank) {

@@ -16,16 +16,16 @@ final class FlagConverters {
   private FlagConverters() {}
 
   /** Parses a size in bytes. It may be fractional, and may end in K, M or G for powers of 1024. */
-  static final class Size implements ITypeConverter<Long> {
-    private static final Pattern FORM =
+  static final class SizeConverter implements ITypeConverter<Long> {
+    private static final Pattern PATTERN =
         Pattern.compile("(?i)((?:\\d+\\.?\\d*|\\.\\d+)(?:E[+-]?\\d{1,2})?) ?(?:([KMG])(?:i?B)?)?");
 
     /** One petabyte. It exceeds any memory, and sums of such sizes still fit in a long. */
-    private static final BigDecimal GREATEST = BigDecimal.valueOf(1L << 50);
+    private static final BigDecimal MAX_BYTES = BigDecimal.valueOf(1L << 50);
 
     @Override
     public Long convert(String text) {
-      Matcher size = FORM.matcher(text);
+      Matcher size = PATTERN.matcher(text);
       if (!size.matches()) {
         throw new TypeConversionException(
             "'" + text + "' is not a size; expected bytes, such as 512, 64K, 1.5M or 2G");
@@ -34,47 +34,47 @@ final class FlagConverters {
       int power = unit == null ? 0 : 1 + "KMG".indexOf(unit.toUpperCase(Locale.ROOT));
       BigDecimal bytes =
           new BigDecimal(size.group(1)).multiply(BigDecimal.valueOf(1024).pow(power));
-      if (bytes.compareTo(GREATEST) > 0) {
+      if (bytes.compareTo(MAX_BYTES) > 0) {
         throw new TypeConversionException("'" + text + "' is too large; expected at most 1048576G");
       }
       return bytes.longValue();
     }
   }
 
-  static final class Root implements ITypeConverter<Integer> {
+  static final class RootConverter implements ITypeConverter<Integer> {
     @Override
     public Integer convert(String text) {
       if (!text.matches("all|-1|\\d{1,9}")) {
         throw new TypeConversionException(
             "'" + text + "' is not a root; expected a rank, -1 or all");
       }
-      return text.equals("all") ? PerfOptions.EVERY_ROOT : Integer.parseInt(text);
+      return text.equals("all") ? PerfOptions.ALL_ROOTS : Integer.parseInt(text);
     }
   }
 
-  static final class CollectiveName implements ITypeConverter<PerfCollective> {
+  static final class CollectiveConverter implements ITypeConverter<PerfCollective> {
     @Override
     public PerfCollective convert(String text) {
-      return one(text.replaceFirst("_perf$", ""), PerfCollective.values());
+      return parseOne(text.replaceFirst("_perf$", ""), PerfCollective.values());
     }
   }
 
-  static final class DeviceName implements ITypeConverter<DevicePlacement.Wish> {
+  static final class DeviceConverter implements ITypeConverter<DevicePlacement.DeviceOption> {
     @Override
-    public DevicePlacement.Wish convert(String text) {
-      return one(text, DevicePlacement.Wish.values());
+    public DevicePlacement.DeviceOption convert(String text) {
+      return parseOne(text, DevicePlacement.DeviceOption.values());
     }
   }
 
-  static final class BufferKindName implements ITypeConverter<BufferKind> {
+  static final class BufferKindConverter implements ITypeConverter<BufferKind> {
     @Override
     public BufferKind convert(String text) {
-      return one(text, BufferKind.values());
+      return parseOne(text, BufferKind.values());
     }
   }
 
   /** Returns the constant that a flag names, or all constants for the word "all". */
-  static <E extends Enum<E>> List<E> oneOrAll(String flag, String text, E[] choices) {
+  static <E extends Enum<E>> List<E> parseOneOrAll(String flag, String text, E[] choices) {
     if (text.equals("all")) {
       return List.of(choices);
     }
@@ -82,25 +82,26 @@ final class FlagConverters {
         find(text, choices)
             .orElseThrow(
                 () ->
-                    new IllegalArgumentException(flag + ": " + unknown(text, choices) + ", all")));
+                    new IllegalArgumentException(
+                        flag + ": " + unknownValueMessage(text, choices) + ", all")));
   }
 
-  static String word(Enum<?> constant) {
+  static String lowerCaseName(Enum<?> constant) {
     return constant.name().toLowerCase(Locale.ROOT);
   }
 
-  private static <E extends Enum<E>> E one(String text, E[] choices) {
+  private static <E extends Enum<E>> E parseOne(String text, E[] choices) {
     return find(text, choices)
-        .orElseThrow(() -> new TypeConversionException(unknown(text, choices)));
+        .orElseThrow(() -> new TypeConversionException(unknownValueMessage(text, choices)));
   }
 
   private static <E extends Enum<E>> Optional<E> find(String text, E[] choices) {
-    return Arrays.stream(choices).filter(choice -> word(choice).equals(text)).findFirst();
+    return Arrays.stream(choices).filter(choice -> lowerCaseName(choice).equals(text)).findFirst();
   }
 
-  private static String unknown(String text, Enum<?>[] choices) {
-    String words =
-        Arrays.stream(choices).map(FlagConverters::word).collect(Collectors.joining(", "));
-    return "'" + text + "' is unknown; expected one of " + words;
+  private static String unknownValueMessage(String text, Enum<?>[] choices) {
+    String names =
+        Arrays.stream(choices).map(FlagConverters::lowerCaseName).collect(Collectors.joining(", "));
+    return "'" + text + "' is unknown; expected one of " + names;
   }
 }

@@ -53,13 +53,13 @@ final class IterationStats {
     return sorted[Math.ceilDiv(sorted.length * percent, 100) - 1];
   }
 
-  double deviation() {
+  double standardDeviation() {
     double mean = mean();
     return Math.sqrt(
         Arrays.stream(sorted).map(t -> (t - mean) * (t - mean)).average().orElseThrow());
   }
 
-  double deviationPercent() {
-    return max() == 0 ? 0 : 100 * deviation() / mean();
+  double coefficientOfVariationPercent() {
+    return max() == 0 ? 0 : 100 * standardDeviation() / mean();
   }
 }

@@ -10,37 +10,39 @@ import java.util.function.Predicate;
  * measure about a hundred times too slow, so the calls continue until the JIT is idle.
  */
 public final class JitWarmUp {
-  static final Duration LIMIT = Duration.ofSeconds(3);
+  static final Duration TIME_LIMIT = Duration.ofSeconds(3);
 
   /**
    * The largest size to warm up. Larger calls run the same code, and would only make a round
    * longer.
    */
-  static final long GREATEST_BYTES = 2 << 20;
+  static final long MAX_BYTES = 2 << 20;
 
   /**
    * The JIT counts as idle when a round of calls adds at most this much to the total compilation
    * time.
    */
-  private static final long QUIET_MILLIS = 40;
+  private static final long IDLE_THRESHOLD_MILLIS = 40;
 
   private static final Duration ROUND = Duration.ofMillis(200);
-  private static final int MOST_CALLS = 1000;
-  private static final String LIBRARY_THREAD = "jccl-warm-up";
+  private static final int MAX_CALLS = 1000;
+  private static final String KERNEL_WARM_UP_THREAD = "jccl-warm-up";
   private static final CompilationMXBean JIT = ManagementFactory.getCompilationMXBean();
 
   private JitWarmUp() {}
 
   static void run(PerfOptions options, CallLauncher launcher, SizeSweep sweep) {
-    options.sizesTimes(2).forEach(bytes -> sweep.loop(bytes, false).rehearse(options.warmUpCalls));
+    options
+        .geometricSizes(2)
+        .forEach(bytes -> sweep.loop(bytes, false).warmUp(options.warmUpCalls));
     untilCompiled(
         () -> {
-          for (long bytes = Math.min(options.maxBytes, GREATEST_BYTES); bytes > 0; bytes /= 4) {
-            sweep.practise(bytes);
+          for (long bytes = Math.min(options.maxBytes, MAX_BYTES); bytes > 0; bytes /= 4) {
+            sweep.warmUp(bytes);
           }
         },
         launcher::onAnyRank,
-        LIMIT);
+        TIME_LIMIT);
   }
 
   /**
@@ -58,17 +60,18 @@ public final class JitWarmUp {
       do {
         calls.run();
       } while (onAnyRank.test(System.nanoTime() - end < 0));
-      compiling = JIT.getTotalCompilationTime() - before > QUIET_MILLIS || libraryIsCompiling();
+      compiling =
+          JIT.getTotalCompilationTime() - before > IDLE_THRESHOLD_MILLIS || isKernelWarmUpRunning();
     } while (onAnyRank.test(compiling && System.nanoTime() - deadline < 0));
   }
 
   /** Returns how many calls of this size take about a millisecond. */
-  static int callsAt(long bytes) {
-    return Math.clamp(GREATEST_BYTES / Math.max(bytes, 1), 1, MOST_CALLS);
+  static int callsPerMillisecond(long bytes) {
+    return Math.clamp(MAX_BYTES / Math.max(bytes, 1), 1, MAX_CALLS);
   }
 
-  private static boolean libraryIsCompiling() {
+  private static boolean isKernelWarmUpRunning() {
     return Thread.getAllStackTraces().keySet().stream()
-        .anyMatch(thread -> thread.getName().equals(LIBRARY_THREAD));
+        .anyMatch(thread -> thread.getName().equals(KERNEL_WARM_UP_THREAD));
   }
 }

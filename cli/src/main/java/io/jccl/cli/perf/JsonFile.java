@@ -17,17 +17,17 @@ final class JsonFile {
    * Creates the file. If it already exists, creates the first unused one of NAME.0, NAME.1 and so
    * on.
    */
-  static Path create(Path wanted) {
-    Path file = wanted;
+  static Path create(Path requested) {
+    Path file = requested;
     for (int suffix = 0; ; suffix++) {
       try {
         return Files.createFile(file);
-      } catch (FileAlreadyExistsException taken) {
-        file = Path.of(wanted + "." + suffix);
+      } catch (FileAlreadyExistsException exists) {
+        file = Path.of(requested + "." + suffix);
       } catch (IOException e) {
         throw new IllegalArgumentException(
             "-J (--output_file) is %s, which cannot be created; expected a name in a folder that exists and can be written"
-                .formatted(wanted),
+                .formatted(requested),
             e);
       }
     }

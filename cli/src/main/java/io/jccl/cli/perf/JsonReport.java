@@ -19,7 +19,7 @@ import org.jspecify.annotations.Nullable;
  * added.
  */
 final class JsonReport implements PerfReport {
-  private static final int FORMAT = 3;
+  private static final int FORMAT_VERSION = 3;
 
   private final PerfOptions options;
   private final Consumer<String> destination;
@@ -30,7 +30,7 @@ final class JsonReport implements PerfReport {
   JsonReport(PerfOptions options, List<String> arguments, Consumer<String> destination) {
     this.options = options;
     this.destination = destination;
-    document.put("version", FORMAT);
+    document.put("version", FORMAT_VERSION);
     document.put("start_time", PerfReport.now());
     document.put("args", Stream.concat(Stream.of("jccl"), arguments.stream()).toList());
     document.put("env", environment());
@@ -97,46 +97,49 @@ final class JsonReport implements PerfReport {
 
   @Override
   public synchronized void add(ResultRow row) {
-    SweepConfig series = row.shape().series();
+    SweepConfig sweepConfig = row.counts().config();
     Map<String, Object> result = new LinkedHashMap<>();
-    result.put("size", row.shape().bytes());
-    result.put("count", row.shape().count());
-    result.put("type", series.type().toString());
-    result.put("redop", series.opLabel());
-    result.put("root", "%6d".formatted(series.root()));
-    putHalf(result, "out_of_place", row.outOfPlace());
-    putHalf(result, "in_place", row.inPlace());
+    result.put("size", row.counts().bytes());
+    result.put("count", row.counts().count());
+    result.put("type", sweepConfig.type().toString());
+    result.put("redop", sweepConfig.opLabel());
+    result.put("root", "%6d".formatted(sweepConfig.root()));
+    putMeasurement(result, "out_of_place", row.outOfPlace());
+    putMeasurement(result, "in_place", row.inPlace());
     result.put("actual_iterations", options.iterations);
     result.put("experiment_name", "");
     results.add(result);
   }
 
-  private void putHalf(Map<String, Object> result, String key, ResultRow.Half half) {
-    Map<String, @Nullable Object> figures = new LinkedHashMap<>();
-    figures.put(options.cpuTime == 1 ? "cpu_time" : "time", half.micros());
-    figures.put("alg_bw", half.algBw());
-    figures.put("bus_bw", half.busBw());
-    figures.put("nwrong", half.wrong().isPresent() ? half.wrong().getAsLong() : null);
-    result.put(key, figures);
-    half.spread().ifPresent(stats -> result.put(key + "_per_iter", figures(stats)));
+  private void putMeasurement(
+      Map<String, Object> result, String key, ResultRow.Measurement measurement) {
+    Map<String, @Nullable Object> values = new LinkedHashMap<>();
+    values.put(options.cpuTime == 1 ? "cpu_time" : "time", measurement.micros());
+    values.put("alg_bw", measurement.algBw());
+    values.put("bus_bw", measurement.busBw());
+    values.put("nwrong", measurement.wrong().isPresent() ? measurement.wrong().getAsLong() : null);
+    result.put(key, values);
+    measurement
+        .iterationStats()
+        .ifPresent(stats -> result.put(key + "_per_iter", perIterationValues(stats)));
   }
 
-  private Map<String, Object> figures(IterationStats stats) {
-    Map<String, Object> figures = new LinkedHashMap<>();
-    figures.put("skipped_iterations", options.skippedIterations);
-    figures.put("min_us", stats.min());
-    figures.put("max_us", stats.max());
-    figures.put("avg_us", stats.mean());
-    figures.put("p50_us", stats.median());
-    figures.put("p95_us", stats.percentile(95));
-    figures.put("p99_us", stats.percentile(99));
-    figures.put("stdev_us", stats.deviation());
-    figures.put("cv_pct", stats.deviationPercent());
-    figures.put("times_us", stats.times);
+  private Map<String, Object> perIterationValues(IterationStats stats) {
+    Map<String, Object> values = new LinkedHashMap<>();
+    values.put("skipped_iterations", options.skippedIterations);
+    values.put("min_us", stats.min());
+    values.put("max_us", stats.max());
+    values.put("avg_us", stats.mean());
+    values.put("p50_us", stats.median());
+    values.put("p95_us", stats.percentile(95));
+    values.put("p99_us", stats.percentile(99));
+    values.put("stdev_us", stats.standardDeviation());
+    values.put("cv_pct", stats.coefficientOfVariationPercent());
+    values.put("times_us", stats.times);
     if (stats.byProcess.length > 1) {
-      figures.put("per_process_max_times_us", stats.byProcess);
+      values.put("per_process_max_times_us", stats.byProcess);
     }
-    return figures;
+    return values;
   }
 
   @Override

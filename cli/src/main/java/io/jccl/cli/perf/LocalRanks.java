@@ -21,14 +21,14 @@ final class LocalRanks {
   private final PerfOptions options;
   private final DevicePlacement placement;
   private final Communicator processes;
-  private final int members;
+  private final int localSize;
 
   /** The communicator {@code processes} has one rank for each process of the test. */
   LocalRanks(PerfOptions options, DevicePlacement placement, Communicator processes) {
     this.options = options;
     this.placement = placement;
     this.processes = processes;
-    this.members = options.ranksPerProcess();
+    this.localSize = options.ranksPerProcess();
   }
 
   static Config.Builder config(PerfOptions options) {
@@ -40,16 +40,16 @@ final class LocalRanks {
 
   /** Runs a test on every rank and returns whether all passed, or throws the first failure. */
   boolean run(Predicate<Communicator> test) throws InterruptedException {
-    IntFunction<Communicator> join = wayToJoin();
+    IntFunction<Communicator> factory = communicatorFactory();
     Queue<Communicator> joined = new ConcurrentLinkedQueue<>();
     CompletionService<Boolean> threads =
         new ExecutorCompletionService<>(Thread.ofPlatform().name("perf-rank-", 0).daemon()::start);
-    for (int i = 0; i < members; i++) {
-      int member = i;
+    for (int i = 0; i < localSize; i++) {
+      int localRank = i;
       var _ =
           threads.submit(
               () -> {
-                Communicator comm = join.apply(member);
+                Communicator comm = factory.apply(localRank);
                 joined.add(comm);
                 boolean passed = test.test(comm);
                 // A rank that throws is not closed here. Otherwise its peers would report that it
@@ -60,7 +60,7 @@ final class LocalRanks {
     }
     try {
       boolean passed = true;
-      for (int i = 0; i < members; i++) {
+      for (int i = 0; i < localSize; i++) {
         passed &= threads.take().get();
       }
       return passed;
@@ -74,24 +74,24 @@ final class LocalRanks {
    * Returns the function that gives each rank's thread its communicator, from the rank's index in
    * this process.
    */
-  private IntFunction<Communicator> wayToJoin() {
-    if (processes.size() > 1 && members == 1 && !placement.onGpu()) {
+  private IntFunction<Communicator> communicatorFactory() {
+    if (processes.size() > 1 && localSize == 1 && !placement.onGpu()) {
       return _ -> processes;
     }
-    List<Config> configs = IntStream.range(0, members).mapToObj(this::configOf).toList();
+    List<Config> configs = IntStream.range(0, localSize).mapToObj(this::configOf).toList();
     if (processes.size() == 1 && options.parallelInit == 0) {
       return Communicator.initAll(configs)::get;
     }
-    byte[] own = processes.rank() == 0 ? UniqueId.create().toString().getBytes(US_ASCII) : null;
-    UniqueId id = UniqueId.parse(new String(processes.broadcastBytes(own, 0), US_ASCII));
-    int first = processes.rank() * members;
-    int ranks = processes.size() * members;
-    return member -> Communicator.initRank(ranks, id, first + member, configs.get(member));
+    byte[] idBytes = processes.rank() == 0 ? UniqueId.create().toString().getBytes(US_ASCII) : null;
+    UniqueId id = UniqueId.parse(new String(processes.broadcastBytes(idBytes, 0), US_ASCII));
+    int first = processes.rank() * localSize;
+    int ranks = processes.size() * localSize;
+    return localRank -> Communicator.initRank(ranks, id, first + localRank, configs.get(localRank));
   }
 
-  private Config configOf(int member) {
+  private Config configOf(int localRank) {
     Config.Builder config = config(options);
-    placement.gpuOf(member).ifPresent(config::device);
+    placement.gpuOf(localRank).ifPresent(config::device);
     return config.build();
   }
 }

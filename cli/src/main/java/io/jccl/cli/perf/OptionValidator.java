@@ -7,12 +7,12 @@ import java.util.List;
  * IllegalArgumentException}.
  */
 final class OptionValidator {
-  private static final int MOST_RANKS_PER_PROCESS = 1024;
+  private static final int MAX_RANKS_PER_PROCESS = 1024;
 
   /** Limits the counts that cost memory: the calls in a group, and the iterations with -I or -G. */
-  private static final int MOST_KEPT = 1_000_000;
+  private static final int MAX_STORED_COUNT = 1_000_000;
 
-  private static final int ANY = Integer.MAX_VALUE;
+  private static final int UNLIMITED = Integer.MAX_VALUE;
 
   private OptionValidator() {}
 
@@ -34,52 +34,52 @@ final class OptionValidator {
     }
     for (PerfType type : o.types()) {
       if (o.buffers == BufferKind.ARRAY
-          && TestBuffers.capacity(o, type) > BufferKind.LONGEST_ARRAY) {
+          && TestBuffers.capacity(o, type) > BufferKind.MAX_ARRAY_LENGTH) {
         throw new IllegalArgumentException(
             "-e (--maxbytes) is %d, but an array holds at most %d elements of %s; choose another kind of --buffers"
-                .formatted(o.maxBytes, BufferKind.LONGEST_ARRAY, type));
+                .formatted(o.maxBytes, BufferKind.MAX_ARRAY_LENGTH, type));
       }
     }
   }
 
   static void checkRanks(PerfOptions o, int ranks) {
-    within("-r (--root)", o.root, PerfOptions.EVERY_ROOT, ranks - 1);
+    checkRange("-r (--root)", o.root, PerfOptions.ALL_ROOTS, ranks - 1);
     if (o.collective == PerfCollective.HYPERCUBE && Integer.bitCount(ranks) != 1) {
       throw new IllegalArgumentException(
           "hypercube has " + ranks + " ranks; expected a power of two");
     }
   }
 
-  static void refuseIf(boolean given, String flag, String reason) {
-    if (given) {
+  static void refuseIf(boolean condition, String flag, String reason) {
+    if (condition) {
       throw new IllegalArgumentException(flag + " cannot apply: " + reason);
     }
   }
 
   private static void checkRanges(PerfOptions o) {
-    within("-t (--nthreads)", o.threads, 1, MOST_RANKS_PER_PROCESS);
-    within("-g (--ngpus)", o.gpus, 1, MOST_RANKS_PER_PROCESS / o.threads);
-    within("-f (--stepfactor)", o.stepFactor, 0, ANY);
-    within(
+    checkRange("-t (--nthreads)", o.threads, 1, MAX_RANKS_PER_PROCESS);
+    checkRange("-g (--ngpus)", o.gpus, 1, MAX_RANKS_PER_PROCESS / o.threads);
+    checkRange("-f (--stepfactor)", o.stepFactor, 0, UNLIMITED);
+    checkRange(
         "-n (--iters)",
         o.iterations,
         1,
-        o.perIteration == 1 || o.graphLaunches > 0 ? MOST_KEPT : ANY);
-    within("-m (--agg_iters)", o.callsPerIteration, 1, MOST_KEPT);
-    within("-w (--warmup_iters)", o.warmUpCalls, 0, ANY);
-    within("-N (--run_cycles)", o.cycles, 0, ANY);
-    within("-c (--check)", o.checks, 0, ANY);
-    within("-z (--blocking)", o.blocking, 0, 3);
-    within("-a (--average)", o.average, 0, 3);
-    within("-p (--parallel_init)", o.parallelInit, 0, 1);
-    within("-y (--stream_null)", o.defaultStream, 0, 1);
-    within("-T (--timeout)", o.timeoutSeconds, 0, ANY);
-    within("-G (--cudagraph)", o.graphLaunches, 0, ANY);
-    within("-C (--report_cputime)", o.cpuTime, 0, 1);
-    within("-S (--report_timestamps)", o.timestamps, 0, 1);
-    within("-u (--unalign)", o.unalign, 0, ANY);
-    within("-I (--per_iter_timing)", o.perIteration, 0, 1);
-    within("-K (--per_iter_skip)", o.skippedIterations, 0, o.iterations - 1);
+        o.perIteration == 1 || o.graphLaunches > 0 ? MAX_STORED_COUNT : UNLIMITED);
+    checkRange("-m (--agg_iters)", o.callsPerIteration, 1, MAX_STORED_COUNT);
+    checkRange("-w (--warmup_iters)", o.warmUpCalls, 0, UNLIMITED);
+    checkRange("-N (--run_cycles)", o.cycles, 0, UNLIMITED);
+    checkRange("-c (--check)", o.checks, 0, UNLIMITED);
+    checkRange("-z (--blocking)", o.blocking, 0, 3);
+    checkRange("-a (--average)", o.average, 0, 3);
+    checkRange("-p (--parallel_init)", o.parallelInit, 0, 1);
+    checkRange("-y (--stream_null)", o.defaultStream, 0, 1);
+    checkRange("-T (--timeout)", o.timeoutSeconds, 0, UNLIMITED);
+    checkRange("-G (--cudagraph)", o.graphLaunches, 0, UNLIMITED);
+    checkRange("-C (--report_cputime)", o.cpuTime, 0, 1);
+    checkRange("-S (--report_timestamps)", o.timestamps, 0, 1);
+    checkRange("-u (--unalign)", o.unalign, 0, UNLIMITED);
+    checkRange("-I (--per_iter_timing)", o.perIteration, 0, 1);
+    checkRange("-K (--per_iter_skip)", o.skippedIterations, 0, o.iterations - 1);
   }
 
   private static void checkApplicable(PerfOptions o) {
@@ -117,9 +117,9 @@ final class OptionValidator {
         "JSON is written at the end of the run, and this run never ends");
   }
 
-  static void within(String flag, int value, int least, int most) {
-    if (value < least || value > most) {
-      String range = most == ANY ? "at least " + least : least + " to " + most;
+  static void checkRange(String flag, int value, int min, int max) {
+    if (value < min || value > max) {
+      String range = max == UNLIMITED ? "at least " + min : min + " to " + max;
       throw new IllegalArgumentException(flag + " is " + value + "; expected " + range);
     }
   }

@@ -29,22 +29,22 @@ enum PerfCollective {
   }
 
   /** Returns whether each rank's input is one part of the output. */
-  boolean joinsParts() {
+  boolean gathersParts() {
     return this == ALL_GATHER || this == GATHER || this == HYPERCUBE;
   }
 
   /** Returns whether each rank's output is one part of the input. */
-  boolean dealsParts() {
+  boolean scattersParts() {
     return this == REDUCE_SCATTER || this == SCATTER;
   }
 
   /** Returns whether the size is divided into one part per rank. */
   boolean hasParts() {
-    return joinsParts() || dealsParts() || this == ALLTOALL || this == ALLTOALLV;
+    return gathersParts() || scattersParts() || this == ALLTOALL || this == ALLTOALLV;
   }
 
   /** Returns the kind of call whose schedules {@code --simulate} uses. */
-  CallKind scheduled() {
+  CallKind simulatedKind() {
     return switch (this) {
       case ALL_REDUCE -> CallKind.ALL_REDUCE;
       case ALL_GATHER -> CallKind.ALL_GATHER;
@@ -74,6 +74,6 @@ enum PerfCollective {
 
   @Override
   public String toString() {
-    return FlagConverters.word(this);
+    return FlagConverters.lowerCaseName(this);
   }
 }

@@ -11,7 +11,7 @@ enum PerfOp {
   AVG,
   MULSUM;
 
-  boolean adds() {
+  boolean isSum() {
     return this == SUM || this == AVG || this == MULSUM;
   }
 
@@ -33,6 +33,6 @@ enum PerfOp {
 
   @Override
   public String toString() {
-    return FlagConverters.word(this);
+    return FlagConverters.lowerCaseName(this);
   }
 }

@@ -11,11 +11,11 @@ import picocli.CommandLine.Parameters;
 
 /** The options of {@code jccl perf}. Their names and defaults are those of nccl-tests. */
 public final class PerfOptions {
-  static final int EVERY_ROOT = -1;
+  static final int ALL_ROOTS = -1;
 
   @Parameters(
       paramLabel = "COLLECTIVE",
-      converter = FlagConverters.CollectiveName.class,
+      converter = FlagConverters.CollectiveConverter.class,
       description =
           "One of all_reduce, all_gather, reduce_scatter, broadcast, reduce, alltoall, alltoallv,"
               + " gather, scatter, sendrecv or hypercube. The suffix _perf is allowed.")
@@ -36,21 +36,21 @@ public final class PerfOptions {
   @Option(
       names = {"-b", "--minbytes"},
       paramLabel = "SIZE",
-      converter = FlagConverters.Size.class,
+      converter = FlagConverters.SizeConverter.class,
       description = "Smallest size. Default: 32M.")
   long minBytes = 32 << 20;
 
   @Option(
       names = {"-e", "--maxbytes"},
       paramLabel = "SIZE",
-      converter = FlagConverters.Size.class,
+      converter = FlagConverters.SizeConverter.class,
       description = "Largest size. Default: 32M.")
   long maxBytes = 32 << 20;
 
   @Option(
       names = {"-i", "--stepbytes"},
       paramLabel = "SIZE",
-      converter = FlagConverters.Size.class,
+      converter = FlagConverters.SizeConverter.class,
       description = "Increment from one size to the next. Default: 1M.")
   long stepBytes = 1 << 20;
 
@@ -101,7 +101,7 @@ public final class PerfOptions {
   @Option(
       names = {"-r", "--root"},
       paramLabel = "RANK",
-      converter = FlagConverters.Root.class,
+      converter = FlagConverters.RootConverter.class,
       description = "Root rank; -1 or all tests every rank as the root. Default: 0.")
   int root;
 
@@ -199,16 +199,16 @@ public final class PerfOptions {
   @Option(
       names = "--device",
       paramLabel = "WHERE",
-      converter = FlagConverters.DeviceName.class,
+      converter = FlagConverters.DeviceConverter.class,
       description =
           "Where to run: cpu, cuda or auto, which uses GPUs if they can run the test. Default:"
               + " auto.")
-  DevicePlacement.Wish device = DevicePlacement.Wish.AUTO;
+  DevicePlacement.DeviceOption device = DevicePlacement.DeviceOption.AUTO;
 
   @Option(
       names = "--buffers",
       paramLabel = "KIND",
-      converter = FlagConverters.BufferKindName.class,
+      converter = FlagConverters.BufferKindConverter.class,
       description =
           "Kind of memory: plain (native memory segments), shared (from Communicator.allocate) or"
               + " array (Java arrays). Default: plain on the CPU, shared on a GPU.")
@@ -250,39 +250,39 @@ public final class PerfOptions {
   }
 
   List<PerfType> types() {
-    return FlagConverters.oneOrAll("-d (--datatype)", type, PerfType.values());
+    return FlagConverters.parseOneOrAll("-d (--datatype)", type, PerfType.values());
   }
 
   List<PerfOp> ops() {
-    return FlagConverters.oneOrAll("-o (--op)", op, PerfOp.values());
+    return FlagConverters.parseOneOrAll("-o (--op)", op, PerfOp.values());
   }
 
   /** Returns the sweeps to run for one type, in the order of the table. */
-  List<SweepConfig> series(PerfType type, int ranks) {
+  List<SweepConfig> sweepConfigs(PerfType type, int ranks) {
     int[] roots =
-        collective.hasRoot() && root == EVERY_ROOT
+        collective.hasRoot() && root == ALL_ROOTS
             ? IntStream.range(0, ranks).toArray()
             : new int[] {collective.hasRoot() ? root : SweepConfig.NO_ROOT};
-    List<SweepConfig> series = new ArrayList<>();
+    List<SweepConfig> sweepConfigs = new ArrayList<>();
     for (PerfOp op : ops()) {
       for (int root : roots) {
-        series.add(new SweepConfig(collective, type, op, root, ranks));
+        sweepConfigs.add(new SweepConfig(collective, type, op, root, ranks));
       }
     }
-    return series;
+    return sweepConfigs;
   }
 
   /** Returns the sizes of one sweep, in bytes. */
   LongStream sizes() {
     return stepFactor > 1
-        ? sizesTimes(stepFactor)
+        ? geometricSizes(stepFactor)
         : LongStream.iterate(minBytes, size -> size <= maxBytes, size -> size + stepBytes);
   }
 
   /**
    * Returns sizes from the smallest to the largest that grow by a factor. Size 0 is followed by 1.
    */
-  LongStream sizesTimes(int factor) {
+  LongStream geometricSizes(int factor) {
     return LongStream.iterate(
         minBytes,
         size -> size <= maxBytes,

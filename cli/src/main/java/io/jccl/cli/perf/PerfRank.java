@@ -32,7 +32,7 @@ final class PerfRank {
     List<RankInfo> rankInfos = RankInfo.gather(comm, placement);
     if (!placement.onGpu()) {
       String host = rankInfos.get(comm.rank()).host();
-      TestBuffers.checkHostHasRoom(
+      TestBuffers.checkHostMemory(
           options,
           (int) rankInfos.stream().filter(rankInfo -> rankInfo.host().equals(host)).count());
       comm.barrier(); // No rank may allocate its buffers until all have read the free memory.
@@ -42,8 +42,8 @@ final class PerfRank {
         new CallLauncher(comm, placement.gpuOf(comm.rank()), options.defaultStream == 1)) {
       for (PerfType type : options.types()) {
         try (TestBuffers buffers = TestBuffers.allocate(options, type, placement.buffers(), comm)) {
-          for (SweepConfig series : options.series(type, comm.size())) {
-            run(launcher, new SizeSweep(options, launcher, buffers, series, rounding));
+          for (SweepConfig config : options.sweepConfigs(type, comm.size())) {
+            run(launcher, new SizeSweep(options, launcher, buffers, config, rounding));
           }
         }
       }

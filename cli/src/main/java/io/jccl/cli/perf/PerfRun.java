@@ -36,8 +36,8 @@ public final class PerfRun {
             .run(
                 comm -> {
                   CompressionRounding rounding = CompressionRounding.of(settings, comm);
-                  List<PerfReport> own = comm.rank() == 0 ? reports : List.of();
-                  return new PerfRank(options, placement, rounding, comm, own).run();
+                  List<PerfReport> rankReports = comm.rank() == 0 ? reports : List.of();
+                  return new PerfRank(options, placement, rounding, comm, rankReports).run();
                 });
       } catch (JcclException failure) {
         reports.forEach(report -> report.fail(failure));

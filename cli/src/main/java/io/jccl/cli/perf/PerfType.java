@@ -40,7 +40,7 @@ enum PerfType {
   }
 
   /** Returns the limit up to which this floating-point type represents every integer exactly. */
-  long wholeLimit() {
+  long exactIntegerLimit() {
     return 2L << fractionBits;
   }
 
@@ -50,17 +50,17 @@ enum PerfType {
    */
   long encode(double value) {
     int signBit = Byte.SIZE * bytes() - 1;
-    int leastExponent = 2 - (1 << (signBit - fractionBits - 1));
-    int exponent = Math.max(Math.getExponent(value), leastExponent);
+    int minExponent = 2 - (1 << (signBit - fractionBits - 1));
+    int exponent = Math.max(Math.getExponent(value), minExponent);
     long significand = (long) Math.rint(Math.scalb(Math.abs(value), fractionBits - exponent));
     // The significand is added rather than ORed in, so that its leading one and any carry from
     // rounding increment the exponent field.
-    long magnitude = ((long) (exponent - leastExponent) << fractionBits) + significand;
+    long magnitude = ((long) (exponent - minExponent) << fractionBits) + significand;
     return value < 0 ? (1L << signBit) | magnitude : magnitude;
   }
 
   @Override
   public String toString() {
-    return FlagConverters.word(this);
+    return FlagConverters.lowerCaseName(this);
   }
 }

@@ -13,7 +13,7 @@ final class PreparedCall {
    * A range of the output that must come from the input of rank {@code source}, starting at element
    * {@code from}.
    */
-  record Piece(Buffer output, int source, long from) {}
+  record OutputRange(Buffer output, int source, long from) {}
 
   private final CallCounts counts;
   private final PerfCollective collective;
@@ -24,39 +24,41 @@ final class PreparedCall {
   private final boolean inPlace;
   private final Buffer send;
   private final Buffer recv;
-  private final List<Buffer> unevenSend = new ArrayList<>();
-  private final List<Buffer> unevenRecv = new ArrayList<>();
+  private final List<Buffer> allToAllVSend = new ArrayList<>();
+  private final List<Buffer> allToAllVRecv = new ArrayList<>();
 
   /** Prepares a call on the range of {@code buffers} that begins at element {@code start}. */
   PreparedCall(CallCounts counts, int rank, TestBuffers buffers, long start, boolean inPlace) {
     this.counts = counts;
-    this.collective = counts.series().collective();
+    this.collective = counts.config().collective();
     this.rank = rank;
-    this.ranks = counts.series().ranks();
-    this.root = counts.series().root();
-    this.op = counts.series().op().forRank(rank);
+    this.ranks = counts.config().ranks();
+    this.root = counts.config().root();
+    this.op = counts.config().op().forRank(rank);
     this.inPlace = inPlace;
     if (inPlace) {
-      long ownPart = start + rank * counts.count();
-      send = buffers.recv().slice(collective.joinsParts() ? ownPart : start, counts.sendCount());
-      recv = buffers.recv().slice(collective.dealsParts() ? ownPart : start, counts.recvCount());
+      long ownOffset = start + rank * counts.count();
+      send =
+          buffers.recv().slice(collective.gathersParts() ? ownOffset : start, counts.sendCount());
+      recv =
+          buffers.recv().slice(collective.scattersParts() ? ownOffset : start, counts.recvCount());
     } else {
       send = buffers.send().slice(start, counts.sendCount());
       recv = buffers.recv().slice(start, counts.recvCount());
     }
     if (collective == PerfCollective.ALLTOALLV) {
-      cutUnevenParts();
+      sliceAllToAllVParts();
     }
   }
 
-  private void cutUnevenParts() {
+  private void sliceAllToAllVParts() {
     long sent = 0;
     long received = 0;
     for (int peer = 0; peer < ranks; peer++) {
-      unevenSend.add(send.slice(sent, counts.unevenCount(rank, peer)));
-      unevenRecv.add(recv.slice(received, counts.unevenCount(peer, rank)));
-      sent += unevenSend.getLast().count();
-      received += unevenRecv.getLast().count();
+      allToAllVSend.add(send.slice(sent, counts.allToAllVCount(rank, peer)));
+      allToAllVRecv.add(recv.slice(received, counts.allToAllVCount(peer, rank)));
+      sent += allToAllVSend.getLast().count();
+      received += allToAllVRecv.getLast().count();
     }
   }
 
@@ -86,7 +88,7 @@ final class PreparedCall {
       case BROADCAST -> calls.broadcast(send, recv, root);
       case REDUCE -> calls.reduce(send, recv, op, root);
       case ALLTOALL -> calls.allToAll(send, recv);
-      case ALLTOALLV -> calls.allToAll(unevenSend, unevenRecv);
+      case ALLTOALLV -> calls.allToAll(allToAllVSend, allToAllVRecv);
       case GATHER -> calls.gather(send, recv, root);
       case SCATTER -> calls.scatter(send, recv, root);
       case SENDRECV -> {
@@ -109,10 +111,10 @@ final class PreparedCall {
             copy.recv(parts(rank, 1), rank);
           });
     }
-    for (int held = 1; held < ranks; held *= 2) {
-      int peer = rank ^ held;
-      Buffer mine = parts(rank / held * held, held);
-      Buffer theirs = parts(peer / held * held, held);
+    for (int partCount = 1; partCount < ranks; partCount *= 2) {
+      int peer = rank ^ partCount;
+      Buffer mine = parts(rank / partCount * partCount, partCount);
+      Buffer theirs = parts(peer / partCount * partCount, partCount);
       calls.group(
           step -> {
             step.send(mine, peer);
@@ -125,29 +127,31 @@ final class PreparedCall {
    * Returns the ranges that the call must write on this rank. A reduction's output comes from all
    * ranks, and its source is given as 0.
    */
-  List<Piece> pieces() {
-    long ownPart = rank * counts.count();
+  List<OutputRange> outputRanges() {
+    long ownOffset = rank * counts.count();
     return switch (collective) {
-      case ALL_REDUCE -> List.of(new Piece(recv, 0, 0));
-      case REDUCE -> rank == root ? List.of(new Piece(recv, 0, 0)) : List.of();
-      case REDUCE_SCATTER -> List.of(new Piece(recv, 0, ownPart));
-      case BROADCAST -> List.of(new Piece(recv, root, 0));
-      case SCATTER -> List.of(new Piece(recv, root, ownPart));
-      case SENDRECV -> List.of(new Piece(recv, previousRank(), 0));
+      case ALL_REDUCE -> List.of(new OutputRange(recv, 0, 0));
+      case REDUCE -> rank == root ? List.of(new OutputRange(recv, 0, 0)) : List.of();
+      case REDUCE_SCATTER -> List.of(new OutputRange(recv, 0, ownOffset));
+      case BROADCAST -> List.of(new OutputRange(recv, root, 0));
+      case SCATTER -> List.of(new OutputRange(recv, root, ownOffset));
+      case SENDRECV -> List.of(new OutputRange(recv, previousRank(), 0));
       case ALL_GATHER, HYPERCUBE -> partOfEachRank(0);
       case GATHER -> rank == root ? partOfEachRank(0) : List.of();
-      case ALLTOALL -> partOfEachRank(ownPart);
+      case ALLTOALL -> partOfEachRank(ownOffset);
       case ALLTOALLV ->
           IntStream.range(0, ranks)
               .mapToObj(
-                  peer -> new Piece(unevenRecv.get(peer), peer, counts.unevenStart(peer, rank)))
+                  peer ->
+                      new OutputRange(
+                          allToAllVRecv.get(peer), peer, counts.allToAllVOffset(peer, rank)))
               .toList();
     };
   }
 
-  private List<Piece> partOfEachRank(long from) {
+  private List<OutputRange> partOfEachRank(long from) {
     return IntStream.range(0, ranks)
-        .mapToObj(peer -> new Piece(parts(peer, 1), peer, from))
+        .mapToObj(peer -> new OutputRange(parts(peer, 1), peer, from))
         .toList();
   }
 

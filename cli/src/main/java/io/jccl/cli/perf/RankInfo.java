@@ -14,12 +14,12 @@ record RankInfo(int rank, long pid, String host, int device, String bus, String 
   /** Returns the information of all ranks on every rank. */
   static List<RankInfo> gather(Communicator comm, DevicePlacement placement) {
     int rank = comm.rank();
-    RankInfo own =
+    RankInfo local =
         placement
             .gpuOf(rank)
             .map(gpu -> onGpu(rank, gpu))
             .orElse(new RankInfo(rank, HostInfo.PID, HostInfo.name(), 0, "cpu", cpuModel()));
-    return comm.allGatherBytes(own.encode()).stream().map(RankInfo::decode).toList();
+    return comm.allGatherBytes(local.encode()).stream().map(RankInfo::decode).toList();
   }
 
   private static RankInfo onGpu(int rank, CudaDevice gpu) {

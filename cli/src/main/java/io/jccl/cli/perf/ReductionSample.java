@@ -22,17 +22,17 @@ record ReductionSample(long[] inputs, long result) {
 
   /** Draws a sample in which a floating-point sum has at most {@code maxTerms} non-zero terms. */
   static ReductionSample draw(
-      PerfType type, PerfOp op, int ranks, int mostTerms, RandomGenerator random) {
+      PerfType type, PerfOp op, int ranks, int maxTerms, RandomGenerator random) {
     if (!type.dataType.isFloatingPoint()) {
       // The factors are odd, because a product of many even factors would wrap around to 0.
       long odd = op == PerfOp.PROD ? 1 : 0;
       long[] inputs = random.longs(ranks).map(bits -> type.wrap(bits | odd)).toArray();
       return new ReductionSample(inputs, reduce(type, op, inputs));
     }
-    long limit = type.wholeLimit();
+    long limit = type.exactIntegerLimit();
     double[] inputs =
         switch (op) {
-          case SUM, AVG, MULSUM -> terms(limit, ranks, mostTerms, random);
+          case SUM, AVG, MULSUM -> terms(limit, ranks, maxTerms, random);
           case PROD -> factors(ranks, random);
           case MAX, MIN -> random.longs(ranks, -limit, limit + 1).asDoubleStream().toArray();
         };
@@ -45,12 +45,12 @@ record ReductionSample(long[] inputs, long result) {
    * or {@code maxTerms} does not allow a term for every rank, a random range of ranks contributes
    * and the others get 0.
    */
-  private static double[] terms(long limit, int ranks, int most, RandomGenerator random) {
-    int givers = (int) Math.min(Math.min(ranks, most), limit / 4);
+  private static double[] terms(long limit, int ranks, int maxTerms, RandomGenerator random) {
+    int nonZeroTerms = (int) Math.min(Math.min(ranks, maxTerms), limit / 4);
     int first = random.nextInt(ranks);
     double[] terms = new double[ranks];
-    for (int i = 0; i < givers; i++) {
-      long magnitude = 1 + random.nextLong(limit / 2 / givers);
+    for (int i = 0; i < nonZeroTerms; i++) {
+      long magnitude = 1 + random.nextLong(limit / 2 / nonZeroTerms);
       terms[(first + i) % ranks] = (double) (random.nextBoolean() ? magnitude : -magnitude);
     }
     return terms;

@@ -15,33 +15,33 @@ final class ResultChecker {
    * In collectives that only copy data, all ranks read one random pattern, and consecutive ranks
    * start this many elements apart.
    */
-  private static final int RANK_PHASE = 389;
+  private static final int PHASE_PER_RANK = 389;
 
   private final int rank;
-  private final int rankPhase;
+  private final int phasePerRank;
   private final RepeatingPattern input;
-  private final RepeatingPattern result;
-  private final RepeatingPattern poison;
+  private final RepeatingPattern expected;
+  private final RepeatingPattern wrongValues;
   private final @Nullable Tolerance tolerance;
 
   /**
    * The number of checked calls so far. It shifts each call's data, so that stale output of an
    * earlier call is detected.
    */
-  private long round;
+  private long checkedCalls;
 
-  ResultChecker(SweepConfig series, int rank, CompressionRounding rounding) {
+  ResultChecker(SweepConfig config, int rank, CompressionRounding rounding) {
     this.rank = rank;
-    this.rankPhase = series.collective().reduces() ? 0 : RANK_PHASE;
-    tolerance = rounding.affects(series) ? new Tolerance(series, rounding) : null;
-    int terms = tolerance == null ? series.ranks() : Tolerance.MOST_TERMS;
+    this.phasePerRank = config.collective().reduces() ? 0 : PHASE_PER_RANK;
+    tolerance = rounding.affects(config) ? new Tolerance(config, rounding) : null;
+    int terms = tolerance == null ? config.ranks() : Tolerance.MAX_TERMS;
     SplittableRandom random = new SplittableRandom(SEED);
     long[] inputs = new long[RepeatingPattern.PERIOD];
     long[] results = new long[RepeatingPattern.PERIOD];
     for (int i = 0; i < RepeatingPattern.PERIOD; i++) {
-      if (series.collective().reduces()) {
+      if (config.collective().reduces()) {
         ReductionSample sample =
-            ReductionSample.draw(series.type(), series.op(), series.ranks(), terms, random);
+            ReductionSample.draw(config.type(), config.op(), config.ranks(), terms, random);
         inputs[i] = sample.inputs()[rank];
         results[i] = sample.result();
         if (tolerance != null) {
@@ -52,10 +52,10 @@ final class ResultChecker {
         results[i] = inputs[i];
       }
     }
-    input = new RepeatingPattern(series.type(), inputs);
-    result = new RepeatingPattern(series.type(), results);
-    poison =
-        new RepeatingPattern(series.type(), Arrays.stream(results).map(bits -> ~bits).toArray());
+    input = new RepeatingPattern(config.type(), inputs);
+    expected = new RepeatingPattern(config.type(), results);
+    wrongValues =
+        new RepeatingPattern(config.type(), Arrays.stream(results).map(bits -> ~bits).toArray());
   }
 
   void fillWithInput(Buffer buffer) {
@@ -67,9 +67,9 @@ final class ResultChecker {
    * overwrites some of those values.
    */
   void prepare(PreparedCall call) {
-    round++;
-    for (PreparedCall.Piece piece : call.pieces()) {
-      poison.fill(piece.output(), phase(piece.source(), piece.from()));
+    checkedCalls++;
+    for (PreparedCall.OutputRange range : call.outputRanges()) {
+      wrongValues.fill(range.output(), phase(range.source(), range.from()));
     }
     fillWithInput(call.input());
   }
@@ -79,17 +79,17 @@ final class ResultChecker {
    */
   long countWrong(PreparedCall call) {
     long wrong = 0;
-    for (PreparedCall.Piece piece : call.pieces()) {
-      long phase = phase(piece.source(), piece.from());
+    for (PreparedCall.OutputRange range : call.outputRanges()) {
+      long phase = phase(range.source(), range.from());
       wrong +=
           tolerance != null && call.bytes() >= Compression.MIN_BYTES
-              ? tolerance.countWrong(piece.output(), phase)
-              : result.countWrong(piece.output(), phase);
+              ? tolerance.countWrong(range.output(), phase)
+              : expected.countWrong(range.output(), phase);
     }
     return wrong;
   }
 
   private long phase(int source, long index) {
-    return round + (long) source * rankPhase + index;
+    return checkedCalls + (long) source * phasePerRank + index;
   }
 }

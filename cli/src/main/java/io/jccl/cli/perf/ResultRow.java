@@ -4,17 +4,17 @@ import java.util.Optional;
 import java.util.OptionalLong;
 
 /** The results at one size. */
-record ResultRow(CallCounts shape, Half outOfPlace, Half inPlace) {
+record ResultRow(CallCounts counts, Measurement outOfPlace, Measurement inPlace) {
   /**
    * The out-of-place or the in-place measurement of a row. Bandwidths are in 10^9 bytes per second.
    *
    * @param wrong the number of wrong elements on all ranks, or empty if the results were not
    *     checked
    */
-  record Half(
+  record Measurement(
       double micros,
       double algBw,
       double busBw,
       OptionalLong wrong,
-      Optional<IterationStats> spread) {}
+      Optional<IterationStats> iterationStats) {}
 }

@@ -18,10 +18,10 @@ import picocli.CommandLine.ParseResult;
 
 /** The flags of {@code jccl perf} that describe a cluster to simulate. */
 public final class SimulationOptions {
-  private static final int MOST_RANKS = 16384;
+  private static final int MAX_RANKS = 16384;
   private static final double MICRO = 1e-6;
 
-  private static final Set<String> OWN =
+  private static final Set<String> SIMULATION_FLAGS =
       Set.of(
           "--hosts",
           "--ranks-per-host",
@@ -30,7 +30,7 @@ public final class SimulationOptions {
           "--reduction",
           "--inside",
           "--tuning-file");
-  private static final Set<String> SHARED =
+  private static final Set<String> COMMON_FLAGS =
       Set.of("--simulate", "--minbytes", "--maxbytes", "--stepbytes", "--stepfactor", "--json");
 
   @Option(
@@ -82,7 +82,7 @@ public final class SimulationOptions {
               + " JCCL_TUNING_FILE.")
   @Nullable Path tuningFile;
 
-  public boolean isWanted() {
+  public boolean isEnabled() {
     return simulate;
   }
 
@@ -90,9 +90,9 @@ public final class SimulationOptions {
   public void check(ParseResult parsed) {
     for (OptionSpec option : parsed.matchedOptions()) {
       String name = option.longestName();
-      if (OWN.contains(name)) {
+      if (SIMULATION_FLAGS.contains(name)) {
         OptionValidator.refuseIf(!simulate, name, "it needs --simulate");
-      } else if (!SHARED.contains(name)) {
+      } else if (!COMMON_FLAGS.contains(name)) {
         OptionValidator.refuseIf(
             simulate && !Objects.equals(option.getValue(), option.initialValue()),
             option.shortestName(),
@@ -105,18 +105,18 @@ public final class SimulationOptions {
    * Returns the cluster and network that the flags describe. A tuning file's measured winners are
    * kept only if both are the same as in that file.
    */
-  Tuning describe(Settings settings) {
+  Tuning toTuning(Settings settings) {
     Optional<Tuning> measured =
         tuningFile != null ? Optional.of(TuningFile.read(tuningFile)) : TuningFile.of(settings);
-    NetworkModel known = measured.map(Tuning::network).orElse(NetworkModel.DEFAULT);
+    NetworkModel defaults = measured.map(Tuning::network).orElse(NetworkModel.DEFAULT);
     NetworkModel network =
         new NetworkModel(
-            latency == null ? known.latency() : MICRO * figure("--latency", latency, "0"),
-            known.perMessage(),
-            rate("--bandwidth", bandwidth, known.bandwidth()),
-            known.burst(),
-            rate("--reduction", reduction, known.reductionRate()),
-            rate("--inside", inside, known.intraMachineRate()));
+            latency == null ? defaults.latency() : MICRO * checkedValue("--latency", latency, "0"),
+            defaults.perMessage(),
+            rate("--bandwidth", bandwidth, defaults.bandwidth()),
+            defaults.burst(),
+            rate("--reduction", reduction, defaults.reductionRate()),
+            rate("--inside", inside, defaults.intraMachineRate()));
     ClusterShape cluster = cluster(measured.map(Tuning::cluster));
     return measured
         .filter(tuning -> tuning.cluster().equals(cluster) && tuning.network().equals(network))
@@ -129,25 +129,27 @@ public final class SimulationOptions {
           "--simulate needs --hosts, or a file that jccl tune made on several machines");
     }
     int machines = hosts != null ? hosts : measured.orElseThrow().machines();
-    int each =
+    int ranksPerMachine =
         ranksPerHost != null
             ? ranksPerHost
             : measured.map(ClusterShape::maxRanksPerMachine).orElse(1);
-    OptionValidator.within("--hosts", machines, 2, MOST_RANKS);
-    OptionValidator.within("--ranks-per-host", each, 1, MOST_RANKS / machines);
+    OptionValidator.checkRange("--hosts", machines, 2, MAX_RANKS);
+    OptionValidator.checkRange("--ranks-per-host", ranksPerMachine, 1, MAX_RANKS / machines);
     return hosts == null && ranksPerHost == null
         ? measured.orElseThrow()
-        : ClusterShape.uniform(machines, each);
+        : ClusterShape.uniform(machines, ranksPerMachine);
   }
 
   private static double rate(String flag, @Nullable BigDecimal gigabits, double otherwise) {
-    return gigabits == null ? otherwise : NetworkModel.GBIT * figure(flag, gigabits, "0.000001");
+    return gigabits == null
+        ? otherwise
+        : NetworkModel.GBIT * checkedValue(flag, gigabits, "0.000001");
   }
 
-  private static double figure(String flag, BigDecimal value, String least) {
-    if (value.compareTo(new BigDecimal(least)) < 0 || value.doubleValue() > 1e9) {
+  private static double checkedValue(String flag, BigDecimal value, String min) {
+    if (value.compareTo(new BigDecimal(min)) < 0 || value.doubleValue() > 1e9) {
       throw new IllegalArgumentException(
-          flag + " is " + value + "; expected " + least + " to 1000000000");
+          flag + " is " + value + "; expected " + min + " to 1000000000");
     }
     return value.doubleValue();
   }

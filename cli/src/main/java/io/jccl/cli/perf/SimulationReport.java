@@ -23,21 +23,21 @@ import java.util.OptionalLong;
  * size.
  */
 public final class SimulationReport {
-  private static final int MOST_SIZES = 1024;
+  private static final int MAX_SIZES = 1024;
 
   /**
    * The largest size at which the crossover is sought. Larger calls only add more segments of the
    * same size.
    */
-  private static final long LAST_CROSSING = 1L << 34;
+  private static final long MAX_CROSSOVER_BYTES = 1L << 34;
 
   private final PerfCollective collective;
   private final CallKind kind;
-  private final Tuning described;
+  private final Tuning tuning;
   private final Planner planner;
   private final Map<Algorithm, Simulator> simulators = new EnumMap<>(Algorithm.class);
 
-  private record Line(long size, Algorithm chosen, Map<Algorithm, Double> micros) {
+  private record Prediction(long size, Algorithm chosen, Map<Algorithm, Double> micros) {
     double time() {
       return micros.getOrDefault(chosen, Double.NaN);
     }
@@ -46,15 +46,15 @@ public final class SimulationReport {
   private SimulationReport(PerfCollective collective, SimulationOptions simulationOptions) {
     Settings settings = Settings.of(Map.of());
     this.collective = collective;
-    kind = collective.scheduled();
+    kind = collective.simulatedKind();
     if (kind.reduces()) {
       refuseIf(settings.get(Settings.COMPRESSION) != Compression.NONE, Settings.COMPRESSION);
       refuseIf(settings.get(Settings.DETERMINISTIC), Settings.DETERMINISTIC);
     }
-    described = simulationOptions.describe(settings);
-    planner = new Planner(settings, described.cluster(), Optional.of(described));
+    tuning = simulationOptions.toTuning(settings);
+    planner = new Planner(settings, tuning.cluster(), Optional.of(tuning));
     for (Algorithm algorithm : planner.candidates(kind)) {
-      simulators.put(algorithm, new Simulator(algorithm, kind, described.cluster()));
+      simulators.put(algorithm, new Simulator(algorithm, kind, tuning.cluster()));
     }
   }
 
@@ -65,32 +65,32 @@ public final class SimulationReport {
 
   public static void print(PerfOptions options, SimulationOptions simulationOptions) {
     OptionValidator.check(options);
-    if (options.sizes().limit(MOST_SIZES + 1).count() > MOST_SIZES) {
+    if (options.sizes().limit(MAX_SIZES + 1).count() > MAX_SIZES) {
       throw new IllegalArgumentException(
-          "--simulate takes at most " + MOST_SIZES + " sizes; raise -i, or give -f");
+          "--simulate takes at most " + MAX_SIZES + " sizes; raise -i, or give -f");
     }
     SimulationReport report = new SimulationReport(options.collective, simulationOptions);
-    List<Line> lines = options.sizes().mapToObj(report::line).toList();
+    List<Prediction> predictions = options.sizes().mapToObj(report::predict).toList();
     if (options.json) {
-      report.printJson(lines);
+      report.printJson(predictions);
     } else {
-      report.printTable(lines);
+      report.printTable(predictions);
     }
   }
 
-  private Line line(long wanted) {
-    SweepConfig series =
-        new SweepConfig(collective, PerfType.FLOAT, PerfOp.SUM, 0, described.cluster().ranks());
-    long bytes = CallCounts.of(series, wanted).bytes();
+  private Prediction predict(long requestedBytes) {
+    SweepConfig config =
+        new SweepConfig(collective, PerfType.FLOAT, PerfOp.SUM, 0, tuning.cluster().ranks());
+    long bytes = CallCounts.of(config, requestedBytes).bytes();
     Map<Algorithm, Double> micros = new EnumMap<>(Algorithm.class);
     simulators.forEach((algorithm, _) -> micros.put(algorithm, micros(algorithm, bytes)));
-    return new Line(bytes, planner.plan(kind, bytes).algorithm(), micros);
+    return new Prediction(bytes, planner.plan(kind, bytes).algorithm(), micros);
   }
 
   private double micros(Algorithm algorithm, long bytes) {
     Simulator simulator = Optional.ofNullable(simulators.get(algorithm)).orElseThrow();
     return 1e6
-        * simulator.seconds(described.network(), planner.planWith(algorithm, kind, bytes), bytes);
+        * simulator.seconds(tuning.network(), planner.planWith(algorithm, kind, bytes), bytes);
   }
 
   private boolean hasRingAndTree() {
@@ -101,11 +101,11 @@ public final class SimulationReport {
    * Returns the size from which Ring is at least as fast as Tree, to within a sixteenth, or empty
    * if there is none.
    */
-  private OptionalLong crossing() {
-    if (!hasRingAndTree() || !ringWins(LAST_CROSSING)) {
+  private OptionalLong crossover() {
+    if (!hasRingAndTree() || !ringWins(MAX_CROSSOVER_BYTES)) {
       return OptionalLong.empty();
     }
-    long size = LAST_CROSSING;
+    long size = MAX_CROSSOVER_BYTES;
     while (size > 0 && ringWins(size / 2)) {
       size /= 2;
     }
@@ -119,17 +119,17 @@ public final class SimulationReport {
     return micros(Algorithm.RING, bytes) <= micros(Algorithm.TREE, bytes);
   }
 
-  private double busBandwidth(Line line) {
-    return (double) line.size()
-        / line.time()
+  private double busBandwidth(Prediction prediction) {
+    return (double) prediction.size()
+        / prediction.time()
         / 1e3
-        * collective.busFactor(described.cluster().ranks());
+        * collective.busFactor(tuning.cluster().ranks());
   }
 
   private void printAssumptions() {
-    NetworkModel network = described.network();
+    NetworkModel network = tuning.network();
     System.out.printf(
-        "# A prediction, not a measurement: %s on %s%n", collective, described.cluster());
+        "# A prediction, not a measurement: %s on %s%n", collective, tuning.cluster());
     System.out.printf(
         "# Links of %.4g Gbit/s and %.4g us latency, plus %.3g us per message at each end%n",
         network.bandwidth() / NetworkModel.GBIT,
@@ -137,7 +137,7 @@ public final class SimulationReport {
         network.perMessage() * 1e6);
     System.out.printf(
         "# One thread reduces or copies %s (--reduction)%n", rate(network.reductionRate()));
-    if (described.cluster().maxRanksPerMachine() > 1 && !ClusterShape.runsAmongAllRanks(kind)) {
+    if (tuning.cluster().maxRanksPerMachine() > 1 && !ClusterShape.runsAmongAllRanks(kind)) {
       System.out.printf(
           "# Inside a machine, ranks all-reduce %s, which limits all algorithms alike (--inside)%n",
           rate(network.intraMachineRate()));
@@ -145,62 +145,62 @@ public final class SimulationReport {
     System.out.println("#");
   }
 
-  private static String rate(double bytesASecond) {
+  private static String rate(double bytesPerSecond) {
     return "%.4g Gbit/s = %.3g GB/s"
-        .formatted(bytesASecond / NetworkModel.GBIT, bytesASecond / 1e9);
+        .formatted(bytesPerSecond / NetworkModel.GBIT, bytesPerSecond / 1e9);
   }
 
-  private void printTable(List<Line> lines) {
+  private void printTable(List<Prediction> predictions) {
     printAssumptions();
     System.out.printf("# %12s", "size");
     simulators.keySet().forEach(algorithm -> System.out.printf(" %13s", algorithm));
     System.out.printf(" %9s %8s%n# %12s", "chosen", "busbw", "(B)");
     simulators.keySet().forEach(_ -> System.out.printf(" %13s", "(us)"));
     System.out.printf(" %9s %8s%n", "", "(GB/s)");
-    for (Line line : lines) {
-      System.out.printf("%14d", line.size());
-      line.micros().values().forEach(time -> System.out.printf(" %13.1f", time));
-      System.out.printf(" %9s %8.2f%n", line.chosen(), busBandwidth(line));
+    for (Prediction prediction : predictions) {
+      System.out.printf("%14d", prediction.size());
+      prediction.micros().values().forEach(time -> System.out.printf(" %13.1f", time));
+      System.out.printf(" %9s %8.2f%n", prediction.chosen(), busBandwidth(prediction));
     }
     if (hasRingAndTree()) {
-      System.out.println("#\n# " + verdict(crossing()));
+      System.out.println("#\n# " + describeCrossover(crossover()));
     }
   }
 
-  private static String verdict(OptionalLong crossing) {
-    if (crossing.isEmpty()) {
+  private static String describeCrossover(OptionalLong crossover) {
+    if (crossover.isEmpty()) {
       return "Ring and Tree do not cross: Tree is faster even for the largest calls.";
     }
-    return crossing.getAsLong() == 0
+    return crossover.getAsLong() == 0
         ? "Ring and Tree do not cross: Ring is at least as fast at every size."
         : "Ring and Tree cross at about "
-            + crossing.getAsLong()
+            + crossover.getAsLong()
             + " B: from that size on, Ring is at least as fast.";
   }
 
-  private void printJson(List<Line> lines) {
-    Map<String, Object> all = new LinkedHashMap<>();
-    all.put("prediction", true);
-    all.put("collective", collective.toString());
-    all.put("hosts", described.cluster().machines());
-    all.put("ranks", described.cluster().ranks());
-    all.put("bandwidth_gbit", described.network().bandwidth() / NetworkModel.GBIT);
-    all.put("latency_us", described.network().latency() * 1e6);
-    all.put("reduction_gbit", described.network().reductionRate() / NetworkModel.GBIT);
-    all.put("inside_gbit", described.network().intraMachineRate() / NetworkModel.GBIT);
-    all.put("results", lines.stream().map(this::json).toList());
-    OptionalLong crossing = crossing();
-    all.put("ring_beats_tree_from", crossing.isPresent() ? crossing.getAsLong() : null);
-    System.out.println(Json.text(all));
+  private void printJson(List<Prediction> predictions) {
+    Map<String, Object> document = new LinkedHashMap<>();
+    document.put("prediction", true);
+    document.put("collective", collective.toString());
+    document.put("hosts", tuning.cluster().machines());
+    document.put("ranks", tuning.cluster().ranks());
+    document.put("bandwidth_gbit", tuning.network().bandwidth() / NetworkModel.GBIT);
+    document.put("latency_us", tuning.network().latency() * 1e6);
+    document.put("reduction_gbit", tuning.network().reductionRate() / NetworkModel.GBIT);
+    document.put("inside_gbit", tuning.network().intraMachineRate() / NetworkModel.GBIT);
+    document.put("results", predictions.stream().map(this::json).toList());
+    OptionalLong crossover = crossover();
+    document.put("ring_beats_tree_from", crossover.isPresent() ? crossover.getAsLong() : null);
+    System.out.println(Json.text(document));
   }
 
-  private Map<String, Object> json(Line line) {
+  private Map<String, Object> json(Prediction prediction) {
     Map<String, Object> result = new LinkedHashMap<>();
-    result.put("size", line.size());
-    result.put("chosen", line.chosen().toString());
-    result.put("time_us", line.time());
-    result.put("bus_bw", busBandwidth(line));
-    result.put("algorithms", line.micros());
+    result.put("size", prediction.size());
+    result.put("chosen", prediction.chosen().toString());
+    result.put("time_us", prediction.time());
+    result.put("bus_bw", busBandwidth(prediction));
+    result.put("algorithms", prediction.micros());
     return result;
   }
 }

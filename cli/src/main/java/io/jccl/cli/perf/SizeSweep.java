@@ -13,7 +13,7 @@ final class SizeSweep {
   private final PerfOptions options;
   private final CallLauncher launcher;
   private final TestBuffers buffers;
-  private final SweepConfig series;
+  private final SweepConfig config;
   private final ResultChecker checker;
   private int failedChecks;
 
@@ -21,13 +21,13 @@ final class SizeSweep {
       PerfOptions options,
       CallLauncher launcher,
       TestBuffers buffers,
-      SweepConfig series,
+      SweepConfig config,
       CompressionRounding rounding) {
     this.options = options;
     this.launcher = launcher;
     this.buffers = buffers;
-    this.series = series;
-    this.checker = new ResultChecker(series, launcher.rank(), rounding);
+    this.config = config;
+    this.checker = new ResultChecker(config, launcher.rank(), rounding);
     checker.fillWithInput(buffers.send());
     checker.fillWithInput(buffers.recv());
     launcher.barrier();
@@ -42,55 +42,56 @@ final class SizeSweep {
   }
 
   TimedLoop loop(long bytes, boolean inPlace) {
-    boolean canBe = series.collective().hasInPlaceForm();
+    boolean supportsInPlace = config.collective().hasInPlaceForm();
     return new TimedLoop(
-        options, launcher, buffers, CallCounts.of(series, bytes), inPlace && canBe);
+        options, launcher, buffers, CallCounts.of(config, bytes), inPlace && supportsInPlace);
   }
 
   /** Runs the same code as {@link #measure}, often enough for the JIT to compile it. */
-  void practise(long bytes) {
+  void warmUp(long bytes) {
     for (boolean inPlace : new boolean[] {false, true}) {
       TimedLoop loop = loop(bytes, inPlace);
-      int many = Math.max(1, JitWarmUp.callsAt(bytes) / options.callsPerIteration);
-      loop.time(options.graphLaunches > 0 ? 1 : many);
+      int iterations =
+          Math.max(1, JitWarmUp.callsPerMillisecond(bytes) / options.callsPerIteration);
+      loop.time(options.graphLaunches > 0 ? 1 : iterations);
       countWrong(loop, Math.min(1, options.checks));
     }
   }
 
   ResultRow measure(long bytes) {
-    int inPlaceChecks = series.collective().hasInPlaceForm() ? options.checks : 0;
+    int inPlaceChecks = config.collective().hasInPlaceForm() ? options.checks : 0;
     return new ResultRow(
-        CallCounts.of(series, bytes),
+        CallCounts.of(config, bytes),
         measure(bytes, false, options.checks),
         measure(bytes, true, inPlaceChecks));
   }
 
-  private ResultRow.Half measure(long bytes, boolean inPlace, int checks) {
+  private ResultRow.Measurement measure(long bytes, boolean inPlace, int checks) {
     TimedLoop loop = loop(bytes, inPlace);
-    if (options.warmUpCalls > 0 && bytes <= JitWarmUp.GREATEST_BYTES) {
-      CoreSettling.await(launcher, loop, JitWarmUp.callsAt(bytes));
+    if (options.warmUpCalls > 0 && bytes <= JitWarmUp.MAX_BYTES) {
+      CoreSettling.await(launcher, loop, JitWarmUp.callsPerMillisecond(bytes));
     }
     TimedLoop.Times times = loop.time(options.iterations);
-    double seconds = overRanks(times.finishing());
-    double shown = options.cpuTime == 1 ? times.making() : seconds;
+    double seconds = combineOverRanks(times.completionSeconds());
+    double reported = options.cpuTime == 1 ? times.issueSeconds() : seconds;
     Optional<IterationStats> stats =
         options.perIteration == 0
             ? Optional.empty()
             : Optional.of(
                 new IterationStats(
-                    launcher.share(times.iterations()),
+                    launcher.allGather(times.iterations()),
                     options.ranksPerProcess(),
                     options.skippedIterations));
     // A coarse clock can measure a tiny call as 0.
-    double algBw = seconds == 0 ? 0 : CallCounts.of(series, bytes).countedBytes() / 1e9 / seconds;
-    double busBw = algBw * series.collective().busFactor(series.ranks());
+    double algBw = seconds == 0 ? 0 : CallCounts.of(config, bytes).algBwBytes() / 1e9 / seconds;
+    double busBw = algBw * config.collective().busFactor(config.ranks());
     OptionalLong wrong =
         checks == 0 ? OptionalLong.empty() : OptionalLong.of(countWrong(loop, checks));
-    return new ResultRow.Half(shown * 1e6, algBw, busBw, wrong, stats);
+    return new ResultRow.Measurement(reported * 1e6, algBw, busBw, wrong, stats);
   }
 
-  private double overRanks(double own) {
-    double[] all = launcher.shareOne(own);
+  private double combineOverRanks(double local) {
+    double[] all = launcher.allGatherOne(local);
     DoubleSummaryStatistics summary = Arrays.stream(all).summaryStatistics();
     return switch (options.average) {
       case 0 -> all[0];
@@ -111,7 +112,7 @@ final class SizeSweep {
       // kernel, which in turn would wait for this rank's kernel.
       launcher.barrier();
       loop.runFirst();
-      double[] wrong = launcher.shareOne((double) checker.countWrong(loop.first()));
+      double[] wrong = launcher.allGatherOne((double) checker.countWrong(loop.first()));
       long ranksWrong = Arrays.stream(wrong).filter(count -> count > 0).count();
       if (ranksWrong > 0) {
         failedChecks += (int) ranksWrong;

@@ -13,9 +13,9 @@ import java.util.List;
  * start with "#", like the other header lines.
  */
 final class TableReport implements PerfReport {
-  private static final String KEY = "%12s  %12s  %8s  %6s  %6s";
-  private static final String HALF = "  %7s  %6s  %6s  %6s";
-  private static final String SPREAD = "  %7s  %7s  %7s  %7s";
+  private static final String CALL_COLUMNS = "%12s  %12s  %8s  %6s  %6s";
+  private static final String RESULT_COLUMNS = "  %7s  %6s  %6s  %6s";
+  private static final String PER_ITERATION_COLUMNS = "  %7s  %7s  %7s  %7s";
 
   private final PerfOptions options;
   private final PrintStream out;
@@ -33,7 +33,7 @@ final class TableReport implements PerfReport {
     printSettings();
     printModes();
     printMethod(placement);
-    if (rounding.isOn()) {
+    if (rounding.isEnabled()) {
       comment(
           "Compression: bf16 between %d machines; float sums from %d B are checked to its error"
               + " bound",
@@ -47,7 +47,7 @@ final class TableReport implements PerfReport {
           s.rank(), s.pid(), s.host(), s.device(), s.bus(), s.model());
     }
     out.println("#");
-    printColumnHeads();
+    printColumnHeaders();
   }
 
   private void printSettings() {
@@ -85,13 +85,13 @@ final class TableReport implements PerfReport {
 
   private void printMethod(DevicePlacement placement) {
     comment("Device: %s (%s)", placement.deviceName(), placement.reason());
-    comment("Buffers: %s (%s)", placement.buffers(), placement.buffers().meaning);
+    comment("Buffers: %s (%s)", placement.buffers(), placement.buffers().description);
     if (options.warmUpCalls == 0) {
       comment("JVM warm-up: none (-w 0), so the times include JIT compilation");
     } else {
       comment(
           "JVM warm-up: untimed calls until the JIT is idle, for up to %d s per sweep",
-          JitWarmUp.LIMIT.toSeconds());
+          JitWarmUp.TIME_LIMIT.toSeconds());
     }
     if (!options.collective.hasInPlaceForm()) {
       comment(
@@ -100,45 +100,46 @@ final class TableReport implements PerfReport {
     }
   }
 
-  private void printColumnHeads() {
+  private void printColumnHeaders() {
     String titles = " ".repeat(11) + "out-of-place" + " ".repeat(23) + "in-place" + " ".repeat(10);
     String names =
-        HALF.formatted(options.cpuTime == 1 ? "cputime" : "time", "algbw", "busbw", "#wrong");
-    String units = HALF.formatted("(us)", "(GB/s)", "(GB/s)", "");
+        RESULT_COLUMNS.formatted(
+            options.cpuTime == 1 ? "cputime" : "time", "algbw", "busbw", "#wrong");
+    String units = RESULT_COLUMNS.formatted("(us)", "(GB/s)", "(GB/s)", "");
     if (options.perIteration == 1) {
-      String more = " (+ per-iteration)";
-      titles = " ".repeat(14) + "out-of-place" + more + " ".repeat(32) + "in-place" + more;
-      names += SPREAD.formatted("i_min", "i_max", "i_p99", "i_cv%");
-      units += SPREAD.formatted("(us)", "(us)", "(us)", "(%)");
+      String suffix = " (+ per-iteration)";
+      titles = " ".repeat(14) + "out-of-place" + suffix + " ".repeat(32) + "in-place" + suffix;
+      names += PER_ITERATION_COLUMNS.formatted("i_min", "i_max", "i_p99", "i_cv%");
+      units += PER_ITERATION_COLUMNS.formatted("(us)", "(us)", "(us)", "(%)");
     }
-    printHead(KEY.formatted("", "", "", "", "") + titles);
-    printHead(
-        KEY.formatted("size", "count", "type", "redop", "root")
+    printHeader(CALL_COLUMNS.formatted("", "", "", "", "") + titles);
+    printHeader(
+        CALL_COLUMNS.formatted("size", "count", "type", "redop", "root")
             + names
             + names
-            + lastHead("timestamp"));
-    printHead(
-        KEY.formatted("(B)", "(elements)", "", "", "")
+            + timestampHeader("timestamp"));
+    printHeader(
+        CALL_COLUMNS.formatted("(B)", "(elements)", "", "", "")
             + units
             + units
-            + lastHead("%Y-%m-%d %H:%M:%S"));
+            + timestampHeader("%Y-%m-%d %H:%M:%S"));
   }
 
-  private String lastHead(String text) {
+  private String timestampHeader(String text) {
     return options.timestamps == 1 ? " %19s".formatted(text) : " ";
   }
 
-  private void printHead(String line) {
+  private void printHeader(String line) {
     out.println("#" + line.substring(1));
   }
 
   @Override
   public void add(ResultRow row) {
-    CallCounts counts = row.shape();
-    SweepConfig series = counts.series();
+    CallCounts counts = row.counts();
+    SweepConfig config = counts.config();
     out.println(
-        KEY.formatted(
-                counts.bytes(), counts.count(), series.type(), series.opLabel(), series.root())
+        CALL_COLUMNS.formatted(
+                counts.bytes(), counts.count(), config.type(), config.opLabel(), config.root())
             + cells(row.outOfPlace())
             + cells(row.inPlace())
             + (options.timestamps == 1 ? "  " + PerfReport.now() : ""));
@@ -147,22 +148,32 @@ final class TableReport implements PerfReport {
     }
   }
 
-  private static String cells(ResultRow.Half half) {
-    String figures =
-        "  " + fit(half.micros(), 7) + "  " + fit(half.algBw(), 6) + "  " + fit(half.busBw(), 6);
+  private static String cells(ResultRow.Measurement measurement) {
+    String numbers =
+        "  "
+            + formatToWidth(measurement.micros(), 7)
+            + "  "
+            + formatToWidth(measurement.algBw(), 6)
+            + "  "
+            + formatToWidth(measurement.busBw(), 6);
     // nccl-tests prints N/A one character further left than a number.
     String wrong =
-        half.wrong().isPresent() ? "  %6d".formatted(half.wrong().getAsLong()) : "    N/A";
-    return figures + wrong + half.spread().map(TableReport::cells).orElse("");
+        measurement.wrong().isPresent()
+            ? "  %6d".formatted(measurement.wrong().getAsLong())
+            : "    N/A";
+    return numbers + wrong + measurement.iterationStats().map(TableReport::cells).orElse("");
   }
 
   private static String cells(IterationStats s) {
-    return SPREAD.formatted(
-        fit(s.min(), 7), fit(s.max(), 7), fit(s.percentile(99), 7), fit(s.deviationPercent(), 7));
+    return PER_ITERATION_COLUMNS.formatted(
+        formatToWidth(s.min(), 7),
+        formatToWidth(s.max(), 7),
+        formatToWidth(s.percentile(99), 7),
+        formatToWidth(s.coefficientOfVariationPercent(), 7));
   }
 
   /** Formats a number in exactly this width, with two decimals or as many as fit. */
-  static String fit(double value, int width) {
+  static String formatToWidth(double value, int width) {
     for (int decimals = 2; decimals >= 0; decimals--) {
       String text = ("%" + width + "." + decimals + "f").formatted(value);
       if (text.length() == width) {

@@ -30,7 +30,7 @@ record TestBuffers(Buffer send, Buffer recv, Arena arena) implements AutoCloseab
       return new TestBuffers(
           kind.allocate(type, count, comm, arena), kind.allocate(type, count, comm, arena), arena);
     } catch (OutOfMemoryError e) {
-      throw tooLittle(
+      throw outOfMemory(
           options, options.ranksPerProcess(), "this JVM may use", Runtime.getRuntime().maxMemory());
     }
   }
@@ -39,14 +39,14 @@ record TestBuffers(Buffer send, Buffer recv, Arena arena) implements AutoCloseab
    * Throws if the machine lacks the memory for all its ranks' buffers. This must be checked before
    * allocating, because Linux overcommits memory and then kills the process.
    */
-  static void checkHostHasRoom(PerfOptions options, int ranks) {
-    long room =
+  static void checkHostMemory(PerfOptions options, int ranks) {
+    long availableBytes =
         ManagementFactory.getPlatformMXBean(OperatingSystemMXBean.class).getTotalMemorySize();
     if (HostInfo.IS_LINUX) {
-      room = Math.min(room, availableOnLinux());
+      availableBytes = Math.min(availableBytes, availableOnLinux());
     }
-    if (bytesNeeded(options, ranks) > room) {
-      throw tooLittle(options, ranks, "this machine has room for", room);
+    if (bytesNeeded(options, ranks) > availableBytes) {
+      throw outOfMemory(options, ranks, "this machine has room for", availableBytes);
     }
   }
 
@@ -67,22 +67,23 @@ record TestBuffers(Buffer send, Buffer recv, Arena arena) implements AutoCloseab
   }
 
   private static double bytesNeeded(PerfOptions options, int ranks) {
-    long each =
+    long bufferBytes =
         options.types().stream()
             .mapToLong(type -> capacity(options, type) * type.bytes())
             .max()
             .orElseThrow();
-    return 2.0 * ranks * each;
+    return 2.0 * ranks * bufferBytes;
   }
 
-  private static JcclException tooLittle(PerfOptions options, int ranks, String holder, long room) {
+  private static JcclException outOfMemory(
+      PerfOptions options, int ranks, String limitDescription, long availableBytes) {
     return Errors.system(
         "too little memory: two buffers for each of %d ranks take %.0f MB, and %s %.0f MB; lower -e (--maxbytes), which is %d"
             .formatted(
                 ranks,
                 bytesNeeded(options, ranks) / MEGABYTE,
-                holder,
-                room / MEGABYTE,
+                limitDescription,
+                availableBytes / MEGABYTE,
                 options.maxBytes));
   }
 

@@ -8,17 +8,17 @@ import java.util.stream.IntStream;
 /** Runs the timed loop for one size, either in place or out of place. */
 final class TimedLoop {
   /** Limits the number of prepared calls when very many windows would fit in the buffers. */
-  private static final int MOST_WINDOWS = 1024;
+  private static final int MAX_WINDOWS = 1024;
 
   /**
    * Times in seconds per call.
    *
-   * @param making the mean time until the calls were issued
-   * @param finishing the mean time until the calls were complete
+   * @param issueSeconds the mean time until the calls were issued
+   * @param completionSeconds the mean time until the calls were complete
    * @param iterations the time in each iteration, with {@code -I} only
    */
   @SuppressWarnings("ArrayRecordComponent") // Instances are never compared.
-  record Times(double making, double finishing, double[] iterations) {}
+  record Times(double issueSeconds, double completionSeconds, double[] iterations) {}
 
   private final PerfOptions options;
   private final CallLauncher launcher;
@@ -40,10 +40,10 @@ final class TimedLoop {
       boolean inPlace) {
     this.options = options;
     this.launcher = launcher;
-    long room = buffers.recv().count() - options.unalign;
-    long fit = counts.span() == 0 ? 1 : room / counts.span();
+    long usableCount = buffers.recv().count() - options.unalign;
+    long windowsThatFit = counts.span() == 0 ? 1 : usableCount / counts.span();
     long calls = (long) options.iterations * options.callsPerIteration;
-    windows = new PreparedCall[Math.clamp(Math.min(fit, calls), 1, MOST_WINDOWS)];
+    windows = new PreparedCall[Math.clamp(Math.min(windowsThatFit, calls), 1, MAX_WINDOWS)];
     for (int i = 0; i < windows.length; i++) {
       long start = options.unalign + i * counts.span();
       windows[i] = new PreparedCall(counts, launcher.rank(), buffers, start, inPlace);
@@ -55,12 +55,12 @@ final class TimedLoop {
   }
 
   /** Makes untimed calls on successive windows, and waits for them. */
-  void rehearse(int calls) {
+  void warmUp(int calls) {
     next = 0;
     for (int i = 0; i < calls; i++) {
       nextWindow().run(launcher.calls());
     }
-    launcher.finish();
+    launcher.synchronize();
   }
 
   /**
@@ -71,7 +71,7 @@ final class TimedLoop {
     for (int i = 0; i < calls; i++) {
       first().run(launcher.calls());
     }
-    launcher.finish();
+    launcher.synchronize();
   }
 
   /**
@@ -80,28 +80,28 @@ final class TimedLoop {
    */
   void runFirst() {
     if (options.graphLaunches > 0) {
-      replay(() -> first().run(launcher.calls()), 1, 1);
+      launchGraph(() -> first().run(launcher.calls()), 1, 1);
     } else {
       repeatFirst(1);
     }
   }
 
   Times time(int iterations) {
-    rehearse(1);
+    warmUp(1);
     next = 0;
     return options.graphLaunches > 0 ? timeGraph(iterations) : timeCalls(iterations);
   }
 
   private Times timeGraph(int iterations) {
     Runnable all = () -> IntStream.range(0, iterations).forEach(_ -> iterate());
-    return replay(all, (long) iterations * options.callsPerIteration, options.graphLaunches);
+    return launchGraph(all, (long) iterations * options.callsPerIteration, options.graphLaunches);
   }
 
   /**
    * Captures calls in a graph and times its launches. The barriers ensure that no peer's kernel is
    * waiting while this rank creates or destroys the graph.
    */
-  private Times replay(Runnable calls, long callsInGraph, int launches) {
+  private Times launchGraph(Runnable calls, long callsInGraph, int launches) {
     launcher.barrier();
     try (GraphExec graph = launcher.capture(calls)) {
       launcher.barrier();
@@ -109,43 +109,43 @@ final class TimedLoop {
       for (int i = 0; i < launches; i++) {
         graph.launch();
       }
-      long made = System.nanoTime();
-      launcher.finish();
+      long issued = System.nanoTime();
+      launcher.synchronize();
       long finished = System.nanoTime();
       launcher.check();
       launcher.barrier();
       double secondsPerCall = 1e-9 / callsInGraph / launches;
       return new Times(
-          (made - start) * secondsPerCall, (finished - start) * secondsPerCall, new double[0]);
+          (issued - start) * secondsPerCall, (finished - start) * secondsPerCall, new double[0]);
     }
   }
 
   private Times timeCalls(int iterations) {
-    double[] each = new double[options.perIteration == 1 ? iterations : 0];
+    double[] iterationSeconds = new double[options.perIteration == 1 ? iterations : 0];
     double secondsPerCall = 1e-9 / options.callsPerIteration;
     launcher.barrier();
     long untimed = 0;
     long start = System.nanoTime();
-    long mark = start;
+    long iterationStart = start;
     for (int i = 0; i < iterations; i++) {
       iterate();
       // Reading the clock costs a tenth of a small call, so it is read only when needed.
-      if (each.length > 0 || options.blocking == 3) {
+      if (iterationSeconds.length > 0 || options.blocking == 3) {
         long end = System.nanoTime();
-        if (each.length > 0) {
-          each[i] = (end - mark) * secondsPerCall;
+        if (iterationSeconds.length > 0) {
+          iterationSeconds[i] = (end - iterationStart) * secondsPerCall;
         }
-        mark = options.blocking == 3 ? afterBarrier() : end;
-        untimed += mark - end;
+        iterationStart = options.blocking == 3 ? afterBarrier() : end;
+        untimed += iterationStart - end;
       }
     }
-    long made = System.nanoTime();
-    launcher.finish();
+    long issued = System.nanoTime();
+    launcher.synchronize();
     long finished = System.nanoTime();
     return new Times(
-        (made - start - untimed) * secondsPerCall / iterations,
+        (issued - start - untimed) * secondsPerCall / iterations,
         (finished - start - untimed) * secondsPerCall / iterations,
-        each);
+        iterationSeconds);
   }
 
   private void iterate() {
@@ -155,7 +155,7 @@ final class TimedLoop {
       launcher.calls().group(group);
     }
     if (options.blocking != 0) {
-      launcher.finish();
+      launcher.synchronize();
     }
     if (options.blocking == 1) {
       launcher.barrier();

@@ -12,18 +12,18 @@ final class Tolerance {
    * The maximum number of non-zero terms in a sum. The error bound grows with the number of terms,
    * and with hundreds of them any result would pass.
    */
-  static final int MOST_TERMS = 8;
+  static final int MAX_TERMS = 8;
 
   private static final int CHUNK = 1 << 15;
 
-  private final SweepConfig series;
+  private final SweepConfig config;
   private final double bound;
   private final double[] exact = new double[RepeatingPattern.PERIOD];
   private final double[] margins = new double[RepeatingPattern.PERIOD];
 
-  Tolerance(SweepConfig series, CompressionRounding rounding) {
-    this.series = series;
-    bound = rounding.bound(MOST_TERMS);
+  Tolerance(SweepConfig config, CompressionRounding rounding) {
+    this.config = config;
+    bound = rounding.errorBound(MAX_TERMS);
   }
 
   void expect(int phase, ReductionSample sample) {
@@ -50,11 +50,11 @@ final class Tolerance {
    */
   private double magnitude(ReductionSample sample) {
     double sum =
-        IntStream.range(0, series.ranks())
+        IntStream.range(0, config.ranks())
             .mapToDouble(
-                rank -> Math.abs(valueOf(sample.inputs()[rank])) * series.op().scalar(rank))
+                rank -> Math.abs(valueOf(sample.inputs()[rank])) * config.op().scalar(rank))
             .sum();
-    return series.op() == PerfOp.AVG ? sum / series.ranks() : sum;
+    return config.op() == PerfOp.AVG ? sum / config.ranks() : sum;
   }
 
   private static double valueOf(long bits) {

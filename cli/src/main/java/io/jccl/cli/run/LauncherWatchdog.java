@@ -28,7 +28,7 @@ final class LauncherWatchdog {
    * their environment. It also {@linkplain Subreaper#mark marks} every process that the launcher
    * starts from now on.
    */
-  static LauncherWatchdog start(String mark) {
+  static LauncherWatchdog start(String jobVariable) {
     try (InputStream script = LauncherWatchdog.class.getResourceAsStream("watchdog.sh")) {
       Process process =
           new ProcessBuilder("/bin/sh", "-c", new String(script.readAllBytes(), UTF_8))
@@ -36,10 +36,10 @@ final class LauncherWatchdog {
               .redirectError(Redirect.DISCARD)
               .start();
       LauncherWatchdog watchdog = new LauncherWatchdog(process);
-      watchdog.input.println(mark);
-      long number = new SecureRandom().nextLong(Long.MAX_VALUE / 2, Long.MAX_VALUE);
-      watchdog.input.println(number);
-      Subreaper.mark(number);
+      watchdog.input.println(jobVariable);
+      long lockLimit = new SecureRandom().nextLong(Long.MAX_VALUE / 2, Long.MAX_VALUE);
+      watchdog.input.println(lockLimit);
+      Subreaper.mark(lockLimit);
       return watchdog;
     } catch (IOException e) {
       throw Errors.withCause(Errors.system("cannot start /bin/sh: " + e.getMessage()), e);
@@ -50,7 +50,7 @@ final class LauncherWatchdog {
    * Sends the watchdog the pids of the ranks that are alive. The pid of a rank that has exited must
    * be dropped, because an unrelated process may reuse it.
    */
-  void watch(List<Process> ranks) {
+  void updateRanks(List<Process> ranks) {
     for (Process rank : ranks) {
       if (rank.isAlive()) {
         input.print(rank.pid() + " ");
@@ -59,12 +59,12 @@ final class LauncherWatchdog {
     input.println();
   }
 
-  boolean is(ProcessHandle other) {
+  boolean isWatchdog(ProcessHandle other) {
     return other.pid() == process.pid();
   }
 
   /** Kills the watchdog. Call this after the launcher has terminated the job itself. */
-  void dismiss() {
+  void stop() {
     process.destroyForcibly().onExit().join();
   }
 }

@@ -27,24 +27,24 @@ import java.util.function.IntFunction;
  */
 public final class LocalJob {
   /** How long the other ranks get to notice a failure and print their own error. */
-  private static final Duration TO_REPORT = Duration.ofSeconds(2);
+  private static final Duration FAILURE_REPORT_GRACE = Duration.ofSeconds(2);
 
   /** How long a process gets to exit after SIGTERM, and again after SIGKILL. */
-  private static final Duration TO_END = Duration.ofSeconds(2);
+  private static final Duration TERMINATION_GRACE = Duration.ofSeconds(2);
 
-  private static final Duration BETWEEN_LOOKS = Duration.ofMillis(10);
-  private static final Duration BETWEEN_CHECKS = Duration.ofSeconds(1);
+  private static final Duration EXIT_POLL_INTERVAL = Duration.ofMillis(10);
+  private static final Duration STOPPED_CHECK_INTERVAL = Duration.ofSeconds(1);
   private static final int CHECKS_PER_REAP = 10;
 
   /** The exit status of a process that was killed by SIGKILL. */
-  private static final int KILLED = 128 + 9;
+  private static final int SIGKILL_STATUS = 128 + 9;
 
-  private final String name = UUID.randomUUID().toString();
+  private final String jobName = UUID.randomUUID().toString();
   private final LauncherWatchdog watchdog =
-      LauncherWatchdog.start(Settings.JOB.name() + "=" + name);
+      LauncherWatchdog.start(Settings.JOB.name() + "=" + jobName);
   private final ProcessBuilder builder;
   private final RankTracker tracker;
-  private final RestartPolicy restarts;
+  private final RestartPolicy restartPolicy;
 
   /**
    * Binds the calling thread to a rank's CPUs. A process inherits the CPU affinity of the thread
@@ -55,20 +55,23 @@ public final class LocalJob {
   /** The latest process of each rank. */
   private final List<Process> ranks = new ArrayList<>();
 
-  private final BlockingQueue<Process> ended = new LinkedBlockingQueue<>();
+  private final BlockingQueue<Process> exited = new LinkedBlockingQueue<>();
   private volatile boolean stopping;
 
   private LocalJob(
-      int size, List<String> command, RestartPolicy restarts, IntFunction<CpuBinding> bindings) {
-    this.restarts = restarts;
+      int size,
+      List<String> command,
+      RestartPolicy restartPolicy,
+      IntFunction<CpuBinding> bindings) {
+    this.restartPolicy = restartPolicy;
     this.bindings = bindings;
     String secret = JobSecret.generate();
-    tracker = new RankTracker(size, new ReplacementQueue(name, secret, size));
+    tracker = new RankTracker(size, new ReplacementQueue(jobName, secret, size));
     builder = new ProcessBuilder(command).inheritIO();
     Map<String, String> environment = builder.environment();
     restoreLocale(environment);
     environment.put(Settings.SIZE.name(), Integer.toString(size));
-    environment.put(Settings.JOB.name(), name);
+    environment.put(Settings.JOB.name(), jobName);
     environment.put(Settings.SECRET.name(), secret);
     environment.remove(Settings.REPLACEMENT.name()); // It may come from an outer job.
   }
@@ -78,10 +81,10 @@ public final class LocalJob {
    * did not recover from, or 0.
    */
   public static int run(
-      int size, List<String> command, RestartPolicy restarts, IntFunction<CpuBinding> bindings)
+      int size, List<String> command, RestartPolicy restartPolicy, IntFunction<CpuBinding> bindings)
       throws InterruptedException {
-    Subreaper.adopt();
-    LocalJob job = new LocalJob(size, command, restarts, bindings);
+    Subreaper.enable();
+    LocalJob job = new LocalJob(size, command, restartPolicy, bindings);
     // The hook runs on Ctrl-C, SIGTERM and SIGHUP.
     Runtime.getRuntime().addShutdownHook(new Thread(job::stop));
     try {
@@ -95,17 +98,19 @@ public final class LocalJob {
   private synchronized void start(int size) {
     for (int rank = 0; rank < size && !stopping; rank++) {
       ranks.add(launch(rank));
-      watchdog.watch(ranks);
+      watchdog.updateRanks(ranks);
     }
   }
 
   private synchronized void replace(int rank) {
     if (!stopping) {
-      int number = tracker.expect(rank);
+      int number = tracker.registerReplacement(rank);
       builder.environment().put(Settings.REPLACEMENT.name(), Integer.toString(number));
       ranks.set(rank, launch(rank));
-      watchdog.watch(ranks);
-      report(rank, "starts as replacement %d of at most %d".formatted(number, restarts.most()));
+      watchdog.updateRanks(ranks);
+      report(
+          rank,
+          "starts as replacement %d of at most %d".formatted(number, restartPolicy.maxRestarts()));
     }
   }
 
@@ -114,9 +119,9 @@ public final class LocalJob {
    * as UTF-8.
    */
   private static void restoreLocale(Map<String, String> environment) {
-    String users = System.getProperty("jccl.LC_ALL");
-    if (users != null) {
-      environment.compute("LC_ALL", (_, _) -> users.isEmpty() ? null : users);
+    String userLocale = System.getProperty("jccl.LC_ALL");
+    if (userLocale != null) {
+      environment.compute("LC_ALL", (_, _) -> userLocale.isEmpty() ? null : userLocale);
     }
   }
 
@@ -126,7 +131,7 @@ public final class LocalJob {
       Process process = builder.start();
       // The order of exits matters, because the first rank to fail is the cause. Each process gets
       // its own waiting thread: onExit() callbacks share a pool, which could reorder them.
-      Thread.ofPlatform().daemon().start(() -> announceEnd(process));
+      Thread.ofPlatform().daemon().start(() -> awaitExit(process));
       // Only the first process of rank 0 reads the launcher's input.
       builder.redirectInput(Redirect.from(new File("/dev/null")));
       return process;
@@ -135,57 +140,58 @@ public final class LocalJob {
     }
   }
 
-  private void announceEnd(Process rank) {
+  private void awaitExit(Process rank) {
     try {
       rank.waitFor();
-      ended.add(rank);
+      exited.add(rank);
     } catch (InterruptedException e) {
       Thread.currentThread().interrupt();
     }
   }
 
   private int await() throws InterruptedException {
-    while (!tracker.members().isEmpty()) {
-      Optional<Process> next = nextToEnd();
+    while (!tracker.activeRanks().isEmpty()) {
+      Optional<Process> next = nextToExit();
       if (next.isEmpty()) {
         killStopped();
-        return tracker.statusOr(restarts.isOn() ? 0 : KILLED);
+        return tracker.firstFailureStatusOr(restartPolicy.isEnabled() ? 0 : SIGKILL_STATUS);
       }
       int rank = ranks.indexOf(next.get());
       int status = next.get().exitValue();
-      tracker.ended(rank, status);
+      tracker.onExit(rank, status);
       if (status != 0) {
         report(rank, "failed with " + describe(status));
       }
-      if (restarts.onlyShrinks()) {
+      if (restartPolicy.isShrinkOnly()) {
         if (status == 0) {
-          tracker.forgetFailures();
+          tracker.clearFailures();
         }
       } else if (status != 0) {
-        if (tracker.members().isEmpty() || tracker.replacements() == restarts.most()) {
+        if (tracker.activeRanks().isEmpty()
+            || tracker.replacements() == restartPolicy.maxRestarts()) {
           letSurvivorsReport();
           killStopped();
-          return tracker.statusOr(status);
+          return tracker.firstFailureStatusOr(status);
         }
         replace(rank);
       }
     }
-    return tracker.statusOr(0);
+    return tracker.firstFailureStatusOr(0);
   }
 
   /**
    * Waits for the next rank to exit. Returns empty if none will, because some ranks have exited and
    * all others stay stopped by a signal or a debugger.
    */
-  private Optional<Process> nextToEnd() throws InterruptedException {
+  private Optional<Process> nextToExit() throws InterruptedException {
     for (long check = 1; ; check++) {
-      boolean wereStopped = onlyStoppedAreLeft();
-      Process rank = ended.poll(BETWEEN_CHECKS.toSeconds(), TimeUnit.SECONDS);
+      boolean wereStopped = onlyStoppedRanksRemain();
+      Process rank = exited.poll(STOPPED_CHECK_INTERVAL.toSeconds(), TimeUnit.SECONDS);
       if (rank != null) {
-        watchdog.watch(ranks);
+        watchdog.updateRanks(ranks);
         return Optional.of(rank);
       }
-      if (wereStopped && onlyStoppedAreLeft()) {
+      if (wereStopped && onlyStoppedRanksRemain()) {
         System.err.println("jccl run: only stopped ranks are left");
         return Optional.empty();
       }
@@ -195,8 +201,8 @@ public final class LocalJob {
     }
   }
 
-  private boolean onlyStoppedAreLeft() {
-    Set<Integer> left = tracker.members();
+  private boolean onlyStoppedRanksRemain() {
+    Set<Integer> left = tracker.activeRanks();
     return left.size() < ranks.size() && left.stream().allMatch(this::isStopped);
   }
 
@@ -206,15 +212,16 @@ public final class LocalJob {
 
   /** Kills the stopped ranks with SIGKILL, because a stopped process does not handle SIGTERM. */
   private void killStopped() {
-    for (int rank : tracker.members().stream().filter(this::isStopped).sorted().toList()) {
+    for (int rank : tracker.activeRanks().stream().filter(this::isStopped).sorted().toList()) {
       report(rank, "was stopped by a signal or a debugger, and is killed");
       ranks.get(rank).destroyForcibly();
     }
   }
 
-  private void report(int rank, String news) {
+  private void report(int rank, String message) {
     if (!stopping) {
-      System.err.println("jccl run: rank " + rank + " (pid " + ranks.get(rank).pid() + ") " + news);
+      System.err.println(
+          "jccl run: rank " + rank + " (pid " + ranks.get(rank).pid() + ") " + message);
     }
   }
 
@@ -224,8 +231,8 @@ public final class LocalJob {
   }
 
   private void letSurvivorsReport() throws InterruptedException {
-    long deadline = System.nanoTime() + TO_REPORT.toNanos();
-    for (int rank : tracker.members()) {
+    long deadline = System.nanoTime() + FAILURE_REPORT_GRACE.toNanos();
+    for (int rank : tracker.activeRanks()) {
       ranks.get(rank).waitFor(deadline - System.nanoTime(), TimeUnit.NANOSECONDS);
     }
   }
@@ -237,31 +244,34 @@ public final class LocalJob {
     stopping = true;
     // Keep this list. On systems other than Linux, a process is no longer found once its parent has
     // exited.
-    List<ProcessHandle> asked = remaining();
-    asked.forEach(ProcessHandle::destroy);
-    long deadline = System.nanoTime() + TO_END.toNanos();
-    while (!remaining().isEmpty() && pauseBefore(deadline)) {}
+    List<ProcessHandle> terminated = remaining();
+    terminated.forEach(ProcessHandle::destroy);
+    long deadline = System.nanoTime() + TERMINATION_GRACE.toNanos();
+    while (!remaining().isEmpty() && pauseUnlessExpired(deadline)) {}
 
-    asked.forEach(ProcessHandle::destroyForcibly);
-    deadline = System.nanoTime() + TO_END.toNanos();
+    terminated.forEach(ProcessHandle::destroyForcibly);
+    deadline = System.nanoTime() + TERMINATION_GRACE.toNanos();
     List<ProcessHandle> left;
     do {
       left = remaining();
       left.forEach(ProcessHandle::destroyForcibly);
-    } while (!left.isEmpty() && pauseBefore(deadline));
+    } while (!left.isEmpty() && pauseUnlessExpired(deadline));
     left.forEach(
         process -> System.err.println("jccl run: pid " + process.pid() + " survived SIGKILL"));
-    watchdog.dismiss();
+    watchdog.stop();
   }
 
   /** Returns every process of the job that still exists. */
   private List<ProcessHandle> remaining() {
     Subreaper.reap(ranks);
-    return ProcessHandle.current().descendants().filter(process -> !watchdog.is(process)).toList();
+    return ProcessHandle.current()
+        .descendants()
+        .filter(process -> !watchdog.isWatchdog(process))
+        .toList();
   }
 
-  private static boolean pauseBefore(long deadline) {
-    LockSupport.parkNanos(BETWEEN_LOOKS.toNanos());
+  private static boolean pauseUnlessExpired(long deadline) {
+    LockSupport.parkNanos(EXIT_POLL_INTERVAL.toNanos());
     return System.nanoTime() - deadline < 0;
   }
 }

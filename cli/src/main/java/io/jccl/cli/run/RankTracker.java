@@ -17,10 +17,10 @@ import java.util.stream.IntStream;
  */
 final class RankTracker {
   private final ReplacementQueue queue;
-  private final Set<Integer> members = new HashSet<>();
+  private final Set<Integer> activeRanks = new HashSet<>();
 
   /** For each replaced rank, the signal that its replacement sends once it has been admitted. */
-  private final Map<Integer, LauncherSignal> replaced = new HashMap<>();
+  private final Map<Integer, LauncherSignal> admissionSignals = new HashMap<>();
 
   /** The exit status of each failed rank, oldest failure first. */
   private final SequencedMap<Integer, Integer> failures = new LinkedHashMap<>();
@@ -29,44 +29,44 @@ final class RankTracker {
    * The signal that the survivors send when they continue after a failure. The launcher listens for
    * it from the first replacement after the latest failure of an active rank.
    */
-  private LauncherSignal goingOn;
+  private LauncherSignal recoverySignal;
 
   private int replacements;
 
   RankTracker(int size, ReplacementQueue queue) {
     this.queue = queue;
-    IntStream.range(0, size).forEach(members::add);
-    goingOn = queue.continuedSignal();
+    IntStream.range(0, size).forEach(activeRanks::add);
+    recoverySignal = queue.continuedSignal();
   }
 
   /** Returns the active ranks, including the replacements that have been admitted. */
-  Set<Integer> members() {
-    replaced.forEach(
+  Set<Integer> activeRanks() {
+    admissionSignals.forEach(
         (rank, admitted) -> {
           if (admitted.isSignalled()) {
-            members.add(rank);
+            activeRanks.add(rank);
           }
         });
-    return Set.copyOf(members);
+    return Set.copyOf(activeRanks);
   }
 
   /** Records that a rank's process has exited. */
-  void ended(int rank, int status) {
-    if (goingOn.isSignalled()) {
-      forgetFailures();
+  void onExit(int rank, int status) {
+    if (recoverySignal.isSignalled()) {
+      clearFailures();
     }
-    boolean wasMember = members().contains(rank);
-    members.remove(rank);
-    Optional.ofNullable(replaced.remove(rank)).ifPresent(LauncherSignal::close);
-    if (status != 0 && wasMember) {
+    boolean wasActive = activeRanks().contains(rank);
+    activeRanks.remove(rank);
+    Optional.ofNullable(admissionSignals.remove(rank)).ifPresent(LauncherSignal::close);
+    if (status != 0 && wasActive) {
       failures.putIfAbsent(rank, status);
-      goingOn.close(); // Earlier signals say nothing about this failure.
-      goingOn = queue.continuedSignal();
+      recoverySignal.close(); // Earlier signals say nothing about this failure.
+      recoverySignal = queue.continuedSignal();
     }
   }
 
   /** Records that the survivors have recovered from all failures so far. */
-  void forgetFailures() {
+  void clearFailures() {
     failures.clear();
   }
 
@@ -76,9 +76,9 @@ final class RankTracker {
   }
 
   /** Records a replacement that is about to start, and returns its number. */
-  int expect(int rank) {
-    goingOn.listen();
-    replaced.put(rank, queue.admittedSignal(++replacements).listen());
+  int registerReplacement(int rank) {
+    recoverySignal.listen();
+    admissionSignals.put(rank, queue.admittedSignal(++replacements).listen());
     return replacements;
   }
 
@@ -86,7 +86,7 @@ final class RankTracker {
    * Returns the exit status of the first failure that the survivors have not recovered from, or
    * {@code otherwise} if there is none.
    */
-  int statusOr(int otherwise) {
+  int firstFailureStatusOr(int otherwise) {
     return failures.isEmpty() ? otherwise : failures.firstEntry().getValue();
   }
 }

@@ -26,13 +26,13 @@ final class Subreaper {
    * One descriptor serves all the calls, because each additional one would add tens of milliseconds
    * to start-up.
    */
-  private static final FunctionDescriptor SHAPE =
+  private static final FunctionDescriptor DESCRIPTOR =
       FunctionDescriptor.of(JAVA_INT, JAVA_INT, JAVA_LONG, JAVA_INT);
 
   private Subreaper() {}
 
   /** Makes this process the parent of its descendants' orphans from now on. */
-  static void adopt() {
+  static void enable() {
     if (HostInfo.IS_LINUX) {
       call("prctl", PR_SET_CHILD_SUBREAPER, 1, 0);
     }
@@ -43,10 +43,10 @@ final class Subreaper {
    * mark is the value of RLIMIT_LOCKS, which children inherit, and which Linux shows in /proc but
    * does not enforce.
    */
-  static void mark(long number) {
+  static void mark(long lockLimit) {
     if (HostInfo.IS_LINUX) {
       try (Arena arena = Arena.ofConfined()) {
-        long limits = arena.allocateFrom(JAVA_LONG, number, RLIM_INFINITY).address();
+        long limits = arena.allocateFrom(JAVA_LONG, lockLimit, RLIM_INFINITY).address();
         call("setrlimit", RLIMIT_LOCKS, limits, 0);
       }
     }
@@ -66,7 +66,7 @@ final class Subreaper {
   private static void call(String function, int first, long second, int third) {
     Linker linker = Linker.nativeLinker();
     MethodHandle handle =
-        linker.downcallHandle(linker.defaultLookup().findOrThrow(function), SHAPE);
+        linker.downcallHandle(linker.defaultLookup().findOrThrow(function), DESCRIPTOR);
     try {
       int _ = (int) handle.invokeExact(first, second, third);
     } catch (Throwable e) {

@@ -22,7 +22,7 @@ import java.util.function.BinaryOperator;
  */
 public final class StatusQuery {
   /** A status poll takes up to a second, and may first have to wait for another poll to finish. */
-  private static final long PATIENCE_NANOS = 3_000_000_000L;
+  private static final long TIMEOUT_NANOS = 3_000_000_000L;
 
   private static final int POLL_MILLIS = 100;
 
@@ -30,10 +30,10 @@ public final class StatusQuery {
    * Identifies a communicator. Its name is not enough, because two jobs with the same secret and
    * job name give their communicators the same names.
    */
-  private record Identity(String name, long firstPid) {}
+  private record CommunicatorKey(String name, long firstPid) {}
 
   private final Map<UnixSocket, StatusProtocol> pending = new LinkedHashMap<>();
-  private final Map<Identity, StatusResponse> responses = new LinkedHashMap<>();
+  private final Map<CommunicatorKey, StatusResponse> responses = new LinkedHashMap<>();
   private final List<Unanswered> unanswered = new ArrayList<>();
 
   private StatusQuery() {}
@@ -42,50 +42,51 @@ public final class StatusQuery {
    * Queries the given processes and their descendants, or all processes if {@code pids} is empty.
    */
   public static StatusReport ask(List<Long> pids) {
-    Set<Long> family = withDescendants(pids);
+    Set<Long> selected = withDescendants(pids);
     StatusQuery query = new StatusQuery();
     StatusProtocol.findAll().stream()
-        .filter(line -> pids.isEmpty() || family.contains(line.pid()))
+        .filter(endpoint -> pids.isEmpty() || selected.contains(endpoint.pid()))
         .forEach(query::ask);
-    query.listen();
+    query.awaitResponses();
     return query.report();
   }
 
   private static Set<Long> withDescendants(List<Long> pids) {
-    Set<Long> family = new HashSet<>(pids);
+    Set<Long> selected = new HashSet<>(pids);
     pids.stream()
         .flatMap(pid -> ProcessHandle.of(pid).stream())
         .flatMap(ProcessHandle::descendants)
-        .forEach(descendant -> family.add(descendant.pid()));
-    return family;
+        .forEach(descendant -> selected.add(descendant.pid()));
+    return selected;
   }
 
-  private void ask(StatusProtocol line) {
-    UnixSocket socket = line.connect();
+  private void ask(StatusProtocol endpoint) {
+    UnixSocket socket = endpoint.connect();
     if (socket == null) {
       unanswered.add(
-          new Unanswered(line.pid(), "cannot be reached; it may be stopped or have exited"));
+          new Unanswered(endpoint.pid(), "cannot be reached; it may be stopped or have exited"));
     } else {
-      pending.put(socket, line);
+      pending.put(socket, endpoint);
     }
   }
 
-  private void listen() {
+  private void awaitResponses() {
     long start = System.nanoTime();
-    while (!pending.isEmpty() && System.nanoTime() - start < PATIENCE_NANOS) {
-      UnixSocket.awaitReadable(List.copyOf(pending.keySet()), POLL_MILLIS).forEach(this::hear);
+    while (!pending.isEmpty() && System.nanoTime() - start < TIMEOUT_NANOS) {
+      UnixSocket.awaitReadable(List.copyOf(pending.keySet()), POLL_MILLIS)
+          .forEach(this::readResponse);
     }
     pending.forEach(
-        (socket, line) -> {
+        (socket, endpoint) -> {
           socket.close();
-          unanswered.add(new Unanswered(line.pid(), "does not answer; it may be stopped"));
+          unanswered.add(new Unanswered(endpoint.pid(), "does not answer; it may be stopped"));
         });
   }
 
-  private void hear(UnixSocket socket) {
+  private void readResponse(UnixSocket socket) {
     long pid = pending.remove(socket).pid();
     try (socket) {
-      StatusProtocol.readAnswer(socket).forEach(this::keep);
+      StatusProtocol.readAnswer(socket).forEach(this::addResponse);
     } catch (EOFException e) {
       unanswered.add(new Unanswered(pid, "closed the connection before its answer was complete"));
     } catch (IOException | JcclException e) {
@@ -97,9 +98,9 @@ public final class StatusQuery {
    * Adds a response. Of several responses for one communicator, the one that reached the most ranks
    * is kept.
    */
-  private void keep(StatusResponse response) {
+  private void addResponse(StatusResponse response) {
     responses.merge(
-        new Identity(
+        new CommunicatorKey(
             response.name(), response.ranks().isEmpty() ? 0 : response.ranks().getFirst().pid()),
         response,
         BinaryOperator.minBy(Comparator.comparingLong(StatusQuery::silentRanks)));

@@ -24,16 +24,17 @@ import java.util.stream.IntStream;
  *
  * @param all the responses for all communicators, because a rank may be waiting in another one
  */
-record StatusTable(StatusResponse roster, List<StatusResponse> all) {
+record StatusTable(StatusResponse response, List<StatusResponse> all) {
   private static final List<String> HEADINGS =
       List.of("RANK", "HOST", "PID", "STATE", "WAITED", "FOR", "CALL");
 
   @Override
   public String toString() {
     List<List<String>> rows = new ArrayList<>(List.of(HEADINGS));
-    roster.ranks().forEach(entry -> rows.add(row(entry)));
+    response.ranks().forEach(entry -> rows.add(row(entry)));
     return "Communicator %s of %s%n%s%s%n"
-        .formatted(roster.name(), RankNames.count(roster.ranks().size()), table(rows), verdict());
+        .formatted(
+            response.name(), RankNames.count(response.ranks().size()), table(rows), summary());
   }
 
   private static List<String> row(RankEntry entry) {
@@ -60,8 +61,8 @@ record StatusTable(StatusResponse roster, List<StatusResponse> all) {
    * Names the ranks that hold up the others: those that are waited for but are not waiting
    * themselves.
    */
-  private String verdict() {
-    List<RankEntry> ranks = roster.ranks();
+  private String summary() {
+    List<RankEntry> ranks = response.ranks();
     List<RankEntry> waiting = ranks.stream().filter(StatusTable::isWaiting).toList();
     if (waiting.isEmpty()) {
       return "No rank is waiting.";
@@ -70,17 +71,18 @@ record StatusTable(StatusResponse roster, List<StatusResponse> all) {
         waiting.stream()
             .flatMap(entry -> entry.awaited().stream())
             .collect(toCollection(TreeSet::new));
-    Map<String, List<Integer>> holdouts =
+    Map<String, List<Integer>> blockers =
         ranks.stream()
             .filter(entry -> !isWaiting(entry) && awaited.contains(entry.rank()))
             .collect(
-                groupingBy(this::excuse, LinkedHashMap::new, mapping(RankEntry::rank, toList())));
-    if (holdouts.isEmpty()) {
+                groupingBy(
+                    this::describeBlocker, LinkedHashMap::new, mapping(RankEntry::rank, toList())));
+    if (blockers.isEmpty()) {
       return awaited.isEmpty()
           ? "It is not known which ranks the waiting ranks are waiting for."
           : "Waiting for each other: " + RankNames.name(awaited) + ".";
     }
-    return holdouts.entrySet().stream()
+    return blockers.entrySet().stream()
         .map(state -> RankNames.name(state.getValue()) + " (" + state.getKey() + ")")
         .collect(joining(" and ", "Held up by ", "."));
   }
@@ -90,17 +92,19 @@ record StatusTable(StatusResponse roster, List<StatusResponse> all) {
    * are matched across communicators by pid and host, so ranks that are threads of one process
    * cannot be matched.
    */
-  private String excuse(RankEntry holdout) {
+  private String describeBlocker(RankEntry blocker) {
     for (StatusResponse other : all) {
-      List<RankEntry> there =
+      List<RankEntry> sameProcess =
           other.ranks().stream()
-              .filter(entry -> entry.pid() == holdout.pid() && entry.host().equals(holdout.host()))
+              .filter(entry -> entry.pid() == blocker.pid() && entry.host().equals(blocker.host()))
               .toList();
-      if (holdout.state().equals("working") && there.size() == 1 && isWaiting(there.getFirst())) {
+      if (blocker.state().equals("working")
+          && sameProcess.size() == 1
+          && isWaiting(sameProcess.getFirst())) {
         return "waiting in " + other.name();
       }
     }
-    return holdout.state();
+    return blocker.state();
   }
 
   private static boolean isWaiting(RankEntry entry) {

@@ -9,57 +9,58 @@ import java.util.List;
  * or a link, does not.
  */
 final class ArrivalDelays {
-  private static final long LEAST_NANOS = 10_000_000;
-  private static final double LEAST_SHARE = 0.1;
+  private static final long MIN_DELAY_NANOS = 10_000_000;
+  private static final double MIN_DELAY_FRACTION = 0.1;
 
   /**
    * A straggler's delay must be at least this multiple of the median delay. If all ranks are late
    * in turn, none is a straggler.
    */
-  private static final int LEAST_FACTOR = 3;
+  private static final int MIN_FACTOR_OVER_MEDIAN = 3;
 
-  private final long[] nanos;
-  private final long[] sortedNanos;
+  private final long[] delayNanos;
+  private final long[] sortedDelayNanos;
   private final int[] timesLast;
   private final long spanNanos;
-  private final List<List<TracedCall>> meetings;
+  private final List<List<TracedCall>> collectives;
 
   ArrivalDelays(CommunicatorTrace communicator, ClockAlignment clocks, BlockedIntervals blocked) {
     int ranks = communicator.ranks().size();
-    nanos = new long[ranks];
+    delayNanos = new long[ranks];
     timesLast = new int[ranks];
-    meetings = communicator.meetings().stream().filter(clocks::agreeOn).toList();
+    collectives = communicator.collectives().stream().filter(clocks::areComparable).toList();
     long[] previous =
         communicator.ranks().stream().mapToLong(r -> r.header().openedNanos()).toArray();
     long first = Long.MAX_VALUE;
     long last = Long.MIN_VALUE;
-    for (List<TracedCall> meeting : meetings) {
-      long[] starts = meeting.stream().mapToLong(clocks::start).sorted().toArray();
+    for (List<TracedCall> collective : collectives) {
+      long[] starts = collective.stream().mapToLong(clocks::start).sorted().toArray();
       for (int i = 0; i < ranks; i++) {
-        TracedCall call = meeting.get(i);
+        TracedCall call = collective.get(i);
         long lag = clocks.start(call) - starts[(ranks - 1) / 2];
-        nanos[i] += lag > 0 ? Math.min(lag, blocked.freeBefore(call, previous[i])) : 0;
+        delayNanos[i] +=
+            lag > 0 ? Math.min(lag, blocked.unblockedNanosBefore(call, previous[i])) : 0;
         timesLast[i] += clocks.start(call) == starts[ranks - 1] ? 1 : 0;
         previous[i] = call.start();
         last = Math.max(last, clocks.end(call));
       }
       first = Math.min(first, starts[0]);
     }
-    spanNanos = meetings.isEmpty() ? 1 : Math.max(1, last - first);
-    sortedNanos = Arrays.stream(nanos).sorted().toArray();
+    spanNanos = collectives.isEmpty() ? 1 : Math.max(1, last - first);
+    sortedDelayNanos = Arrays.stream(delayNanos).sorted().toArray();
   }
 
   /** Returns the number of collectives that could be compared. */
-  int compared() {
-    return meetings.size();
+  int comparedCount() {
+    return collectives.size();
   }
 
   /**
    * Returns a rank's total delay. In all methods, the index refers to {@link
    * CommunicatorTrace#ranks}.
    */
-  long nanos(int index) {
-    return nanos[index];
+  long delayNanos(int index) {
+    return delayNanos[index];
   }
 
   int timesLast(int index) {
@@ -71,17 +72,19 @@ final class ArrivalDelays {
    * late may still be ahead of its GPU.
    */
   boolean isOnStreams(int index) {
-    return 2 * meetings.stream().filter(each -> each.get(index).isEnqueued()).count() > compared();
+    return 2 * collectives.stream().filter(each -> each.get(index).isEnqueued()).count()
+        > comparedCount();
   }
 
   /** Returns a rank's delay as a fraction of the time from the first collective to the last. */
-  double share(int index) {
-    return (double) nanos[index] / spanNanos;
+  double delayFraction(int index) {
+    return (double) delayNanos[index] / spanNanos;
   }
 
   boolean isStraggler(int index) {
-    return nanos[index] >= LEAST_NANOS
-        && share(index) >= LEAST_SHARE
-        && nanos[index] >= LEAST_FACTOR * sortedNanos[(nanos.length - 1) / 2];
+    return delayNanos[index] >= MIN_DELAY_NANOS
+        && delayFraction(index) >= MIN_DELAY_FRACTION
+        && delayNanos[index]
+            >= MIN_FACTOR_OVER_MEDIAN * sortedDelayNanos[(delayNanos.length - 1) / 2];
   }
 }

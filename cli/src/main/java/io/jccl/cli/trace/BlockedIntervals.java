@@ -26,49 +26,52 @@ final class BlockedIntervals {
    * An interval that a thread spent inside calls, and the total length of all its earlier
    * intervals.
    */
-  private record Stretch(long start, long end, long before) {}
+  private record Interval(long start, long end, long blockedBefore) {}
 
-  private final Map<Caller, NavigableMap<Long, Stretch>> threads = new HashMap<>();
+  private final Map<Caller, NavigableMap<Long, Interval>> threads = new HashMap<>();
 
   BlockedIntervals(JobTrace job) {
     job.files().stream()
         .flatMap(file -> file.calls().stream())
-        .filter(call -> call.isCollective() || call.way() != IssueMode.SUBMITTED)
+        .filter(call -> call.isCollective() || call.mode() != IssueMode.SUBMITTED)
         .sorted(comparingLong(TracedCall::start))
         .collect(groupingBy(Caller::new))
-        .forEach((caller, calls) -> threads.put(caller, stretches(calls)));
+        .forEach((caller, calls) -> threads.put(caller, intervals(calls)));
   }
 
-  private static NavigableMap<Long, Stretch> stretches(List<TracedCall> calls) {
-    NavigableMap<Long, Stretch> stretches = new TreeMap<>();
+  private static NavigableMap<Long, Interval> intervals(List<TracedCall> calls) {
+    NavigableMap<Long, Interval> intervals = new TreeMap<>();
     long end = Long.MIN_VALUE;
     long total = 0;
     for (TracedCall call : calls) {
       long start = Math.max(end, call.start()); // The calls of a group overlap.
       if (call.end() > start) {
         end = call.end();
-        stretches.put(start, new Stretch(start, end, total));
+        intervals.put(start, new Interval(start, end, total));
         total += end - start;
       }
     }
-    return stretches;
+    return intervals;
   }
 
   /**
    * Returns how long a call's thread was outside all calls between {@code since} and the start of
    * that call.
    */
-  long freeBefore(TracedCall call, long since) {
-    NavigableMap<Long, Stretch> stretches = threads.getOrDefault(new Caller(call), new TreeMap<>());
-    return call.start() - since - (until(stretches, call.start()) - until(stretches, since));
+  long unblockedNanosBefore(TracedCall call, long since) {
+    NavigableMap<Long, Interval> intervals =
+        threads.getOrDefault(new Caller(call), new TreeMap<>());
+    return call.start()
+        - since
+        - (blockedNanosUntil(intervals, call.start()) - blockedNanosUntil(intervals, since));
   }
 
-  private static long until(NavigableMap<Long, Stretch> stretches, long time) {
-    Map.Entry<Long, Stretch> last = stretches.floorEntry(time);
+  private static long blockedNanosUntil(NavigableMap<Long, Interval> intervals, long time) {
+    Map.Entry<Long, Interval> last = intervals.floorEntry(time);
     if (last == null) {
       return 0;
     }
-    Stretch stretch = last.getValue();
-    return stretch.before() + Math.min(time, stretch.end()) - stretch.start();
+    Interval interval = last.getValue();
+    return interval.blockedBefore() + Math.min(time, interval.end()) - interval.start();
   }
 }

@@ -25,10 +25,10 @@ import java.util.stream.LongStream;
  * a process. A rank appears as a thread, or as several threads if its calls overlap.
  */
 final class ChromeTraceWriter {
-  private static final String BEGINNING = "{\"jccl\":";
+  private static final String FILE_PREFIX = "{\"jccl\":";
   private static final int VERSION = 1;
 
-  private record Busy(int row, long until) {}
+  private record BusyRow(int row, long until) {}
 
   private final JsonWriter out;
   private final ClockAlignment clocks;
@@ -58,8 +58,8 @@ final class ChromeTraceWriter {
         out.beginObject().name("jccl").value(VERSION).name("displayTimeUnit").value("ns");
         out.name("traceEvents").beginArray();
         ChromeTraceWriter writer = new ChromeTraceWriter(out, job, clocks);
-        for (CommunicatorTrace communicator : job.teams()) {
-          writer.team(communicator);
+        for (CommunicatorTrace communicator : job.communicators()) {
+          writer.writeCommunicator(communicator);
         }
         out.endArray().endObject();
       }
@@ -71,15 +71,15 @@ final class ChromeTraceWriter {
 
   private static boolean isTimeline(Path file) throws IOException {
     try (InputStream in = Files.newInputStream(file)) {
-      return BEGINNING.startsWith(new String(in.readNBytes(BEGINNING.length()), UTF_8));
+      return FILE_PREFIX.startsWith(new String(in.readNBytes(FILE_PREFIX.length()), UTF_8));
     }
   }
 
-  private void team(CommunicatorTrace communicator) throws IOException {
+  private void writeCommunicator(CommunicatorTrace communicator) throws IOException {
     process++;
-    label("process_name", 0, communicator.name());
+    writeMetadata("process_name", 0, communicator.name());
     for (TraceFile rank : communicator.ranks()) {
-      rank(rank.header(), rank.calls());
+      writeRank(rank.header(), rank.calls());
     }
   }
 
@@ -87,8 +87,8 @@ final class ChromeTraceWriter {
    * Writes one rank's calls. The slices of one thread must not overlap, so each call goes in the
    * first free row.
    */
-  private void rank(TraceHeader header, List<TracedCall> calls) throws IOException {
-    PriorityQueue<Busy> busy = new PriorityQueue<>(Comparator.comparingLong(Busy::until));
+  private void writeRank(TraceHeader header, List<TracedCall> calls) throws IOException {
+    PriorityQueue<BusyRow> busy = new PriorityQueue<>(Comparator.comparingLong(BusyRow::until));
     BitSet taken = new BitSet();
     int rows = 1;
     for (TracedCall call : calls) {
@@ -99,48 +99,48 @@ final class ChromeTraceWriter {
       }
       int row = taken.nextClearBit(0);
       taken.set(row);
-      busy.add(new Busy(row, end));
+      busy.add(new BusyRow(row, end));
       rows = Math.max(rows, row + 1);
-      slice(call, threads + 1 + row, start, end);
+      writeSlice(call, threads + 1 + row, start, end);
     }
     String name = "rank %d (%s, pid %d)".formatted(header.rank(), header.host(), header.pid());
     for (int row = 0; row < rows; row++) {
-      label("thread_name", ++threads, Printable.of(name));
+      writeMetadata("thread_name", ++threads, Printable.of(name));
     }
   }
 
-  private void slice(TracedCall call, int thread, long start, long end) throws IOException {
-    CallKind kind = call.note().kind();
-    String remark =
+  private void writeSlice(TracedCall call, int thread, long start, long end) throws IOException {
+    CallKind kind = call.callRecord().kind();
+    String suffix =
         call.outcome() != Outcome.DONE
-            ? " (" + word(call.outcome()) + ")"
+            ? " (" + lowerCaseName(call.outcome()) + ")"
             : call.isEnqueued() ? " (enqueued)" : "";
-    event("X", kind + remark, thread).name("cat").value(word(call.way()));
+    beginEvent("X", kind + suffix, thread).name("cat").value(lowerCaseName(call.mode()));
     out.name("ts").value(BigDecimal.valueOf(start - times.getMin(), 3));
     out.name("dur").value(BigDecimal.valueOf(Math.max(0, end - start), 3));
     out.name("args").beginObject().name("rank").value(call.file().header().rank());
-    out.name("number").value(call.note().number()).name("bytes").value(call.bytes());
-    out.name("type").value(call.note().type().name());
+    out.name("number").value(call.callRecord().number()).name("bytes").value(call.bytes());
+    out.name("type").value(call.callRecord().type().name());
     if (kind.reduces()) {
-      out.name("op").value(call.note().op().name());
+      out.name("op").value(call.callRecord().op().name());
     }
     if (kind.hasRoot() || kind.isTransfer()) {
-      out.name(kind.hasRoot() ? "root" : "peer").value(call.note().peer());
+      out.name(kind.hasRoot() ? "root" : "peer").value(call.callRecord().peer());
     }
     out.endObject().endObject();
   }
 
-  private void label(String what, int thread, String name) throws IOException {
-    event("M", what, thread).name("args").beginObject().name("name").value(name);
+  private void writeMetadata(String what, int thread, String name) throws IOException {
+    beginEvent("M", what, thread).name("args").beginObject().name("name").value(name);
     out.endObject().endObject();
   }
 
-  private JsonWriter event(String phase, String name, int thread) throws IOException {
+  private JsonWriter beginEvent(String phase, String name, int thread) throws IOException {
     out.beginObject().name("ph").value(phase).name("name").value(name);
     return out.name("pid").value(process).name("tid").value(thread);
   }
 
-  private static String word(Enum<?> constant) {
+  private static String lowerCaseName(Enum<?> constant) {
     return constant.name().toLowerCase(Locale.ROOT);
   }
 }

@@ -2,7 +2,7 @@ package io.jccl.cli.trace;
 
 import static java.util.Objects.requireNonNull;
 
-import io.jccl.cli.trace.ClockOffset.Clue;
+import io.jccl.cli.trace.ClockOffset.Sample;
 import io.jccl.trace.TraceHeader;
 import java.util.ArrayList;
 import java.util.HashMap;
@@ -22,7 +22,7 @@ final class ClockAlignment {
   /**
    * For each clock, the reference clock to which it was aligned, directly or through other clocks.
    */
-  private final Map<String, String> origins = new HashMap<>();
+  private final Map<String, String> referenceClocks = new HashMap<>();
 
   ClockAlignment(JobTrace job) {
     TraceHeader first = job.files().getFirst().header();
@@ -32,38 +32,41 @@ final class ClockAlignment {
         long offset = header.openedEpochNanos() - first.openedEpochNanos() - header.openedNanos();
         OptionalLong error = offsets.isEmpty() ? OptionalLong.of(0) : OptionalLong.empty();
         offsets.put(header.clock(), ClockOffset.fixed(offset, error));
-        spread(job);
-        offsets.keySet().forEach(clock -> origins.putIfAbsent(clock, header.clock()));
+        propagateOffsets(job);
+        offsets.keySet().forEach(clock -> referenceClocks.putIfAbsent(clock, header.clock()));
       }
     }
   }
 
-  private void spread(JobTrace job) {
-    Map<String, List<Clue>> clues = new HashMap<>();
+  private void propagateOffsets(JobTrace job) {
+    Map<String, List<Sample>> samples = new HashMap<>();
     do {
-      clues.clear();
-      job.teams()
+      samples.clear();
+      job.communicators()
           .forEach(
-              communicator -> communicator.meetings().forEach(meeting -> gather(meeting, clues)));
-      clues.forEach((clock, found) -> offsets.put(clock, ClockOffset.from(found)));
-    } while (!clues.isEmpty());
+              communicator ->
+                  communicator
+                      .collectives()
+                      .forEach(collective -> collectSamples(collective, samples)));
+      samples.forEach((clock, found) -> offsets.put(clock, ClockOffset.from(found)));
+    } while (!samples.isEmpty());
   }
 
-  private void gather(List<TracedCall> meeting, Map<String, List<Clue>> clues) {
-    List<TracedCall> done = meeting.stream().filter(TracedCall::hasHeardFromAll).toList();
-    Optional<TracedCall> anchor = done.stream().filter(this::isSet).findFirst();
+  private void collectSamples(List<TracedCall> collective, Map<String, List<Sample>> samples) {
+    List<TracedCall> done = collective.stream().filter(TracedCall::synchronizesAllRanks).toList();
+    Optional<TracedCall> anchor = done.stream().filter(this::isAligned).findFirst();
     for (TracedCall call : done) {
-      if (anchor.isPresent() && !isSet(call)) {
+      if (anchor.isPresent() && !isAligned(call)) {
         long start = start(anchor.get());
         long end = end(anchor.get());
-        clues
+        samples
             .computeIfAbsent(call.clock(), _ -> new ArrayList<>())
-            .add(new Clue(call.end(), start - call.end(), end - call.end(), end - call.start()));
+            .add(new Sample(call.end(), start - call.end(), end - call.end(), end - call.start()));
       }
     }
   }
 
-  private boolean isSet(TracedCall call) {
+  private boolean isAligned(TracedCall call) {
     return offsets.containsKey(call.clock());
   }
 
@@ -79,8 +82,8 @@ final class ClockAlignment {
    * Returns whether these calls share a reference clock, so that comparing their times does not
    * depend on wall clocks, which can be milliseconds apart.
    */
-  boolean agreeOn(List<TracedCall> calls) {
-    return calls.stream().map(call -> origins.get(call.clock())).distinct().count() == 1;
+  boolean areComparable(List<TracedCall> calls) {
+    return calls.stream().map(call -> referenceClocks.get(call.clock())).distinct().count() == 1;
   }
 
   int count() {

@@ -12,10 +12,10 @@ import java.util.TreeMap;
  * The traces of one communicator.
  *
  * @param ranks the trace files that were found, in rank order
- * @param meetings the collectives that appear in all those files, each as a list with one call per
- *     file
+ * @param collectives the collectives that appear in all those files, each as a list with one call
+ *     per file
  */
-record CommunicatorTrace(List<TraceFile> ranks, List<List<TracedCall>> meetings) {
+record CommunicatorTrace(List<TraceFile> ranks, List<List<TracedCall>> collectives) {
   static CommunicatorTrace of(List<TraceFile> files) {
     List<TraceFile> ranks =
         files.stream().sorted(comparingInt(file -> file.header().rank())).toList();
@@ -32,10 +32,10 @@ record CommunicatorTrace(List<TraceFile> ranks, List<List<TracedCall>> meetings)
         ranks.stream()
             .flatMap(rank -> rank.calls().stream())
             .filter(TracedCall::isCollective)
-            .collect(groupingBy(call -> call.note().number(), TreeMap::new, toList()))
+            .collect(groupingBy(call -> call.callRecord().number(), TreeMap::new, toList()))
             .values()
             .stream()
-            .filter(meeting -> meeting.size() > 1 && meeting.size() == ranks.size())
+            .filter(collective -> collective.size() > 1 && collective.size() == ranks.size())
             .toList());
   }
 

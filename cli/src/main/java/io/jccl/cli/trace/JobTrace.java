@@ -23,14 +23,14 @@ import java.util.stream.Stream;
  * The traces of one job. A job is a set of communicators that are connected through the processes
  * that they share.
  *
- * @param teams the communicators, oldest first
+ * @param communicators the communicators, oldest first
  * @param filesLeftOut the number of files that belong to earlier jobs
  */
-record JobTrace(List<CommunicatorTrace> teams, int filesLeftOut) {
+record JobTrace(List<CommunicatorTrace> communicators, int filesLeftOut) {
   /** The limit on the calls of all ranks together. More would not fit in a browser's memory. */
-  private static final int MOST_CALLS = 1 << 20;
+  private static final int MAX_CALLS = 1 << 20;
 
-  private static final int DEEPEST_FOLDER = 4;
+  private static final int MAX_FOLDER_DEPTH = 4;
 
   /** Reads the latest job that is found in these files and folders. */
   static JobTrace read(List<Path> paths) {
@@ -41,42 +41,43 @@ record JobTrace(List<CommunicatorTrace> teams, int filesLeftOut) {
             .distinct()
             .map(TraceFile::new)
             .toList();
-    Map<String, List<TraceFile>> byTeam = all.stream().collect(groupingBy(JobTrace::teamOf));
+    Map<String, List<TraceFile>> byCommunicator =
+        all.stream().collect(groupingBy(JobTrace::communicatorKey));
     Map<String, List<TraceFile>> byProcess =
         all.stream().collect(groupingBy(file -> file.header().process()));
-    List<List<TraceFile>> teams = new ArrayList<>();
+    List<List<TraceFile>> communicators = new ArrayList<>();
     Deque<TraceFile> reached =
-        new ArrayDeque<>(List.of(Collections.max(all, comparing(JobTrace::opened))));
+        new ArrayDeque<>(List.of(Collections.max(all, comparing(JobTrace::openedEpochNanos))));
     while (!reached.isEmpty()) {
-      List<TraceFile> team = byTeam.remove(teamOf(reached.pop()));
-      if (team != null) {
-        teams.add(team);
-        for (TraceFile member : team) {
-          List<TraceFile> siblings = byProcess.remove(member.header().process());
+      List<TraceFile> rankFiles = byCommunicator.remove(communicatorKey(reached.pop()));
+      if (rankFiles != null) {
+        communicators.add(rankFiles);
+        for (TraceFile rankFile : rankFiles) {
+          List<TraceFile> siblings = byProcess.remove(rankFile.header().process());
           reached.addAll(siblings == null ? List.of() : siblings);
         }
       }
     }
-    List<TraceFile> files = teams.stream().flatMap(List::stream).toList();
-    files.forEach(file -> file.load(Math.ceilDiv(MOST_CALLS, files.size())));
+    List<TraceFile> files = communicators.stream().flatMap(List::stream).toList();
+    files.forEach(file -> file.load(Math.ceilDiv(MAX_CALLS, files.size())));
     return new JobTrace(
-        teams.stream()
+        communicators.stream()
             .map(CommunicatorTrace::of)
-            .sorted(comparing(communicator -> opened(communicator.ranks().getFirst())))
+            .sorted(comparing(communicator -> openedEpochNanos(communicator.ranks().getFirst())))
             .toList(),
         all.size() - files.size());
   }
 
   List<TraceFile> files() {
-    return teams.stream().flatMap(communicator -> communicator.ranks().stream()).toList();
+    return communicators.stream().flatMap(communicator -> communicator.ranks().stream()).toList();
   }
 
-  private static String teamOf(TraceFile file) {
+  private static String communicatorKey(TraceFile file) {
     TraceHeader header = file.header();
     return header.communicator() + " of " + header.size();
   }
 
-  private static long opened(TraceFile file) {
+  private static long openedEpochNanos(TraceFile file) {
     return file.header().openedEpochNanos();
   }
 
@@ -85,7 +86,7 @@ record JobTrace(List<CommunicatorTrace> teams, int filesLeftOut) {
       return List.of(path);
     }
     String folder = Printable.of(path.toString());
-    try (Stream<Path> inside = Files.walk(path, DEEPEST_FOLDER, FileVisitOption.FOLLOW_LINKS)) {
+    try (Stream<Path> inside = Files.walk(path, MAX_FOLDER_DEPTH, FileVisitOption.FOLLOW_LINKS)) {
       List<Path> files =
           inside
               .filter(file -> file.toString().endsWith(TraceFormat.SUFFIX))

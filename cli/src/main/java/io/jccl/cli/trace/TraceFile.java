@@ -28,23 +28,23 @@ import java.util.regex.Pattern;
  */
 final class TraceFile {
   private static final Pattern TITLE = Pattern.compile(TraceFormat.TITLE + "(\\d{1,9})\n");
-  private static final int MOST_RANKS = 1 << 20;
-  private static final List<IssueMode> WAYS = List.of(IssueMode.values());
+  private static final int MAX_RANKS = 1 << 20;
+  private static final List<IssueMode> CALL_MODES = List.of(IssueMode.values());
 
   private final Path path;
   private final TraceHeader header;
   private final List<TracedCall> calls = new ArrayList<>();
-  private long made;
+  private long totalCalls;
 
   TraceFile(Path path) {
     this.path = path;
     byte[] start = read(TraceFormat.RECORDS_OFFSET);
     Matcher title = TITLE.matcher(new String(start, ISO_8859_1));
     if (!title.lookingAt()) {
-      throw refusal("is not a trace file; expected one that a job wrote in JCCL_TRACE_DIR");
+      throw invalidFile("is not a trace file; expected one that a job wrote in JCCL_TRACE_DIR");
     }
     if (Integer.parseInt(title.group(1)) != TraceFormat.VERSION) {
-      throw refusal(
+      throw invalidFile(
           "has version %s; this jccl reads version %d"
               .formatted(title.group(1), TraceFormat.VERSION));
     }
@@ -53,10 +53,10 @@ final class TraceFile {
       in.skipNBytes(title.end());
       header = TraceHeader.readFrom(in);
     } catch (IOException e) {
-      throw refusal("has a truncated or damaged header");
+      throw invalidFile("has a truncated or damaged header");
     }
-    if (header.rank() < 0 || header.rank() >= header.size() || header.size() > MOST_RANKS) {
-      throw refusal("is damaged: it claims rank " + header.rank() + " of " + header.size());
+    if (header.rank() < 0 || header.rank() >= header.size() || header.size() > MAX_RANKS) {
+      throw invalidFile("is damaged: it claims rank " + header.rank() + " of " + header.size());
     }
   }
 
@@ -74,70 +74,72 @@ final class TraceFile {
   }
 
   /** Returns how many calls the rank made, including those that were overwritten or not loaded. */
-  long made() {
-    return made;
+  long totalCalls() {
+    return totalCalls;
   }
 
   /** Loads up to {@code limit} of the latest calls. */
-  void load(int most) {
+  void load(int limit) {
     MemorySegment bytes = MemorySegment.ofArray(read(TraceFormat.FILE_BYTES + 1));
     if (bytes.byteSize() != TraceFormat.FILE_BYTES) {
-      throw refusal(
+      throw invalidFile(
           "is truncated or has been modified; expected " + TraceFormat.FILE_BYTES + " bytes");
     }
-    for (int place = 1; place <= TraceFormat.MAX_RECORDS; place++) {
-      made = Math.max(made, word(bytes, place, TraceFormat.NUMBER));
+    for (int index = 1; index <= TraceFormat.MAX_RECORDS; index++) {
+      totalCalls = Math.max(totalCalls, word(bytes, index, TraceFormat.NUMBER));
     }
-    for (long back = Math.min(made, Math.min(most, TraceFormat.MAX_RECORDS)) - 1;
-        back >= 0;
-        back--) {
+    for (long age = Math.min(totalCalls, Math.min(limit, TraceFormat.MAX_RECORDS)) - 1;
+        age >= 0;
+        age--) {
       // An entry with another index was being written when the rank died or the file was read.
-      if (word(bytes, made - back, TraceFormat.NUMBER) == made - back) {
-        calls.add(call(bytes, made - back));
+      if (word(bytes, totalCalls - age, TraceFormat.NUMBER) == totalCalls - age) {
+        calls.add(call(bytes, totalCalls - age));
       }
     }
   }
 
-  private TracedCall call(MemorySegment bytes, long place) {
-    long start = word(bytes, place, TraceFormat.START);
-    long ending = word(bytes, place, TraceFormat.OUTCOME);
+  private TracedCall call(MemorySegment bytes, long index) {
+    long start = word(bytes, index, TraceFormat.START);
+    long outcomeWord = word(bytes, index, TraceFormat.OUTCOME);
     Outcome outcome =
-        ending == place ? Outcome.DONE : ending == -place ? Outcome.FAILED : Outcome.UNFINISHED;
-    long end = outcome == Outcome.UNFINISHED ? start : word(bytes, place, TraceFormat.END);
-    long caller = word(bytes, place, TraceFormat.CALLER);
-    byte[] note =
+        outcomeWord == index
+            ? Outcome.DONE
+            : outcomeWord == -index ? Outcome.FAILED : Outcome.UNFINISHED;
+    long end = outcome == Outcome.UNFINISHED ? start : word(bytes, index, TraceFormat.END);
+    long caller = word(bytes, index, TraceFormat.CALLER);
+    byte[] recordBytes =
         ByteBuffer.allocate(2 * Long.BYTES + 1)
-            .putLong(word(bytes, place, TraceFormat.SIGNATURE))
-            .putLong(word(bytes, place, TraceFormat.COUNT))
+            .putLong(word(bytes, index, TraceFormat.SIGNATURE))
+            .putLong(word(bytes, index, TraceFormat.COUNT))
             .array();
     try {
       return new TracedCall(
           this,
-          CallRecord.readFrom(new DataInputStream(new ByteArrayInputStream(note))),
-          word(bytes, place, TraceFormat.CALL_BYTES),
+          CallRecord.readFrom(new DataInputStream(new ByteArrayInputStream(recordBytes))),
+          word(bytes, index, TraceFormat.CALL_BYTES),
           caller >>> 8,
-          WAYS.get((int) (caller & 255)),
+          CALL_MODES.get((int) (caller & 255)),
           start,
           Math.max(start, end),
           outcome);
     } catch (IOException | IndexOutOfBoundsException e) {
-      throw refusal("is damaged at call " + place);
+      throw invalidFile("is damaged at call " + index);
     }
   }
 
-  private static long word(MemorySegment bytes, long place, int field) {
-    return bytes.get(WORD, TraceFormat.recordOffset(place) + field);
+  private static long word(MemorySegment bytes, long index, int field) {
+    return bytes.get(WORD, TraceFormat.recordOffset(index) + field);
   }
 
-  private byte[] read(int most) {
+  private byte[] read(int limit) {
     try (InputStream in = Files.newInputStream(path)) {
-      return in.readNBytes(most);
+      return in.readNBytes(limit);
     } catch (IOException e) {
-      throw refusal(Files.exists(path) ? "cannot be read" : "does not exist");
+      throw invalidFile(Files.exists(path) ? "cannot be read" : "does not exist");
     }
   }
 
-  private IllegalArgumentException refusal(String fault) {
-    return new IllegalArgumentException(Printable.of(path + " " + fault));
+  private IllegalArgumentException invalidFile(String problem) {
+    return new IllegalArgumentException(Printable.of(path + " " + problem));
   }
 }

@@ -25,11 +25,11 @@ import org.jspecify.annotations.Nullable;
 public record TraceSummary(
     String timeline,
     List<Straggler> stragglers,
-    List<Communicator> communicators,
+    List<CommunicatorSummary> communicators,
     int clocks,
     @Nullable Double clockErrorMillis,
     int filesLeftOut) {
-  private static final int MOST_ROWS = 32;
+  private static final int MAX_ROWS = 32;
 
   record Straggler(
       String communicator,
@@ -40,10 +40,10 @@ public record TraceSummary(
       double share,
       boolean onStreams) {}
 
-  record Communicator(
-      String name, int size, int collectives, List<Integer> missing, List<Rank> ranks) {}
+  record CommunicatorSummary(
+      String name, int size, int collectives, List<Integer> missing, List<RankSummary> ranks) {}
 
-  record Rank(
+  record RankSummary(
       int rank,
       String host,
       long pid,
@@ -60,30 +60,35 @@ public record TraceSummary(
     ChromeTraceWriter.write(job, clocks, timeline);
     BlockedIntervals blocked = new BlockedIntervals(job);
     List<Straggler> stragglers = new ArrayList<>();
-    List<Communicator> communicators = new ArrayList<>();
-    for (CommunicatorTrace team : job.teams()) {
-      ArrivalDelays delays = new ArrivalDelays(team, clocks, blocked);
-      List<Rank> ranks = new ArrayList<>();
-      for (int i = 0; i < team.ranks().size(); i++) {
-        Rank rank = rank(team.ranks().get(i), delays.timesLast(i), delays.nanos(i));
+    List<CommunicatorSummary> communicators = new ArrayList<>();
+    for (CommunicatorTrace communicator : job.communicators()) {
+      ArrivalDelays delays = new ArrivalDelays(communicator, clocks, blocked);
+      List<RankSummary> ranks = new ArrayList<>();
+      for (int i = 0; i < communicator.ranks().size(); i++) {
+        RankSummary rank =
+            rank(communicator.ranks().get(i), delays.timesLast(i), delays.delayNanos(i));
         ranks.add(rank);
         if (delays.isStraggler(i)) {
           stragglers.add(
               new Straggler(
-                  team.name(),
+                  communicator.name(),
                   rank.rank,
                   rank.host,
                   rank.pid,
                   rank.lateMillis,
-                  delays.share(i),
+                  delays.delayFraction(i),
                   delays.isOnStreams(i)));
         }
       }
-      Set<Integer> present = ranks.stream().map(Rank::rank).collect(toSet());
+      Set<Integer> present = ranks.stream().map(RankSummary::rank).collect(toSet());
       List<Integer> missing =
-          IntStream.range(0, team.size()).boxed().filter(r -> !present.contains(r)).toList();
+          IntStream.range(0, communicator.size())
+              .boxed()
+              .filter(r -> !present.contains(r))
+              .toList();
       communicators.add(
-          new Communicator(team.name(), team.size(), delays.compared(), missing, ranks));
+          new CommunicatorSummary(
+              communicator.name(), communicator.size(), delays.comparedCount(), missing, ranks));
     }
     stragglers.sort(comparingDouble(Straggler::lateMillis).reversed());
     OptionalLong error = clocks.error();
@@ -96,19 +101,19 @@ public record TraceSummary(
         job.filesLeftOut());
   }
 
-  private static Rank rank(TraceFile file, int timesLast, long lateNanos) {
+  private static RankSummary rank(TraceFile file, int timesLast, long lateNanos) {
     TraceHeader header = file.header();
-    return new Rank(
+    return new RankSummary(
         header.rank(),
         Printable.of(header.host()),
         header.pid(),
-        file.made(),
+        file.totalCalls(),
         file.calls().size(),
         timesLast,
         lateNanos / 1e6,
         file.calls().stream()
             .filter(call -> call.outcome() != Outcome.DONE)
-            .map(call -> call.note().toString())
+            .map(call -> call.callRecord().toString())
             .findFirst()
             .orElse(null));
   }
@@ -127,20 +132,20 @@ public record TraceSummary(
           "The %d clocks are aligned by the collectives, to within %.3f ms.%n",
           clocks, clockErrorMillis);
     }
-    for (Straggler late : stragglers) {
+    for (Straggler straggler : stragglers) {
       System.out.printf(
           "Straggler: %s of %s was %.1f ms late in total, %.0f%% of the traced time.%n",
-          HostInfo.describe(late.rank, late.pid, late.host),
-          late.communicator,
-          late.lateMillis,
-          100 * late.share);
-      if (late.onStreams) {
+          HostInfo.describe(straggler.rank, straggler.pid, straggler.host),
+          straggler.communicator,
+          straggler.lateMillis,
+          100 * straggler.share);
+      if (straggler.onStreams) {
         System.out.println(
             "  It enqueued its calls late, which delays the other ranks only if its GPU ran out of"
                 + " work.");
       }
     }
-    if (communicators.stream().allMatch(each -> each.collectives == 0)) {
+    if (communicators.stream().allMatch(summary -> summary.collectives == 0)) {
       System.out.println(
           "Cannot look for a straggler: no collective was traced on all ranks with aligned"
               + " clocks.");
@@ -150,18 +155,18 @@ public record TraceSummary(
     System.out.println("Open " + timeline + " in https://ui.perfetto.dev");
   }
 
-  private static void print(Communicator each) {
+  private static void print(CommunicatorSummary summary) {
     System.out.printf(
         "Communicator %s of %s; collectives compared: %d%n",
-        each.name, RankNames.count(each.size), each.collectives);
+        summary.name, RankNames.count(summary.size), summary.collectives);
     String row = "  %-5s %-16s %-8s %9s %6s %6s %10s  %s";
     System.out.println(
         row.formatted("RANK", "HOST", "PID", "CALLS", "SHOWN", "LAST", "LATE (ms)", "")
             .stripTrailing());
-    each.ranks.stream()
+    summary.ranks.stream()
         .sorted(comparingDouble(rank -> -rank.lateMillis))
-        .limit(MOST_ROWS)
-        .sorted(comparingDouble(Rank::rank))
+        .limit(MAX_ROWS)
+        .sorted(comparingDouble(RankSummary::rank))
         .map(
             rank ->
                 row.formatted(
@@ -174,13 +179,13 @@ public record TraceSummary(
                     "%.1f".formatted(rank.lateMillis),
                     rank.stoppedIn == null ? "" : "stopped in " + rank.stoppedIn))
         .forEach(line -> System.out.println(line.stripTrailing()));
-    if (each.ranks.size() > MOST_ROWS) {
-      System.out.printf("  and %d more, which --json lists%n", each.ranks.size() - MOST_ROWS);
+    if (summary.ranks.size() > MAX_ROWS) {
+      System.out.printf("  and %d more, which --json lists%n", summary.ranks.size() - MAX_ROWS);
     }
-    if (!each.missing.isEmpty()) {
+    if (!summary.missing.isEmpty()) {
       System.out.println(
           "  No trace file for "
-              + RankNames.name(each.missing)
+              + RankNames.name(summary.missing)
               + "; collect the files from all machines.");
     }
   }

@@ -11,10 +11,10 @@ import io.jccl.trace.Span.IssueMode;
  */
 record TracedCall(
     TraceFile file,
-    CallRecord note,
+    CallRecord callRecord,
     long bytes,
     long thread,
-    IssueMode way,
+    IssueMode mode,
     long start,
     long end,
     Outcome outcome) {
@@ -25,7 +25,7 @@ record TracedCall(
   }
 
   boolean isCollective() {
-    return !note.kind().isTransfer();
+    return !callRecord.kind().isTransfer();
   }
 
   /**
@@ -33,15 +33,15 @@ record TracedCall(
    * so its end says nothing about the other ranks.
    */
   boolean isEnqueued() {
-    return way == IssueMode.ENQUEUED;
+    return mode == IssueMode.ENQUEUED;
   }
 
   /**
    * Returns whether all ranks must have started this call before it ended. That is not true of a
    * broadcast, for example, whose root may finish much earlier.
    */
-  boolean hasHeardFromAll() {
-    CallKind kind = note.kind();
+  boolean synchronizesAllRanks() {
+    CallKind kind = callRecord.kind();
     boolean needsAll =
         kind == CallKind.BARRIER
             || (bytes > 0 && !kind.hasRoot() && kind != CallKind.ALL_TO_ALL_UNEVEN);

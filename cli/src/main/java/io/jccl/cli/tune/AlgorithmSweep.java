@@ -21,26 +21,26 @@ import java.util.concurrent.locks.LockSupport;
 final class AlgorithmSweep {
   private static final long KB = 1 << 10;
   private static final long MB = 1 << 20;
-  private static final List<Long> SMALL = List.of(8L, KB, 8 * KB, 32 * KB);
-  private static final List<Long> LARGE =
-      List.of(256 * KB, MB, 4 * MB, AlgorithmTimer.GREATEST_BYTES);
+  private static final List<Long> SMALL_SIZES = List.of(8L, KB, 8 * KB, 32 * KB);
+  private static final List<Long> LARGE_SIZES =
+      List.of(256 * KB, MB, 4 * MB, AlgorithmTimer.MAX_BYTES);
 
-  private static final Duration WARM_UP = Duration.ofSeconds(5);
+  private static final Duration WARM_UP_LIMIT = Duration.ofSeconds(5);
 
   /**
    * After three trials, an algorithm that takes more than this multiple of the best time is not
    * measured again.
    */
-  private static final double BEATEN = 1.5;
+  private static final double CUTOFF_FACTOR = 1.5;
 
   /**
    * The measurement budget of one collective.
    *
    * @param seconds the time for the small sizes, and again for the large sizes
-   * @param turns the maximum number of trials of each algorithm at one size
-   * @param turnSeconds the minimum duration of a trial, which is a run of calls with one algorithm
+   * @param trials the maximum number of trials of each algorithm at one size
+   * @param trialSeconds the minimum duration of a trial, which is a run of calls with one algorithm
    */
-  private record Budget(double seconds, int turns, double turnSeconds) {
+  private record Budget(double seconds, int trials, double trialSeconds) {
     /**
      * All-reduce gets the largest budget, because jobs use it most and the network model is fitted
      * to it.
@@ -51,14 +51,15 @@ final class AlgorithmSweep {
   }
 
   private final AlgorithmTimer timer;
-  private final Map<CallKind, List<Algorithm>> rivals = new TreeMap<>(Comparator.reverseOrder());
-  private final List<AlgorithmTimes> timeses = new ArrayList<>();
+  private final Map<CallKind, List<Algorithm>> candidates =
+      new TreeMap<>(Comparator.reverseOrder());
+  private final List<AlgorithmTimes> results = new ArrayList<>();
 
   AlgorithmSweep(AlgorithmTimer timer, Planner planner) {
     this.timer = timer;
     for (CallKind kind : CallKind.values()) {
       if (!planner.candidates(kind).isEmpty()) {
-        rivals.put(kind, planner.candidates(kind));
+        candidates.put(kind, planner.candidates(kind));
       }
     }
   }
@@ -69,27 +70,29 @@ final class AlgorithmSweep {
    */
   List<AlgorithmTimes> run() {
     warmUp();
-    progress("timing large calls");
-    rivals.forEach((kind, all) -> sweep(kind, all, kind == CallKind.BARRIER ? List.of() : LARGE));
+    printProgress("timing large calls");
+    candidates.forEach(
+        (kind, all) -> sweep(kind, all, kind == CallKind.BARRIER ? List.of() : LARGE_SIZES));
     warmUp();
-    progress("timing small calls");
-    rivals.forEach((kind, all) -> sweep(kind, all, SMALL));
-    timeses.sort(Comparator.comparing(AlgorithmTimes::kind).thenComparing(AlgorithmTimes::bytes));
-    return timeses;
+    printProgress("timing small calls");
+    candidates.forEach((kind, all) -> sweep(kind, all, SMALL_SIZES));
+    results.sort(Comparator.comparing(AlgorithmTimes::kind).thenComparing(AlgorithmTimes::bytes));
+    return results;
   }
 
   private void warmUp() {
-    progress("warming up");
-    JitWarmUp.untilCompiled(this::practise, own -> timer.greatest(own ? 1 : 0) > 0, WARM_UP);
+    printProgress("warming up");
+    JitWarmUp.untilCompiled(
+        this::warmUpRound, value -> timer.maxOverRanks(value ? 1 : 0) > 0, WARM_UP_LIMIT);
   }
 
-  private void practise() {
+  private void warmUpRound() {
     long start = System.nanoTime();
-    rivals.forEach(
+    candidates.forEach(
         (kind, algorithms) -> {
           for (Algorithm algorithm : algorithms) {
-            timer.time(algorithm, kind, timer.fit(kind, KB), 16);
-            timer.time(algorithm, kind, timer.fit(kind, 32 * KB), 1);
+            timer.time(algorithm, kind, timer.roundSize(kind, KB), 16);
+            timer.time(algorithm, kind, timer.roundSize(kind, 32 * KB), 1);
           }
         });
     // If the ranks occupy all cores, the JIT only gets to run while they pause.
@@ -100,13 +103,14 @@ final class AlgorithmSweep {
     long start = System.nanoTime();
     AlgorithmTimes last = null;
     for (long bytes :
-        sizes.stream().mapToLong(size -> timer.fit(kind, size)).distinct().toArray()) {
-      double left = Budget.of(kind).seconds() - timer.greatest((System.nanoTime() - start) / 1e9);
-      if (last != null && 2 * atMost(last, bytes) > left) {
+        sizes.stream().mapToLong(size -> timer.roundSize(kind, size)).distinct().toArray()) {
+      double left =
+          Budget.of(kind).seconds() - timer.maxOverRanks((System.nanoTime() - start) / 1e9);
+      if (last != null && 2 * estimateSeconds(last, bytes) > left) {
         return;
       }
-      last = heat(kind, bytes, algorithms, left);
-      timeses.add(last);
+      last = measure(kind, bytes, algorithms, left);
+      results.add(last);
     }
   }
 
@@ -114,7 +118,7 @@ final class AlgorithmSweep {
    * Returns an upper bound on the time for one call of every algorithm, extrapolated from a smaller
    * size. Below 8 KB, the size hardly affects the time.
    */
-  private static double atMost(AlgorithmTimes smaller, long bytes) {
+  private static double estimateSeconds(AlgorithmTimes smaller, long bytes) {
     double growth = (double) Math.max(bytes, 8 * KB) / (double) Math.max(smaller.bytes(), 8 * KB);
     return growth * sum(smaller.seconds());
   }
@@ -123,38 +127,39 @@ final class AlgorithmSweep {
    * Measures all algorithms at one size. Their trials are interleaved, so that a burst of other
    * load does not count against only one algorithm.
    */
-  private AlgorithmTimes heat(
+  private AlgorithmTimes measure(
       CallKind kind, long bytes, List<Algorithm> algorithms, double secondsLeft) {
     Budget budget = Budget.of(kind);
-    Map<Algorithm, Double> typical = new EnumMap<>(Algorithm.class);
+    Map<Algorithm, Double> medians = new EnumMap<>(Algorithm.class);
     Map<Algorithm, List<Double>> times = new EnumMap<>(Algorithm.class);
     // The first call may include connection set-up, so its time is only used to choose the number
     // and length of the trials.
-    algorithms.forEach(algorithm -> typical.put(algorithm, timer.time(algorithm, kind, bytes, 1)));
-    int turns = Math.clamp((long) (secondsLeft / sum(typical) / 3), 1, budget.turns());
-    for (int turn = 0; turn < turns; turn++) {
-      double bar = turn < 3 ? Double.MAX_VALUE : BEATEN * Collections.min(typical.values());
-      typical.replaceAll(
-          (algorithm, known) -> {
-            if (known > bar) {
-              return known;
+    algorithms.forEach(algorithm -> medians.put(algorithm, timer.time(algorithm, kind, bytes, 1)));
+    int trials = Math.clamp((long) (secondsLeft / sum(medians) / 3), 1, budget.trials());
+    for (int trial = 0; trial < trials; trial++) {
+      double cutoff =
+          trial < 3 ? Double.MAX_VALUE : CUTOFF_FACTOR * Collections.min(medians.values());
+      medians.replaceAll(
+          (algorithm, median) -> {
+            if (median > cutoff) {
+              return median;
             }
-            int calls = (int) Math.ceil(budget.turnSeconds() / known);
-            List<Double> own = times.computeIfAbsent(algorithm, _ -> new ArrayList<>());
-            own.add(timer.time(algorithm, kind, bytes, calls));
-            Collections.sort(own);
-            return own.get((own.size() - 1) / 2);
+            int calls = (int) Math.ceil(budget.trialSeconds() / median);
+            List<Double> value = times.computeIfAbsent(algorithm, _ -> new ArrayList<>());
+            value.add(timer.time(algorithm, kind, bytes, calls));
+            Collections.sort(value);
+            return value.get((value.size() - 1) / 2);
           });
     }
-    return new AlgorithmTimes(kind, bytes, typical);
+    return new AlgorithmTimes(kind, bytes, medians);
   }
 
   private static double sum(Map<Algorithm, Double> seconds) {
     return seconds.values().stream().mapToDouble(time -> time).sum();
   }
 
-  private void progress(String text) {
-    if (timer.all().rank() == 0) {
+  private void printProgress(String text) {
+    if (timer.control().rank() == 0) {
       System.err.println("jccl tune: " + text);
     }
   }

@@ -28,19 +28,19 @@ final class NetworkModelFit {
    * The time limit of the search for each burst size. It is only reached when hundreds of machines
    * make the simulator slow.
    */
-  private static final Duration LONGEST_SEARCH = Duration.ofSeconds(2);
+  private static final Duration SEARCH_TIME_LIMIT = Duration.ofSeconds(2);
 
   /**
    * Smooths the error function near zero, where a search that changes one parameter at a time would
    * get stuck.
    */
-  private static final double NOISE = 0.03;
+  private static final double SMOOTHING = 0.03;
 
   /**
    * The lower limit on the cost per message, about one system call. A few ranks barely reveal that
    * cost, but a value of zero would give wrong predictions at scale.
    */
-  private static final double SYSTEM_CALL = 1e-6;
+  private static final double MIN_SECONDS_PER_MESSAGE = 1e-6;
 
   private record Point(Simulator simulator, Plan plan, long bytes, double seconds, double weight) {}
 
@@ -48,9 +48,9 @@ final class NetworkModelFit {
   private final AlgorithmTimes smallest;
   private final AlgorithmTimes largest;
 
-  NetworkModelFit(ClusterShape cluster, Planner planner, List<AlgorithmTimes> timeses) {
+  NetworkModelFit(ClusterShape cluster, Planner planner, List<AlgorithmTimes> results) {
     List<AlgorithmTimes> allReduces =
-        timeses.stream().filter(times -> times.kind() == CallKind.ALL_REDUCE).toList();
+        results.stream().filter(times -> times.kind() == CallKind.ALL_REDUCE).toList();
     smallest = allReduces.getFirst();
     largest = allReduces.getLast();
     Map<Algorithm, Simulator> simulators = new EnumMap<>(Algorithm.class);
@@ -93,8 +93,8 @@ final class NetworkModelFit {
     double weights = 0;
     for (Point point : points) {
       double predicted = point.simulator().seconds(network, point.plan(), point.bytes());
-      double miss = Math.hypot(Math.log(predicted / point.seconds()), NOISE) - NOISE;
-      sum += point.weight() * miss;
+      double pointError = Math.hypot(Math.log(predicted / point.seconds()), SMOOTHING) - SMOOTHING;
+      sum += point.weight() * pointError;
       weights += point.weight();
     }
     return sum / weights;
@@ -106,41 +106,41 @@ final class NetworkModelFit {
    */
   private NetworkModel descend(NetworkModel start) {
     NetworkModel best = start;
-    double least = error(best);
-    long deadline = System.nanoTime() + LONGEST_SEARCH.toNanos();
+    double bestError = error(best);
+    long deadline = System.nanoTime() + SEARCH_TIME_LIMIT.toNanos();
     for (int pass = 0; pass < PASSES && System.nanoTime() - deadline < 0; pass++) {
-      for (NetworkModel next : neighbours(best, FACTORS[pass % FACTORS.length])) {
+      for (NetworkModel next : candidates(best, FACTORS[pass % FACTORS.length])) {
         double error = error(next);
-        if (error < least) {
+        if (error < bestError) {
           best = next;
-          least = error;
+          bestError = error;
         }
       }
     }
     return best;
   }
 
-  private static List<NetworkModel> neighbours(NetworkModel from, double factor) {
-    List<NetworkModel> near = new ArrayList<>();
-    for (double by : new double[] {factor, 1 / factor}) {
-      near.add(scaled(from, by, 1, 1));
-      near.add(scaled(from, 1, by, 1));
-      near.add(scaled(from, 1, 1, by));
+  private static List<NetworkModel> candidates(NetworkModel from, double factor) {
+    List<NetworkModel> models = new ArrayList<>();
+    for (double scale : new double[] {factor, 1 / factor}) {
+      models.add(scaled(from, scale, 1, 1));
+      models.add(scaled(from, 1, scale, 1));
+      models.add(scaled(from, 1, 1, scale));
       // The total time of a hop is far better determined than its split into latency and cost per
       // message. So also try another split with the same total.
-      double shifted = 2 * from.perMessage() * (1 - by) / from.latency();
+      double shifted = 2 * from.perMessage() * (1 - scale) / from.latency();
       if (shifted > -1) {
-        near.add(scaled(from, 1 + shifted, by, 1));
+        models.add(scaled(from, 1 + shifted, scale, 1));
       }
     }
-    return near;
+    return models;
   }
 
   private static NetworkModel scaled(
       NetworkModel from, double latency, double perMessage, double bandwidth) {
     return new NetworkModel(
         from.latency() * latency,
-        Math.max(SYSTEM_CALL, from.perMessage() * perMessage),
+        Math.max(MIN_SECONDS_PER_MESSAGE, from.perMessage() * perMessage),
         from.bandwidth() * bandwidth,
         from.burst(),
         from.reductionRate());

@@ -22,7 +22,7 @@ record OutputFile(Path file) {
               + ", which exists and is not a tuning file; it was not overwritten");
     }
     try {
-      Files.delete(Files.createFile(draft()));
+      Files.delete(Files.createFile(tempFile()));
     } catch (IOException e) {
       throw new IllegalArgumentException(
           "-o (--output) is " + file + "; expected a name in a folder that can be written", e);
@@ -34,14 +34,14 @@ record OutputFile(Path file) {
    */
   void write(Tuning tuning) {
     try {
-      Files.writeString(draft(), TuningFile.text(tuning));
-      Files.move(draft(), file, StandardCopyOption.ATOMIC_MOVE);
+      Files.writeString(tempFile(), TuningFile.text(tuning));
+      Files.move(tempFile(), file, StandardCopyOption.ATOMIC_MOVE);
     } catch (IOException e) {
       throw Errors.withCause(Errors.system("cannot write " + file + ": " + e.getMessage()), e);
     }
   }
 
-  private Path draft() {
+  private Path tempFile() {
     return Path.of(file + "." + ProcessHandle.current().pid() + ".part");
   }
 }

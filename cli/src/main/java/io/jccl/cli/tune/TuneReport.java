@@ -13,18 +13,18 @@ import java.util.Map;
 /**
  * The report that {@code jccl tune} prints.
  *
- * @param misfit the model's typical relative error for the faster all-reduce algorithms
+ * @param modelError the model's typical relative error for the faster all-reduce algorithms
  */
-record TuneReport(Tuning tuning, List<AlgorithmTimes> heats, double misfit) {
+record TuneReport(Tuning tuning, List<AlgorithmTimes> results, double modelError) {
   void printTable(Path file) {
     System.out.println("# " + tuning.cluster());
-    if (heats.isEmpty()) {
+    if (results.isEmpty()) {
       System.out.println(
           "# Ranks of one machine share memory and use no network algorithm, so none was timed.");
       System.out.println("# With NCCL_SHM_DISABLE=1, each rank counts as a separate machine.");
     } else {
       System.out.printf("# %-14s %9s  %-9s %s%n", "collective", "size (B)", "winner", "times (us)");
-      for (AlgorithmTimes times : heats) {
+      for (AlgorithmTimes times : results) {
         System.out.printf(
             "  %-14s %9d  %-9s", times.kind(), times.bytes(), times.winner().algorithm());
         micros(times).forEach((algorithm, time) -> System.out.printf(" %s %.1f", algorithm, time));
@@ -37,22 +37,23 @@ record TuneReport(Tuning tuning, List<AlgorithmTimes> heats, double misfit) {
           network.bandwidth() / NetworkModel.GBIT,
           network.latency() * 1e6,
           network.perMessage() * 1e6,
-          100 * misfit);
+          100 * modelError);
     }
     System.out.println(
         "# To use this file, set on every rank: JCCL_TUNING_FILE=" + file.toAbsolutePath());
   }
 
   void printJson(Path file) {
-    boolean fitted = !heats.isEmpty();
-    Map<String, Object> all = new LinkedHashMap<>();
-    all.put("file", file.toAbsolutePath().toString());
-    all.put("hosts", tuning.cluster().machines());
-    all.put("ranks", tuning.cluster().ranks());
-    all.put("bandwidth_gbit", fitted ? tuning.network().bandwidth() / NetworkModel.GBIT : null);
-    all.put("latency_us", fitted ? tuning.network().latency() * 1e6 : null);
-    all.put("results", heats.stream().map(TuneReport::json).toList());
-    System.out.println(Json.text(all));
+    boolean fitted = !results.isEmpty();
+    Map<String, Object> document = new LinkedHashMap<>();
+    document.put("file", file.toAbsolutePath().toString());
+    document.put("hosts", tuning.cluster().machines());
+    document.put("ranks", tuning.cluster().ranks());
+    document.put(
+        "bandwidth_gbit", fitted ? tuning.network().bandwidth() / NetworkModel.GBIT : null);
+    document.put("latency_us", fitted ? tuning.network().latency() * 1e6 : null);
+    document.put("results", results.stream().map(TuneReport::json).toList());
+    System.out.println(Json.text(document));
   }
 
   private static Map<String, Object> json(AlgorithmTimes times) {

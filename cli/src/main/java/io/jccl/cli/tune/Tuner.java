@@ -26,43 +26,43 @@ public final class Tuner {
     if (json) {
       System.setOut(System.err); // Keep NCCL_DEBUG output out of the JSON.
     }
-    Settings settings = Settings.of(AlgorithmTimer.CLEARED);
+    Settings settings = Settings.of(AlgorithmTimer.CLEARED_SETTINGS);
     OutputFile destination = new OutputFile(output);
     ClusterShape cluster;
-    List<AlgorithmTimes> timeses;
+    List<AlgorithmTimes> results;
     try (AlgorithmTimer timer = new AlgorithmTimer()) {
-      if (timer.all().rank() == 0) {
+      if (timer.control().rank() == 0) {
         destination.check();
       }
       cluster = timer.cluster();
-      timeses =
+      results =
           cluster.machines() == 1
               ? List.of()
               : new AlgorithmSweep(timer, new Planner(settings, cluster)).run();
-      if (timer.all().rank() != 0) {
+      if (timer.control().rank() != 0) {
         return;
       }
     }
-    TuneReport findings = conclude(cluster, timeses, settings);
-    destination.write(findings.tuning());
+    TuneReport report = buildReport(cluster, results, settings);
+    destination.write(report.tuning());
     System.setOut(out);
     if (json) {
-      findings.printJson(output);
+      report.printJson(output);
     } else {
-      findings.printTable(output);
+      report.printTable(output);
     }
   }
 
-  private static TuneReport conclude(
-      ClusterShape cluster, List<AlgorithmTimes> timeses, Settings settings) {
-    if (timeses.isEmpty()) {
-      return new TuneReport(new Tuning(cluster, NetworkModel.DEFAULT, List.of()), timeses, 0);
+  private static TuneReport buildReport(
+      ClusterShape cluster, List<AlgorithmTimes> results, Settings settings) {
+    if (results.isEmpty()) {
+      return new TuneReport(new Tuning(cluster, NetworkModel.DEFAULT, List.of()), results, 0);
     }
-    NetworkModelFit fit = new NetworkModelFit(cluster, new Planner(settings, cluster), timeses);
+    NetworkModelFit fit = new NetworkModelFit(cluster, new Planner(settings, cluster), results);
     NetworkModel network = fit.network(reductionRate());
     Tuning tuning =
-        new Tuning(cluster, network, timeses.stream().map(AlgorithmTimes::winner).toList());
-    return new TuneReport(tuning, timeses, Math.expm1(fit.error(network)));
+        new Tuning(cluster, network, results.stream().map(AlgorithmTimes::winner).toList());
+    return new TuneReport(tuning, results, Math.expm1(fit.error(network)));
   }
 
   /**
@@ -73,15 +73,15 @@ public final class Tuner {
         Reducer reducer = new Reducer(2)) {
       MemorySegment sum = arena.allocate(REDUCED_BYTES, 64);
       MemorySegment addend = arena.allocate(REDUCED_BYTES, 64);
-      long least = Long.MAX_VALUE;
+      long minNanos = Long.MAX_VALUE;
       for (int i = 0; i < REDUCTIONS; i++) {
         long start = System.nanoTime();
         reducer.setInput(0, sum, 0, 1);
         reducer.setInput(1, addend, 0, 1);
         reducer.reduce(DataType.FLOAT32, ReduceOpKind.SUM, sum, 0, REDUCED_BYTES / Float.BYTES);
-        least = Math.min(least, System.nanoTime() - start);
+        minNanos = Math.min(minNanos, System.nanoTime() - start);
       }
-      return REDUCED_BYTES * 1e9 / (double) least;
+      return REDUCED_BYTES * 1e9 / (double) minNanos;
     }
   }
 }

@@ -49,27 +49,27 @@ class ChecksTest {
     "JCCL_TIMEOUTS, 1, ''",
     "CUDA_LAUNCH_BLOCKING, 1, 0"
   })
-  void aDoubtfulSettingIsNamed(String name, String doubtful, String fine) {
-    assertThat(troubles(new SettingChecks(environment(name, doubtful)).checks()))
+  void warnsAboutARiskySetting(String name, String riskyValue, String fine) {
+    assertThat(problems(new SettingChecks(environment(name, riskyValue)).checks()))
         .singleElement()
         .matches(check -> check.status() == Status.WARNING && check.text().startsWith(name));
-    assertThat(troubles(new SettingChecks(environment(name, fine)).checks())).isEmpty();
+    assertThat(problems(new SettingChecks(environment(name, fine)).checks())).isEmpty();
   }
 
   @ParameterizedTest
   @ValueSource(strings = {"NCCL_TOPO_FILE", "NCCL_GRAPH_FILE", "JCCL_TUNING_FILE"})
-  void aBrokenFileIsBlamedOnItsSettingAndLeftOut(String name) throws IOException {
+  void aBrokenFileIsReportedWithItsSettingAndIgnored(String name) throws IOException {
     Path file = Files.writeString(folder.resolve("broken"), "<system><graphs>");
-    SettingChecks given = new SettingChecks(environment(name, file.toString()));
-    assertThat(troubles(given.checks()))
+    SettingChecks settingChecks = new SettingChecks(environment(name, file.toString()));
+    assertThat(problems(settingChecks.checks()))
         .singleElement()
         .matches(check -> check.isError() && check.text().contains(file.toString()))
         .matches(check -> String.valueOf(check.fix()).contains(name));
-    assertThat(given.cleared()).containsOnlyKeys(name);
+    assertThat(settingChecks.overrides()).containsOnlyKeys(name);
   }
 
   @Test
-  void whatCannotBeHonouredIsNamedOnlyWhereItMatters() {
+  void anUnsupportedSettingIsReportedOnlyIfItAffectsTheJob() {
     Settings settings = new SettingChecks(environment("NCCL_IB_PKEY", "1")).settings();
     assertThat(SettingChecks.unsupported(settings, false, true)).isEmpty();
     assertThat(SettingChecks.unsupported(settings, true, false))
@@ -86,34 +86,37 @@ class ChecksTest {
   }
 
   @Test
-  void tightLimitsAreNamed() {
+  void reportsLowLimits() {
     ResourceLimits tight = new ResourceLimits(64, 2, 256 << 20, 256, 64 << 10);
-    assertThat(troubles(tight.checks(false)))
+    assertThat(problems(tight.checks(false)))
         .map(Check::id)
         .containsExactly("memory", "open-files");
     assertThat(tight.checks(true).getFirst().text()).contains("2 of 64 cores");
-    assertThat("" + troubles(tight.checks(true)).getLast())
+    assertThat("" + problems(tight.checks(true)).getLast())
         .contains("64 KB", "ulimit -l unlimited");
-    assertThat(troubles(new ResourceLimits(8, 8, 1L << 36, 1024, ResourceLimits.NONE).checks(true)))
+    assertThat(
+            problems(
+                new ResourceLimits(8, 8, 1L << 36, 1024, ResourceLimits.UNLIMITED).checks(true)))
         .isEmpty();
   }
 
   @Test
-  void anOldJavaOnThePathIsPointedOut() throws IOException {
+  void reportsAnOldJavaOnThePath() throws IOException {
     Path java = Files.createFile(Files.createDirectory(folder.resolve("bin")).resolve("java"));
     assertThat(java.toFile().setExecutable(true)).isTrue();
     String path = "/no/such/folder:" + java.getParent();
-    assertThat(JavaChecks.javaOnPath(path)).isEmpty();
+    assertThat(JavaChecks.checkJavaOnPath(path)).isEmpty();
     for (String version : List.of("1.8.0_402", "21")) {
       Files.writeString(folder.resolve("release"), "JAVA_VERSION=\"" + version + "\"\n");
-      assertThat(JavaChecks.javaOnPath(path).orElseThrow()).contains(java + " is Java " + version);
+      assertThat(JavaChecks.checkJavaOnPath(path).orElseThrow())
+          .contains(java + " is Java " + version);
     }
     Files.writeString(folder.resolve("release"), "JAVA_VERSION=\"25.0.1\"\n");
-    assertThat(JavaChecks.javaOnPath(path)).isEmpty();
+    assertThat(JavaChecks.checkJavaOnPath(path)).isEmpty();
   }
 
   @Test
-  void peerAccessIsJudgedForEachPairAndNvrtcByItsMajorVersion() {
+  void checksPeerAccessPerPairAndNvrtcByMajorVersion() {
     List<InstalledGpu> pairs =
         IntStream.range(0, 4)
             .mapToObj(i -> new InstalledGpu(i, "A40", "bus" + i, List.of(i ^ 1)))
@@ -121,18 +124,18 @@ class ChecksTest {
     CudaVersion driver = new CudaVersion(12, 2);
     NvrtcLibrary newer = new NvrtcLibrary(new CudaVersion(12, 9), "libnvrtc.so.12");
     GpuChecks fine = GpuChecks.of(new CudaInstallation(driver, Optional.of(newer), pairs));
-    assertThat(troubles(fine.checks()))
+    assertThat(problems(fine.checks()))
         .singleElement()
         .asString()
         .contains("GPU 0 reaches only [1]", "GPU 3 reaches only [2]");
     assertThat(fine.usable()).hasSize(4);
-    GpuChecks bare = GpuChecks.of(new CudaInstallation(driver, Optional.empty(), pairs));
-    assertThat(troubles(bare.checks()).getFirst().fix()).contains("cuda-nvrtc=12");
-    assertThat(bare.usable()).isEmpty();
+    GpuChecks withoutNvrtc = GpuChecks.of(new CudaInstallation(driver, Optional.empty(), pairs));
+    assertThat(problems(withoutNvrtc.checks()).getFirst().fix()).contains("cuda-nvrtc=12");
+    assertThat(withoutNvrtc.usable()).isEmpty();
   }
 
   @Test
-  void rdmaPortsShowWithTheirRatesAndWhetherTheyAreUsed() {
+  void listsRdmaPortsWithTheirRatesAndWhetherTheyAreUsed() {
     Gid gid = new Gid(0, 0, 0, 1);
     RdmaPort up =
         new RdmaPort("mlx5_0", 1, "active", true, false, 200_000, 1, 5, false, List.of(gid));
@@ -147,7 +150,7 @@ class ChecksTest {
         .containsExactly(
             tuple(Status.OK, "mlx5_0:1 (InfiniBand, 200 Gb/s) passed a test write, and is used"),
             tuple(Status.INFO, "mlx5_1:1 (RoCE, down) is not used"));
-    assertThat(troubles(rdma(new PortSelector(all, List.of(), List.of()), "NCCL_IB_DISABLE", "1")))
+    assertThat(problems(rdma(new PortSelector(all, List.of(), List.of()), "NCCL_IB_DISABLE", "1")))
         .map(Check::text)
         .containsExactly("NCCL_IB_DISABLE=1 forces TCP between machines");
     PortSelector broken = new PortSelector(List.of(), List.of(), List.of("mlx5_0 does not open"));
@@ -156,24 +159,25 @@ class ChecksTest {
   }
 
   @Test
-  void aRankThatHardlyWaitedAtInitCameLate() {
-    List<RankInfo> members =
+  void aRankThatBarelyWaitedInInitIsReportedAsLate() {
+    List<RankInfo> rankInfos =
         IntStream.range(0, 4)
             .mapToObj(rank -> new RankInfo(rank, "n" + rank, null, rank == 2 ? 0.3 : 20 + rank))
             .toList();
-    assertThat(troubles(JobChecks.of(members, new RankLayout(4, rank -> rank))))
+    assertThat(problems(JobChecks.of(rankInfos, new RankLayout(4, rank -> rank))))
         .map(Check::text)
         .containsExactly("rank 2 (n2) joined 21 s after the others");
   }
 
   @Test
   void aWrongSumIsFound() {
-    assertThat(AllReduceCheck.fault(new int[] {3, 6, 9}, 3)).isEmpty();
-    assertThat(AllReduceCheck.fault(new int[] {3, 6, 8}, 3)).contains("element 2 of 3 is 8, not 9");
+    assertThat(AllReduceCheck.findMismatch(new int[] {3, 6, 9}, 3)).isEmpty();
+    assertThat(AllReduceCheck.findMismatch(new int[] {3, 6, 8}, 3))
+        .contains("element 2 of 3 is 8, not 9");
   }
 
   @Test
-  void whatOnlySomeRanksFindSaysWhich() {
+  void aFindingOnSomeRanksListsThoseRanks() {
     Check all = Check.ok("java", "fine");
     Check some = Check.error("nvrtc", "not \033found", "install it");
     DoctorReport report =
@@ -200,7 +204,7 @@ class ChecksTest {
     return Map.of("HOME", folder.toString(), name, value);
   }
 
-  private static List<Check> troubles(List<Check> checks) {
+  private static List<Check> problems(List<Check> checks) {
     return checks.stream().filter(check -> check.status().compareTo(Status.INFO) > 0).toList();
   }
 }

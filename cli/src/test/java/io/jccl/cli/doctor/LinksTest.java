@@ -53,13 +53,13 @@ class LinksTest {
   }
 
   @Test
-  void ranksThatTakeTurnsOnAGpuAreNotJudged() {
+  void linksBetweenRanksThatShareAGpuAreNeverSlow() {
     assertThat(warnings(2, (a, b) -> gpu(a, b, LinkMeasurement.SHARED, 1 + 9 * a))).isEmpty();
     assertThat(warnings(2, (a, b) -> gpu(a, b, "NV4", 1 + 9 * a))).hasSize(1);
   }
 
   @Test
-  void aHealthySpreadGetsNoWarning() {
+  void normalVariationGetsNoWarning() {
     // One socket reaches a tenth to a fifth of the rate of a 100 Gb/s port.
     assertThat(
             warnings(
@@ -100,7 +100,7 @@ class LinksTest {
   }
 
   @Test
-  void linksThatAreAllSlowAreHeldToTheirPort() {
+  void uniformlySlowLinksAreComparedWithTheirPort() {
     assertThat(warnings(2, (a, b) -> rdma(a, b, 2, 6)))
         .hasSize(2)
         .allMatch(text -> text.endsWith("6 GB/s, on a port that runs at 25"));
@@ -108,7 +108,7 @@ class LinksTest {
   }
 
   @Test
-  void gpusThatAreBridgedInPairsAreJudgedForEachPair() {
+  void gpuLinksAreComparedOnlyWithLinksOfTheSamePath() {
     BiFunction<Integer, Integer, LinkMeasurement> healthy =
         (a, b) -> a / 2 == b / 2 ? gpu(a, b, "NV4", 90) : gpu(a, b, "PHB", 11);
     assertThat(warnings(4, healthy)).isEmpty();
@@ -132,9 +132,9 @@ class LinksTest {
         links.add(timing.apply(pair / size, pair % size));
       }
     }
-    List<RankInfo> members =
+    List<RankInfo> rankInfos =
         IntStream.range(0, size).mapToObj(rank -> new RankInfo(rank, "n" + rank, null, 0)).toList();
-    return LinkChecks.of(links, members).stream()
+    return LinkChecks.of(links, rankInfos).stream()
         .filter(check -> check.status() == Status.WARNING)
         .map(Check::text)
         .toList();

@@ -15,9 +15,9 @@ class CoreSettlingTest {
     try (Communicator comm = Communicator.initAll(1).getFirst();
         CallLauncher launcher = new CallLauncher(comm, Optional.empty(), false);
         TestBuffers buffers = TestBuffers.allocate(options, type, BufferKind.PLAIN, comm)) {
-      SweepConfig series = options.series(type, 1).getFirst();
+      SweepConfig config = options.sweepConfigs(type, 1).getFirst();
       SizeSweep sweep =
-          new SizeSweep(options, launcher, buffers, series, new CompressionRounding(1));
+          new SizeSweep(options, launcher, buffers, config, new CompressionRounding(1));
       buffers.send().segment().fill((byte) 1);
       buffers.recv().segment().fill((byte) 0);
 

@@ -49,17 +49,18 @@ class FlagsTest {
     "sendrecv,       1000, 250, 1000, 1,    sum,  -1",
     "hypercube,       960,  60,  720, 1,    '',   -1"
   })
-  void followsTheFormulas(
-      String collective, long size, long count, long counted, double factor, String op, int root)
+  void followsTheFormulasOfNcclTests(
+      String collective, long size, long count, long algBwBytes, double factor, String op, int root)
       throws Exception {
     ResultRow row = InProcessRun.run(collective + " -b 1000 -e 1000 -g 4 -n 2").rows.getFirst();
-    assertThat(row.shape().bytes()).isEqualTo(size);
-    assertThat(row.shape().count()).isEqualTo(count);
-    assertThat(row.shape().series().opLabel()).isEqualTo(op);
-    assertThat(row.shape().series().root()).isEqualTo(root);
-    ResultRow.Half half = row.outOfPlace();
-    assertThat(half.algBw() * half.micros() * 1e3).isCloseTo((double) counted, within(1e-6));
-    assertThat(half.busBw() / half.algBw()).isCloseTo(factor, within(1e-9));
+    assertThat(row.counts().bytes()).isEqualTo(size);
+    assertThat(row.counts().count()).isEqualTo(count);
+    assertThat(row.counts().config().opLabel()).isEqualTo(op);
+    assertThat(row.counts().config().root()).isEqualTo(root);
+    ResultRow.Measurement measurement = row.outOfPlace();
+    assertThat(measurement.algBw() * measurement.micros() * 1e3)
+        .isCloseTo((double) algBwBytes, within(1e-6));
+    assertThat(measurement.busBw() / measurement.algBw()).isCloseTo(factor, within(1e-9));
   }
 
   @Test
@@ -68,10 +69,10 @@ class FlagsTest {
         CallCounts.of(
             new SweepConfig(PerfCollective.ALLTOALLV, PerfType.INT8, PerfOp.SUM, -1, 4), 1024);
     long[] fromRankOne = {
-      counts.unevenCount(1, 0),
-      counts.unevenCount(1, 1),
-      counts.unevenCount(1, 2),
-      counts.unevenCount(1, 3)
+      counts.allToAllVCount(1, 0),
+      counts.allToAllVCount(1, 1),
+      counts.allToAllVCount(1, 2),
+      counts.allToAllVCount(1, 3)
     };
     assertThat(fromRankOne).containsExactly(512, 0, 160, 336);
     assertThat(counts.bytes()).isEqualTo(1008);
@@ -85,7 +86,7 @@ class FlagsTest {
         "all_gather -t 2 -p 1 -z 2 -C 1 -a 3 -c 3 -T 60",
         "alltoallv -m 2 -G 0 -R 0 -x 0 -D 0 -V 16 -M 0 -y 0 -o sum -r 0"
       })
-  void modesGiveRightResults(String arguments) throws Exception {
+  void allModesGiveCorrectResults(String arguments) throws Exception {
     InProcessRun run = InProcessRun.run(arguments + " -g 2 -b 1K -e 256K -f 256 -n 3");
     assertThat(run.rows)
         .isNotEmpty()
@@ -119,12 +120,15 @@ class FlagsTest {
   }
 
   @Test
-  void theSpreadTakesTheSlowestRankAndSkips() {
+  void iterationStatsUseTheSlowestRankAndSkipIterations() {
     IterationStats stats =
         new IterationStats(new double[][] {{9, 1, 4}, {1, 2, 1}, {1, 1, 1}, {1, 1, 3}}, 2, 1);
     assertThat(stats.times).containsExactly(9e6, 2e6, 4e6);
     assertThat(stats.byProcess[1]).containsExactly(1e6, 1e6, 3e6);
-    assertThat(new double[] {stats.min(), stats.percentile(99), stats.mean(), stats.deviation()})
+    assertThat(
+            new double[] {
+              stats.min(), stats.percentile(99), stats.mean(), stats.standardDeviation()
+            })
         .containsExactly(2e6, 4e6, 3e6, 1e6);
   }
 
@@ -137,8 +141,8 @@ class FlagsTest {
     "12345678, 7, 1.2e+07",
     "1234567, 6, ' 1e+06'"
   })
-  void numbersKeepTheirColumns(double value, int width, String text) {
-    assertThat(TableReport.fit(value, width)).isEqualTo(text);
+  void numbersFitTheirColumns(double value, int width, String text) {
+    assertThat(TableReport.formatToWidth(value, width)).isEqualTo(text);
   }
 
   @ParameterizedTest
@@ -176,19 +180,20 @@ class FlagsTest {
           all_reduce -e 8G --buffers array  | an array holds at most
           """,
       quoteCharacter = '"')
-  void refusesByName(String arguments, String message) {
+  void rejectsInvalidFlagsByName(String arguments, String message) {
     assertThatThrownBy(
             () -> {
               PerfOptions options = InProcessRun.parse(arguments);
               OptionValidator.checkRanks(options, options.ranksPerProcess());
-              InProcessRun.place(options);
+              InProcessRun.choosePlacement(options);
             })
         .hasMessageContaining(message);
   }
 
   @Test
-  void moreRanksThanGpusTakeRunOnTheCpu() {
-    DevicePlacement placement = InProcessRun.place(InProcessRun.parse("all_reduce -t 3 -g 11"));
+  void tooManyRanksForTheGpuRunOnTheCpu() {
+    DevicePlacement placement =
+        InProcessRun.choosePlacement(InProcessRun.parse("all_reduce -t 3 -g 11"));
     assertThat(placement.onGpu()).isFalse();
     assertThat(placement.reason()).isEqualTo("at most 32 ranks of a process run on GPUs");
   }

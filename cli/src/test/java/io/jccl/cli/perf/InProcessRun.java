@@ -18,9 +18,9 @@ final class InProcessRun implements PerfReport {
     return options;
   }
 
-  static DevicePlacement place(PerfOptions options) {
-    try (Communicator alone = Communicator.initAll(1).getFirst()) {
-      return DevicePlacement.choose(options, alone);
+  static DevicePlacement choosePlacement(PerfOptions options) {
+    try (Communicator singleRank = Communicator.initAll(1).getFirst()) {
+      return DevicePlacement.choose(options, singleRank);
     }
   }
 
@@ -29,31 +29,31 @@ final class InProcessRun implements PerfReport {
   }
 
   /** Runs the benchmark with each rank's communicator wrapped by {@code wrapper}. */
-  static InProcessRun run(String arguments, UnaryOperator<Communicator> tamper)
+  static InProcessRun run(String arguments, UnaryOperator<Communicator> wrapper)
       throws InterruptedException {
-    return run(arguments, new CompressionRounding(1), tamper);
+    return run(arguments, new CompressionRounding(1), wrapper);
   }
 
   static InProcessRun run(
-      String arguments, CompressionRounding rounding, UnaryOperator<Communicator> tamper)
+      String arguments, CompressionRounding rounding, UnaryOperator<Communicator> wrapper)
       throws InterruptedException {
     PerfOptions options = parse(arguments + " -w 0 --device cpu");
-    DevicePlacement placement = place(options);
-    InProcessRun trial = new InProcessRun();
-    try (Communicator alone = Communicator.initAll(1).getFirst()) {
-      trial.passed =
-          new LocalRanks(options, placement, alone)
+    DevicePlacement placement = choosePlacement(options);
+    InProcessRun result = new InProcessRun();
+    try (Communicator singleRank = Communicator.initAll(1).getFirst()) {
+      result.passed =
+          new LocalRanks(options, placement, singleRank)
               .run(
                   comm ->
                       new PerfRank(
                               options,
                               placement,
                               rounding,
-                              tamper.apply(comm),
-                              comm.rank() == 0 ? List.of(trial) : List.of())
+                              wrapper.apply(comm),
+                              comm.rank() == 0 ? List.of(result) : List.of())
                           .run());
     }
-    return trial;
+    return result;
   }
 
   @Override

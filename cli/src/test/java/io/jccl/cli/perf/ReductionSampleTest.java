@@ -63,12 +63,15 @@ class ReductionSampleTest {
     if (type == PerfType.FLOAT) {
       return bits -> Float.intBitsToFloat((int) bits);
     }
-    Map<Long, Double> halves = new HashMap<>();
-    for (long twice = -2 * type.wholeLimit(); twice <= 2 * type.wholeLimit(); twice++) {
+    Map<Long, Double> valuesByBits = new HashMap<>();
+    for (long twice = -2 * type.exactIntegerLimit();
+        twice <= 2 * type.exactIntegerLimit();
+        twice++) {
       // Integers are exact in this range, so an integer replaces a half-integer that was rounded to
       // the same bits.
-      halves.merge(type.encode(twice / 2.0), twice / 2.0, (a, b) -> a == Math.rint(a) ? a : b);
+      valuesByBits.merge(
+          type.encode(twice / 2.0), twice / 2.0, (a, b) -> a == Math.rint(a) ? a : b);
     }
-    return halves::get;
+    return valuesByBits::get;
   }
 }

@@ -27,15 +27,15 @@ class ResultCheckerTest {
 
   @ParameterizedTest
   @EnumSource(PerfCollective.class)
-  void everyCollectiveIsRightForEveryTypeOpAndRoot(PerfCollective collective) throws Exception {
+  void everyCollectiveIsCorrectForEveryTypeOpAndRoot(PerfCollective collective) throws Exception {
     for (int ranks : new int[] {1, collective == PerfCollective.HYPERCUBE ? 4 : 3}) {
-      String every =
+      String allOpsAndRoots =
           (collective.reduces() ? " -o all" : "") + (collective.hasRoot() ? " -r all" : "");
-      InProcessRun trial =
+      InProcessRun run =
           InProcessRun.run(
-              collective + " -b 0 -e 10000 -i 10000 -n 1 -u 1 -d all -g " + ranks + every);
-      assertThat(trial.passed).isTrue();
-      assertThat(trial.rows)
+              collective + " -b 0 -e 10000 -i 10000 -n 1 -u 1 -d all -g " + ranks + allOpsAndRoots);
+      assertThat(run.passed).isTrue();
+      assertThat(run.rows)
           .hasSize(2 * 12 * (collective.reduces() ? 6 : 1) * (collective.hasRoot() ? ranks : 1))
           .allSatisfy(
               row -> {
@@ -49,7 +49,7 @@ class ResultCheckerTest {
 
   @Test
   void countsSingleWrongBits() throws Exception {
-    InProcessRun trial =
+    InProcessRun run =
         InProcessRun.run(
             "all_reduce -g 2 -b 1M -e 1M -n 1",
             withAllReduce(
@@ -62,28 +62,28 @@ class ResultCheckerTest {
                     }
                   }
                 }));
-    assertThat(trial.passed).isFalse();
-    assertThat(trial.failedChecks).isEqualTo(2);
-    assertThat(trial.rows.getFirst().outOfPlace().wrong()).hasValue(3);
-    assertThat(trial.rows.getFirst().inPlace().wrong()).hasValue(3);
+    assertThat(run.passed).isFalse();
+    assertThat(run.failedChecks).isEqualTo(2);
+    assertThat(run.rows.getFirst().outOfPlace().wrong()).hasValue(3);
+    assertThat(run.rows.getFirst().inPlace().wrong()).hasValue(3);
   }
 
   @Test
   void anOutputThatIsNeverWrittenIsWrongEverywhere() throws Exception {
-    InProcessRun trial =
+    InProcessRun run =
         InProcessRun.run(
             "all_reduce -g 2 -b 4K -e 4K -n 1 -d all -o all", withAllReduce((_, _, _, _) -> {}));
-    assertThat(trial.rows)
+    assertThat(run.rows)
         .hasSize(72)
         .allSatisfy(
             row -> {
-              assertThat(row.outOfPlace().wrong()).hasValue(2 * row.shape().count());
+              assertThat(row.outOfPlace().wrong()).hasValue(2 * row.counts().count());
               assertThat(row.inPlace().wrong().orElseThrow()).isPositive();
             });
   }
 
   @Test
-  void noticesAnotherOpAndMisplacedData() throws Exception {
+  void detectsAWrongOpAndMisplacedData() throws Exception {
     AllReduce otherOp =
         (real, send, recv, op) ->
             real.allReduce(send, recv, op.equals(ReduceOp.SUM) ? ReduceOp.MAX : ReduceOp.SUM);
@@ -103,8 +103,8 @@ class ResultCheckerTest {
   }
 
   @Test
-  void noticesDataFromTheWrongRank() throws Exception {
-    UnaryOperator<Communicator> reversed =
+  void detectsDataFromTheWrongRank() throws Exception {
+    UnaryOperator<Communicator> wrongRoot =
         real ->
             proxy(
                 (_, method, arguments) -> {
@@ -113,7 +113,7 @@ class ResultCheckerTest {
                   }
                   return method.invoke(real, arguments);
                 });
-    assertThat(InProcessRun.run("broadcast -g 2 -b 4K -e 4K -n 1", reversed).passed).isFalse();
+    assertThat(InProcessRun.run("broadcast -g 2 -b 4K -e 4K -n 1", wrongRoot).passed).isFalse();
   }
 
   @ParameterizedTest
@@ -124,8 +124,8 @@ class ResultCheckerTest {
     "2, 4096, NaN, false",
     "1000, 4096, 1.04, false"
   })
-  void aCompressedSumIsHeldToItsBound(int machines, int bytes, float factor, boolean passes)
-      throws Exception {
+  void aCompressedSumIsCheckedAgainstItsErrorBound(
+      int machines, int bytes, float factor, boolean passes) throws Exception {
     AllReduce scaled =
         (real, send, recv, op) -> {
           real.allReduce(send, recv, op);

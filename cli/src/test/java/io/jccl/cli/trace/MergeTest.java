@@ -8,7 +8,7 @@ import static org.assertj.core.api.Assertions.within;
 import com.google.gson.JsonElement;
 import com.google.gson.JsonObject;
 import com.google.gson.JsonParser;
-import io.jccl.cli.trace.TraceSummary.Rank;
+import io.jccl.cli.trace.TraceSummary.RankSummary;
 import io.jccl.cli.trace.TraceSummary.Straggler;
 import io.jccl.trace.Span.IssueMode;
 import java.io.IOException;
@@ -29,47 +29,47 @@ class MergeTest {
 
   @ParameterizedTest
   @EnumSource
-  void aRankThatComesLateIsNamed(IssueMode way) throws IOException {
-    TraceSummary summary = merge(3, (trace, rank) -> lateSteps(trace, way, rank == 1));
+  void aRankThatComesLateIsNamed(IssueMode mode) throws IOException {
+    TraceSummary summary = merge(3, (trace, rank) -> lateSteps(trace, mode, rank == 1));
     assertThat(summary.stragglers())
         .map(Straggler::rank, Straggler::lateMillis, Straggler::onStreams)
-        .containsExactly(tuple(1, 10 * 60.0, way == IssueMode.ENQUEUED));
+        .containsExactly(tuple(1, 10 * 60.0, mode == IssueMode.ENQUEUED));
   }
 
-  private static void lateSteps(SyntheticTrace trace, IssueMode way, boolean isLate) {
-    trace.way = way;
+  private static void lateSteps(SyntheticTrace trace, IssueMode mode, boolean isLate) {
+    trace.mode = mode;
     for (int step = 0; step < 10; step++) {
       double start = 100 * step + (isLate ? 90 : 30);
-      trace.sum(start, way == IssueMode.ENQUEUED ? start + 0.01 : 100 * step + 100);
+      trace.allReduce(start, mode == IssueMode.ENQUEUED ? start + 0.01 : 100 * step + 100);
     }
   }
 
   @Test
-  void ranksThatAreLateByTurnsHaveNoStraggler() throws IOException {
+  void ranksThatAreLateInTurnHaveNoStraggler() throws IOException {
     TraceSummary summary =
         merge(
             3,
             (trace, rank) -> {
               for (int step = 0; step < 9; step++) {
-                trace.sum(100 * step + (step % 3 == rank ? 90 : 30), 100 * step + 100);
+                trace.allReduce(100 * step + (step % 3 == rank ? 90 : 30), 100 * step + 100);
               }
             });
     assertThat(summary.stragglers()).isEmpty();
-    assertThat(ranks(summary)).map(Rank::timesLast).containsExactly(3, 3, 3);
+    assertThat(ranks(summary)).map(RankSummary::timesLast).containsExactly(3, 3, 3);
   }
 
   @ParameterizedTest
   @EnumSource(names = {"BLOCKING", "SUBMITTED"})
-  void aRankBehindASlowLinkIsNotBlamed(IssueMode way) throws IOException {
+  void aRankBehindASlowLinkIsNotBlamed(IssueMode mode) throws IOException {
     TraceSummary summary =
         merge(
             3,
             (trace, rank) -> {
-              trace.way = way;
-              for (int step = 0, free = 0; step < 10; step++) {
+              trace.mode = mode;
+              for (int step = 0, previousEnd = 0; step < 10; step++) {
                 int end = 100 * step + (rank == 2 ? 100 : 20);
-                trace.sum(free + 1, end);
-                free = end;
+                trace.allReduce(previousEnd + 1, end);
+                previousEnd = end;
               }
             });
     assertThat(ranks(summary).get(2).timesLast()).isEqualTo(10);
@@ -77,21 +77,23 @@ class MergeTest {
   }
 
   @Test
-  void norIsOneThatWaitedForATransfer() throws IOException {
+  void aRankThatWaitedInAReceiveIsNotBlamed() throws IOException {
     TraceSummary summary =
-        merge(2, (trace, rank) -> (rank == 0 ? trace : trace.recv(1, 99)).sum(1 + 99 * rank, 101));
+        merge(
+            2,
+            (trace, rank) -> (rank == 0 ? trace : trace.recv(1, 99)).allReduce(1 + 99 * rank, 101));
     assertThat(summary.stragglers()).isEmpty();
     assertThat(ranks(summary).get(1).lateMillis()).isEqualTo(2);
   }
 
   @Test
-  void aRootThatIsDoneBeforeALateRankBeginsDoesNotSetItsClock() throws IOException {
+  void broadcastsAreNotUsedToAlignClocks() throws IOException {
     TraceSummary summary =
         merge(
             2,
             (trace, rank) -> {
               trace.clock = "boot " + rank;
-              trace.sum(0, 0.1);
+              trace.allReduce(0, 0.1);
               for (int step = 0; step < 10; step++) {
                 double start = 100 * step + (rank == 1 ? 90 : 30);
                 trace.broadcast(start, start + 0.1);
@@ -114,10 +116,10 @@ class MergeTest {
             2,
             (trace, rank) -> {
               trace.clock = "boot " + rank;
-              trace.calendarNanos = rank * 7_000_000_000L;
-              trace.reading = nanos -> nanos + rank * (3_600_000_000_000L + nanos / 10_000);
+              trace.wallClockNanos = rank * 7_000_000_000L;
+              trace.toLocalNanos = nanos -> nanos + rank * (3_600_000_000_000L + nanos / 10_000);
               for (int step = 0; step < 2000; step++) {
-                trace.sum(50 * step + 49.9, 50 * step + 50);
+                trace.allReduce(50 * step + 49.9, 50 * step + 50);
               }
             });
     assertThat(summary.stragglers()).isEmpty();
@@ -130,13 +132,13 @@ class MergeTest {
   }
 
   @Test
-  void aWrongCalendarMakesNoStraggler() throws IOException {
+  void aWrongWallClockCreatesNoStraggler() throws IOException {
     TraceSummary summary =
         merge(
             2,
             (trace, rank) -> {
               trace.clock = "boot " + rank;
-              trace.calendarNanos = rank * 80_000_000L;
+              trace.wallClockNanos = rank * 80_000_000L;
               lateSteps(trace, IssueMode.ENQUEUED, false);
             });
     assertThat(summary.clockErrorMillis()).isNull();
@@ -145,9 +147,9 @@ class MergeTest {
   }
 
   @Test
-  void aDeadRankAndAMissingFileShow() throws IOException {
-    new SyntheticTrace(0, 3).sum(1, 2).sum(3, 9).save(folder);
-    new SyntheticTrace(2, 3).sum(1, 2).diesInSum(4).save(folder);
+  void reportsADeadRankAndAMissingFile() throws IOException {
+    new SyntheticTrace(0, 3).allReduce(1, 2).allReduce(3, 9).save(folder);
+    new SyntheticTrace(2, 3).allReduce(1, 2).diesInAllReduce(4).save(folder);
     TraceSummary summary = merge();
     assertThat(summary.communicators().getFirst().missing()).containsExactly(1);
     assertThat(ranks(summary).get(1).stoppedIn()).startsWith("collective #2, allReduce");
@@ -159,39 +161,39 @@ class MergeTest {
   void aLongRunKeepsItsLastCalls() throws IOException {
     SyntheticTrace trace = new SyntheticTrace(0, 1);
     for (int call = 0; call < 70_000; call++) {
-      trace.sum(call, call + 0.5);
+      trace.allReduce(call, call + 0.5);
     }
     TraceFile file = new TraceFile(trace.save(folder));
     file.load(Integer.MAX_VALUE);
-    assertThat(file.made()).isEqualTo(70_000);
+    assertThat(file.totalCalls()).isEqualTo(70_000);
     assertThat(file.calls().size()).isEqualTo(65_536);
-    assertThat(file.calls().getFirst().note().number()).isEqualTo(70_000 - 65_535);
+    assertThat(file.calls().getFirst().callRecord().number()).isEqualTo(70_000 - 65_535);
   }
 
   @Test
   void callsThatOverlapGetRowsOfTheirOwn() throws IOException {
-    merge(1, (trace, _) -> trace.recv(1, 5).sum(2, 6).sum(5, 7));
+    merge(1, (trace, _) -> trace.recv(1, 5).allReduce(2, 6).allReduce(5, 7));
     assertThat(slices()).map(slice -> slice.get("tid").getAsInt()).containsExactly(1, 2, 1);
   }
 
   @Test
-  void anEarlierJobIsLeftOutAndNamesStayText() throws IOException {
-    new SyntheticTrace(0, 1).sum(1, 2).save(folder);
+  void ignoresAnEarlierJobAndSanitizesNames() throws IOException {
+    new SyntheticTrace(0, 1).allReduce(1, 2).save(folder);
     SyntheticTrace later = new SyntheticTrace(0, 1);
     later.communicator = "later";
     later.host = "\033[2J\"";
-    later.calendarNanos = 1;
+    later.wallClockNanos = 1;
     later.save(folder);
     TraceSummary summary = merge();
     assertThat(summary.filesLeftOut()).isEqualTo(1);
-    assertThat(ranks(summary)).map(Rank::host).containsExactly("?[2J\"");
+    assertThat(ranks(summary)).map(RankSummary::host).containsExactly("?[2J\"");
     assertThat(slices()).isEmpty();
   }
 
   @Test
-  void badFilesAreNamedAndNothingElseIsReplaced() throws IOException {
+  void reportsBadFilesAndOverwritesOnlyTimelines() throws IOException {
     assertRefused("has no trace files");
-    Path file = new SyntheticTrace(0, 1).sum(1, 2).save(folder);
+    Path file = new SyntheticTrace(0, 1).allReduce(1, 2).save(folder);
     byte[] whole = Files.readAllBytes(file);
     Files.writeString(timeline(), "notes");
     assertRefused("is not a timeline");
@@ -211,9 +213,9 @@ class MergeTest {
   }
 
   @Test
-  void damageIsReadOrRefusedButNeverCrashes() throws IOException {
-    new SyntheticTrace(0, 2).sum(1, 2).sum(3, 4).save(folder);
-    Path file = new SyntheticTrace(1, 2).sum(1, 2).sum(3, 4).save(folder);
+  void aDamagedFileIsReadOrRejectedWithoutACrash() throws IOException {
+    new SyntheticTrace(0, 2).allReduce(1, 2).allReduce(3, 4).save(folder);
+    Path file = new SyntheticTrace(1, 2).allReduce(1, 2).allReduce(3, 4).save(folder);
     byte[] whole = Files.readAllBytes(file);
     SplittableRandom random = new SplittableRandom(1);
     int refused = 0;
@@ -231,14 +233,14 @@ class MergeTest {
     assertThat(refused).isBetween(1, 59);
   }
 
-  private void assertRefused(String words) {
-    assertThatIllegalArgumentException().isThrownBy(this::merge).withMessageContaining(words);
+  private void assertRefused(String message) {
+    assertThatIllegalArgumentException().isThrownBy(this::merge).withMessageContaining(message);
   }
 
-  private TraceSummary merge(int size, ObjIntConsumer<SyntheticTrace> tell) throws IOException {
+  private TraceSummary merge(int size, ObjIntConsumer<SyntheticTrace> scenario) throws IOException {
     for (int rank = 0; rank < size; rank++) {
       SyntheticTrace trace = new SyntheticTrace(rank, size);
-      tell.accept(trace, rank);
+      scenario.accept(trace, rank);
       trace.save(folder);
     }
     return merge();
@@ -252,7 +254,7 @@ class MergeTest {
     return folder.resolve("timeline.json");
   }
 
-  private static List<Rank> ranks(TraceSummary summary) {
+  private static List<RankSummary> ranks(TraceSummary summary) {
     return summary.communicators().getFirst().ranks();
   }
 

@@ -23,16 +23,16 @@ final class SyntheticTrace {
   String communicator = "world";
   String host = "node";
   String clock = "boot";
-  long calendarNanos;
-  IssueMode way = IssueMode.BLOCKING;
+  long wallClockNanos;
+  IssueMode mode = IssueMode.BLOCKING;
 
   /** Converts true nanoseconds to a reading of this rank's clock. */
-  LongUnaryOperator reading = nanos -> nanos;
+  LongUnaryOperator toLocalNanos = nanos -> nanos;
 
   private final ByteBuffer file = ByteBuffer.allocate(4096 + 65_536 * 64).order(LITTLE_ENDIAN);
   private final int rank;
   private final int size;
-  private long made;
+  private long totalCalls;
   private long collectives;
 
   SyntheticTrace(int rank, int size) {
@@ -40,32 +40,32 @@ final class SyntheticTrace {
     this.size = size;
   }
 
-  SyntheticTrace sum(double start, double end) {
-    return call(CallKind.ALL_REDUCE, ++collectives, start, end, made + 1);
+  SyntheticTrace allReduce(double start, double end) {
+    return call(CallKind.ALL_REDUCE, ++collectives, start, end, totalCalls + 1);
   }
 
   SyntheticTrace broadcast(double start, double end) {
-    return call(CallKind.BROADCAST, ++collectives, start, end, made + 1);
+    return call(CallKind.BROADCAST, ++collectives, start, end, totalCalls + 1);
   }
 
-  SyntheticTrace diesInSum(double start) {
+  SyntheticTrace diesInAllReduce(double start) {
     return call(CallKind.ALL_REDUCE, ++collectives, start, 0, 0);
   }
 
   SyntheticTrace recv(double start, double end) {
-    return call(CallKind.RECV, made + 1, start, end, made + 1);
+    return call(CallKind.RECV, totalCalls + 1, start, end, totalCalls + 1);
   }
 
   private SyntheticTrace call(CallKind kind, long number, double start, double end, long outcome) {
-    file.position((int) (4096 + made % 65_536 * 64)).putLong(++made);
+    file.position((int) (4096 + totalCalls % 65_536 * 64)).putLong(++totalCalls);
     file.putLong(CallSignature.of(number, kind, DataType.FLOAT32, ReduceOpKind.SUM, 0, false));
-    file.putLong(10).putLong(40).putLong(1 << 8 | way.ordinal());
-    file.putLong(read(start)).putLong(read(end)).putLong(outcome);
+    file.putLong(10).putLong(40).putLong(1 << 8 | mode.ordinal());
+    file.putLong(clockReading(start)).putLong(clockReading(end)).putLong(outcome);
     return this;
   }
 
-  private long read(double millis) {
-    return reading.applyAsLong(Math.round(millis * 1e6));
+  private long clockReading(double millis) {
+    return toLocalNanos.applyAsLong(Math.round(millis * 1e6));
   }
 
   Path save(Path folder) throws IOException {
@@ -79,8 +79,8 @@ final class SyntheticTrace {
     out.writeLong(100 + rank);
     out.writeUTF(communicator + " process " + rank);
     out.writeUTF(clock);
-    out.writeLong(read(0));
-    out.writeLong(calendarNanos);
+    out.writeLong(clockReading(0));
+    out.writeLong(wallClockNanos);
     file.put(0, header.toByteArray());
     return Files.write(folder.resolve(communicator + "-rank-" + rank + ".trace"), file.array());
   }

@@ -20,12 +20,13 @@ import org.junit.jupiter.params.provider.CsvSource;
 class NetworkModelFitTest {
   @ParameterizedTest
   @CsvSource({"1000, 20, 1, 0", "10, 5, 1, 131072", "3, 2, 40, 0"})
-  void findsTheNetworkThatGaveTheTimes(double latency, double message, double gbit, double burst) {
+  void recoversTheModelThatProducedTheTimes(
+      double latency, double message, double gbit, double burst) {
     NetworkModel truth =
         new NetworkModel(latency / 1e6, message / 1e6, gbit * NetworkModel.GBIT, burst, 9e9);
     ClusterShape cluster = ClusterShape.uniform(8, 1);
     Planner planner = new Planner(Settings.unchecked(Map.of(), Map.of()), cluster);
-    List<AlgorithmTimes> timeses = new ArrayList<>();
+    List<AlgorithmTimes> results = new ArrayList<>();
     for (long bytes = 8; bytes <= 16 << 20; bytes *= 4) {
       Map<Algorithm, Double> seconds = new EnumMap<>(Algorithm.class);
       for (Algorithm algorithm : planner.candidates(CallKind.ALL_REDUCE)) {
@@ -35,18 +36,18 @@ class NetworkModelFitTest {
             simulator.seconds(
                 truth, planner.planWith(algorithm, CallKind.ALL_REDUCE, bytes), bytes));
       }
-      timeses.add(new AlgorithmTimes(CallKind.ALL_REDUCE, bytes, seconds));
+      results.add(new AlgorithmTimes(CallKind.ALL_REDUCE, bytes, seconds));
     }
     NetworkModel found =
-        new NetworkModelFit(cluster, planner, timeses).network(truth.reductionRate());
+        new NetworkModelFit(cluster, planner, results).network(truth.reductionRate());
     assertThat(found.latency()).isCloseTo(truth.latency(), withinPercentage(10));
     assertThat(found.perMessage()).isCloseTo(truth.perMessage(), withinPercentage(10));
     assertThat(found.bandwidth()).isCloseTo(truth.bandwidth(), withinPercentage(2));
     assertThat(found.burst()).isEqualTo(burst);
 
-    timeses.get(8).seconds().replaceAll((_, seconds) -> 2 * seconds); // This size is an outlier.
+    results.get(8).seconds().replaceAll((_, seconds) -> 2 * seconds); // This size is an outlier.
     assertThat(
-            new NetworkModelFit(cluster, planner, timeses)
+            new NetworkModelFit(cluster, planner, results)
                 .network(truth.reductionRate())
                 .bandwidth())
         .isCloseTo(truth.bandwidth(), withinPercentage(10));
