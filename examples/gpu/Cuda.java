@@ -26,7 +26,7 @@ final class Cuda {
   private static final int NO_TIMING = 2;
   private static final int CAPABILITY_MAJOR = 75;
   private static final int CAPABILITY_MINOR = 76;
-  private static final int THREADS_IN_BLOCK = 256;
+  private static final int THREADS_PER_BLOCK = 256;
 
   private final Arena arena = Arena.global();
   private final SymbolLookup libraries = library("libcuda.so.1").or(nvrtc());
@@ -37,59 +37,59 @@ final class Cuda {
   /** Makes the GPU's primary context current: the one that jccl uses. */
   Cuda() {
     call("cuInit", 0);
-    device = result(out -> call("cuDeviceGet", out, 0));
-    call("cuCtxSetCurrent", result(out -> call("cuDevicePrimaryCtxRetain", out, device)));
-    event = result(out -> call("cuEventCreate", out, NO_TIMING));
+    device = outputOf(out -> call("cuDeviceGet", out, 0));
+    call("cuCtxSetCurrent", outputOf(out -> call("cuDevicePrimaryCtxRetain", out, device)));
+    event = outputOf(out -> call("cuEventCreate", out, NO_TIMING));
   }
 
   long allocate(long bytes) {
-    return result(out -> call("cuMemAlloc_v2", out, bytes));
+    return outputOf(out -> call("cuMemAlloc_v2", out, bytes));
   }
 
   long newStream() {
-    return result(out -> call("cuStreamCreate", out, NON_BLOCKING));
+    return outputOf(out -> call("cuStreamCreate", out, NON_BLOCKING));
   }
 
   /** Makes later work on one stream wait for the work that is enqueued on another now. */
-  void follow(long later, long earlier) {
+  void streamWait(long later, long earlier) {
     call("cuEventRecord", event, earlier);
     call("cuStreamWaitEvent", later, event, 0);
   }
 
   long compile(String source, String kernel) {
-    long program = result(out -> call("nvrtcCreateProgram", out, text(source), 0, 0, 0, 0));
+    long program = outputOf(out -> call("nvrtcCreateProgram", out, cString(source), 0, 0, 0, 0));
     String target = "-arch=sm_" + attribute(CAPABILITY_MAJOR) + attribute(CAPABILITY_MINOR);
-    call("nvrtcCompileProgram", program, 1, words(text(target)));
-    long bytes = result(out -> call("nvrtcGetCUBINSize", program, out));
+    call("nvrtcCompileProgram", program, 1, longArray(cString(target)));
+    long bytes = outputOf(out -> call("nvrtcGetCUBINSize", program, out));
     long image = arena.allocate(bytes, Long.BYTES).address();
     call("nvrtcGetCUBIN", program, image);
-    long module = result(out -> call("cuModuleLoadData", out, image));
-    return result(out -> call("cuModuleGetFunction", out, module, text(kernel)));
+    long module = outputOf(out -> call("cuModuleLoadData", out, image));
+    return outputOf(out -> call("cuModuleGetFunction", out, module, cString(kernel)));
   }
 
   /**
    * Enqueues a kernel whose parameters are all 8 bytes wide, on at least {@code threads} threads.
    */
   void launch(long kernel, long stream, long threads, long... arguments) {
-    long blocks = Math.ceilDiv(threads, THREADS_IN_BLOCK);
-    long pointers = words(LongStream.of(arguments).map(this::words).toArray());
-    call("cuLaunchKernel", kernel, blocks, 1, 1, THREADS_IN_BLOCK, 1, 1, 0, stream, pointers, 0);
+    long blocks = Math.ceilDiv(threads, THREADS_PER_BLOCK);
+    long pointers = longArray(LongStream.of(arguments).map(this::longArray).toArray());
+    call("cuLaunchKernel", kernel, blocks, 1, 1, THREADS_PER_BLOCK, 1, 1, 0, stream, pointers, 0);
   }
 
   private long attribute(int which) {
-    return result(out -> call("cuDeviceGetAttribute", out, which, device));
+    return outputOf(out -> call("cuDeviceGetAttribute", out, which, device));
   }
 
-  private long text(String text) {
+  private long cString(String text) {
     return arena.allocateFrom(text).address();
   }
 
-  private long words(long... words) {
+  private long longArray(long... words) {
     return arena.allocateFrom(JAVA_LONG, words).address();
   }
 
   /** Returns the value that a call stores through its output pointer. */
-  private long result(LongConsumer call) {
+  private long outputOf(LongConsumer call) {
     MemorySegment word = arena.allocate(JAVA_LONG);
     call.accept(word.address());
     return word.get(JAVA_LONG, 0);

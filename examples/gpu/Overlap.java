@@ -42,10 +42,10 @@ public final class Overlap {
   private Overlap(int count) {
     this.count = count;
     Config config = Config.builder().device(gpu).build();
-    ranks = Communicator.initAll(RANKS, config).stream().map(this::equip).toList();
+    ranks = Communicator.initAll(RANKS, config).stream().map(this::newRank).toList();
   }
 
-  private Rank equip(Communicator comm) {
+  private Rank newRank(Communicator comm) {
     return new Rank(
         comm,
         cuda.allocate((long) LAYERS * count * Integer.BYTES),
@@ -55,13 +55,13 @@ public final class Overlap {
 
   public static void main(String[] args) {
     Overlap example = new Overlap(args.length == 0 ? 1 << 24 : Integer.parseInt(args[0]));
-    example.pass(0, true); // The first calls are slow.
-    example.show("in turn", 1, false);
-    example.show("overlapped", 2, true);
+    example.backwardPass(0, true); // The first calls are slow.
+    example.timePass("in turn", 1, false);
+    example.timePass("overlapped", 2, true);
     example.ranks.forEach(rank -> rank.comm.close());
   }
 
-  private void pass(int step, boolean overlap) {
+  private void backwardPass(int step, boolean overlap) {
     for (int layer = 0; layer < LAYERS; layer++) {
       for (Rank rank : ranks) {
         int seed = (step * LAYERS + layer) * RANKS + rank.comm.rank();
@@ -69,7 +69,7 @@ public final class Overlap {
 
         // On its own stream, the sum waits for this layer's kernel but does not delay later ones.
         CudaStream stream = overlap ? rank.reduce : rank.compute;
-        cuda.follow(stream.handle(), rank.compute.handle());
+        cuda.streamWait(stream.handle(), rank.compute.handle());
         Buffer gradients = gradients(rank, layer);
         rank.comm.on(stream).allReduce(gradients, gradients, ReduceOp.SUM);
       }
@@ -88,12 +88,12 @@ public final class Overlap {
     return gpu.wrap(address(rank, layer), DataType.INT32, count);
   }
 
-  private void show(String way, int step, boolean overlap) {
+  private void timePass(String label, int step, boolean overlap) {
     long start = System.nanoTime();
-    pass(step, overlap);
+    backwardPass(step, overlap);
     double millis = (System.nanoTime() - start) / 1e6;
     List<Long> totals = ranks.stream().map(this::total).toList();
-    IO.println("%s: %.2f ms, and the ranks' gradients total %s".formatted(way, millis, totals));
+    IO.println("%s: %.2f ms, and the ranks' gradients total %s".formatted(label, millis, totals));
   }
 
   private long total(Rank rank) {

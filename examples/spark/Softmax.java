@@ -45,10 +45,10 @@ final class Softmax {
   }
 
   static double accuracy(double[] weights, List<Sample> samples) {
-    return (double) samples.stream().filter(s -> isRight(weights, s)).count() / samples.size();
+    return (double) samples.stream().filter(s -> isCorrect(weights, s)).count() / samples.size();
   }
 
-  private static boolean isRight(double[] weights, Sample sample) {
+  private static boolean isCorrect(double[] weights, Sample sample) {
     double[] probabilities = probabilities(weights, sample);
     return Arrays.stream(probabilities).allMatch(p -> p <= probabilities[sample.label]);
   }

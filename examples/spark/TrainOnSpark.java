@@ -43,12 +43,12 @@ public final class TrainOnSpark {
     try (JavaSparkContext spark = new JavaSparkContext(new SparkConf().setAppName("softmax"))) {
       JavaRDD<Sample> samples = load(spark, options.data().toAbsolutePath().toString());
       int steps = options.steps();
-      double[] ours = report("allReduce", test, () -> withAllReduce(samples, steps));
-      double[] theirs =
+      double[] allReduceWeights = report("allReduce", test, () -> withAllReduce(samples, steps));
+      double[] aggregateWeights =
           report("treeAggregate", test, () -> withTreeAggregate(spark, samples, steps));
-      double[] gaps = new double[ours.length];
-      Arrays.setAll(gaps, i -> Math.abs(ours[i] - theirs[i]));
-      IO.println("weights differ by at most " + Arrays.stream(gaps).max().orElseThrow());
+      double[] differences = new double[allReduceWeights.length];
+      Arrays.setAll(differences, i -> Math.abs(allReduceWeights[i] - aggregateWeights[i]));
+      IO.println("weights differ by at most " + Arrays.stream(differences).max().orElseThrow());
     }
   }
 
@@ -108,14 +108,14 @@ public final class TrainOnSpark {
     return weights;
   }
 
-  private static double[] report(String way, List<Sample> test, Supplier<double[]> training) {
+  private static double[] report(String method, List<Sample> test, Supplier<double[]> training) {
     long start = System.nanoTime();
     double[] weights = training.get();
     double seconds = (System.nanoTime() - start) / 1e9;
     System.out.printf(
         Locale.ROOT,
         "%-13s %5.1f s, test accuracy %.2f%%%n",
-        way,
+        method,
         seconds,
         100 * Softmax.accuracy(weights, test));
     return weights;

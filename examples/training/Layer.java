@@ -60,15 +60,15 @@ final class Layer {
 
   /** Returns the error of the previous layer, whose ReLU produced this input. */
   float[] backward(float[] input, float[] error) {
-    float[] earlier = new float[inputs];
+    float[] previousError = new float[inputs];
     for (int i = 0; i < inputs; i++) {
       if (input[i] > 0) {
         for (int o = 0; o < outputs; o++) {
-          earlier[i] += weights[i * outputs + o] * error[o];
+          previousError[i] += weights[i * outputs + o] * error[o];
         }
       }
     }
-    return earlier;
+    return previousError;
   }
 
   /** Takes a step of gradient descent with momentum, and clears the gradient. */

@@ -58,16 +58,16 @@ final class Network {
 
   private static float[] softmax(float[] scores) {
     float highest = scores[indexOfHighest(scores)];
-    float[] shares = new float[scores.length];
+    float[] probabilities = new float[scores.length];
     float total = 0;
     for (int i = 0; i < scores.length; i++) {
-      shares[i] = (float) Math.exp(scores[i] - highest);
-      total += shares[i];
+      probabilities[i] = (float) Math.exp(scores[i] - highest);
+      total += probabilities[i];
     }
-    for (int i = 0; i < shares.length; i++) {
-      shares[i] /= total;
+    for (int i = 0; i < probabilities.length; i++) {
+      probabilities[i] /= total;
     }
-    return shares;
+    return probabilities;
   }
 
   private static int indexOfHighest(float[] values) {

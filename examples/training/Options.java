@@ -8,9 +8,9 @@ public record Options(Path data, int steps) {
     return parse(args, 1200);
   }
 
-  public static Options parse(String[] args, int usualSteps) {
+  public static Options parse(String[] args, int defaultSteps) {
     Path data = Path.of("/usr/share/datasets/fashion-mnist");
-    int steps = usualSteps;
+    int steps = defaultSteps;
     for (int i = 0; i < args.length; i += 2) {
       switch (args[i]) {
         case "--data" -> data = Path.of(value(args, i));

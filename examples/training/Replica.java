@@ -57,20 +57,20 @@ final class Replica {
 
   /** Returns the fraction of the images that the network classifies correctly. */
   double accuracy(Images images) {
-    long right =
+    long correct =
         ownShare(IntStream.range(0, images.count()).boxed().toList()).stream()
             .filter(image -> network.classify(images.pixels(image)) == images.label(image))
             .count();
-    return sum((double) right) / images.count();
+    return sum((double) correct) / images.count();
   }
 
   /** Whether every rank has the root's weights, bit for bit. */
   boolean isIdenticalEverywhere() {
     int differing = 0;
     for (Layer layer : network.layers) {
-      float[] roots = new float[layer.weights.length];
-      comm.broadcast(Buffer.of(layer.weights), Buffer.of(roots), ROOT);
-      differing += Arrays.equals(roots, layer.weights) ? 0 : 1;
+      float[] rootWeights = new float[layer.weights.length];
+      comm.broadcast(Buffer.of(layer.weights), Buffer.of(rootWeights), ROOT);
+      differing += Arrays.equals(rootWeights, layer.weights) ? 0 : 1;
     }
     return sum(differing) == 0;
   }

@@ -7,7 +7,7 @@ import java.util.Locale;
 
 /** Prints the progress and results while one set of ranks trains. */
 final class Report {
-  private static final int STEPS_A_LINE = 20;
+  private static final int STEPS_PER_LINE = 20;
 
   private final Model model;
   private final int steps;
@@ -16,12 +16,12 @@ final class Report {
   private int firstStep;
   private long startNanos;
 
-  Report(Model model, int steps, boolean aloud) {
+  Report(Model model, int steps, boolean prints) {
     this.model = model;
     this.steps = steps;
     PrintStream silent = new PrintStream(OutputStream.nullOutputStream());
-    results = aloud ? System.out : silent;
-    progress = aloud ? System.err : silent;
+    results = prints ? System.out : silent;
+    progress = prints ? System.err : silent;
   }
 
   void start(int ranks) {
@@ -32,7 +32,7 @@ final class Report {
 
   void progress() {
     int done = model.steps();
-    if (done % STEPS_A_LINE == 0 || done == steps) {
+    if (done % STEPS_PER_LINE == 0 || done == steps) {
       double rate = (done - firstStep) * Batches.SIZE * 1e9 / (System.nanoTime() - startNanos);
       progress.printf(
           "\rstep %d of %d, loss %.3f, %6.0f images/s ", done, steps, model.losses.getLast(), rate);

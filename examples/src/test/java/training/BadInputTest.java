@@ -39,8 +39,8 @@ class BadInputTest {
     byte[] intact = Files.readAllBytes(labelFile);
     byte[] wrongChecksum = intact.clone();
     wrongChecksum[intact.length - 8] ^= 1;
-    byte[] cutShort = Arrays.copyOf(intact, intact.length - 1);
-    for (byte[] content : new byte[][] {{}, labels, cutShort, wrongChecksum}) {
+    byte[] truncated = Arrays.copyOf(intact, intact.length - 1);
+    for (byte[] content : new byte[][] {{}, labels, truncated, wrongChecksum}) {
       Files.write(labelFile, content);
       assertRefused("cannot be read as a gzip file");
     }
@@ -59,7 +59,7 @@ class BadInputTest {
   }
 
   @Test
-  void labelOfNoClass() throws IOException {
+  void labelOutOfRange() throws IOException {
     labels[labels.length - 1] = (byte) 200;
     zip(labelFile, labels);
     assertRefused("has the label 200; expected 0 to 9");

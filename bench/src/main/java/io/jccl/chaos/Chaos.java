@@ -18,16 +18,16 @@ final class Chaos {
   private static final String USAGE = "usage: Chaos PROJECT_FOLDER FIRST_SEED RUNS TIMEOUT_SECONDS";
   private static final int PROGRESS_EVERY = 50;
 
-  private final long start = System.nanoTime();
-  private final boolean showsAll;
+  private final long startNanos = System.nanoTime();
+  private final boolean printsAllRuns;
   private final Map<Fault.Kind, Integer> faults = new EnumMap<>(Fault.Kind.class);
-  private final List<Long> failed = new ArrayList<>();
+  private final List<Long> failedSeeds = new ArrayList<>();
   private int runs;
   private int gpuRuns;
   private int lateReturns;
 
-  private Chaos(boolean showsAll) {
-    this.showsAll = showsAll;
+  private Chaos(boolean printsAllRuns) {
+    this.printsAllRuns = printsAllRuns;
   }
 
   static void main(String[] args) throws IOException, InterruptedException, ExecutionException {
@@ -43,50 +43,51 @@ final class Chaos {
     Path scratch = Files.createTempDirectory("jccl-chaos");
     Chaos chaos = new Chaos(plans.size() == 1);
     try (RunScheduler runScheduler =
-        new RunScheduler(Path.of(args[0]), scratch, timeout, chaos::count)) {
+        new RunScheduler(Path.of(args[0]), scratch, timeout, chaos::recordResult)) {
       Runtime.getRuntime().addShutdownHook(new Thread(runScheduler::close));
-      runScheduler.perform(plans);
+      runScheduler.execute(plans);
     }
-    System.exit(chaos.sumUp(scratch) ? 0 : 1);
+    System.exit(chaos.printSummary(scratch) ? 0 : 1);
   }
 
-  private synchronized void count(ChaosRun.Result result) {
+  private synchronized void recordResult(ChaosRun.Result result) {
     faults.merge(result.plan().fault().kind(), 1, Integer::sum);
     gpuRuns += result.plan().memory() == MemoryKind.HOST ? 0 : 1;
-    lateReturns += result.plan().sequel() instanceof RunPlan.Sequel.LateReturn ? 1 : 0;
-    if (!result.complaints().isEmpty()) {
-      failed.add(result.plan().seed());
+    lateReturns += result.plan().followUp() instanceof RunPlan.FollowUp.LateReturn ? 1 : 0;
+    if (!result.violations().isEmpty()) {
+      failedSeeds.add(result.plan().seed());
       System.out.println("FAILED " + result);
-    } else if (showsAll) {
+    } else if (printsAllRuns) {
       System.out.println(result);
     }
     if (++runs % PROGRESS_EVERY == 0) {
-      System.err.println(tally());
+      System.err.println(progressLine());
     }
   }
 
   /** Prints the summary, and returns whether all runs passed and no process is left. */
-  private synchronized boolean sumUp(Path scratch) throws IOException {
+  private synchronized boolean printSummary(Path scratch) throws IOException {
     System.out.printf(
         "%s %s; %d with a late return, %d on the GPU emulator%n",
-        tally(), faults, lateReturns, gpuRuns);
-    List<Long> left = ProcessHandle.current().descendants().map(ProcessHandle::pid).toList();
-    if (!left.isEmpty()) {
-      System.out.println("Processes are left: " + left);
+        progressLine(), faults, lateReturns, gpuRuns);
+    List<Long> remainingPids =
+        ProcessHandle.current().descendants().map(ProcessHandle::pid).toList();
+    if (!remainingPids.isEmpty()) {
+      System.out.println("Processes are left: " + remainingPids);
     }
-    if (failed.isEmpty()) {
+    if (failedSeeds.isEmpty()) {
       delete(scratch);
     } else {
-      System.out.println("Failed seeds: " + failed.stream().sorted().toList());
-      System.out.println("Replay one with: make chaos SEED=" + failed.getFirst() + " RUNS=1");
+      System.out.println("Failed seeds: " + failedSeeds.stream().sorted().toList());
+      System.out.println("Replay one with: make chaos SEED=" + failedSeeds.getFirst() + " RUNS=1");
       System.out.println("Flight records and crash logs are in " + scratch);
     }
-    return failed.isEmpty() && left.isEmpty();
+    return failedSeeds.isEmpty() && remainingPids.isEmpty();
   }
 
-  private String tally() {
-    long seconds = Duration.ofNanos(System.nanoTime() - start).toSeconds();
-    return "%d runs in %d s, %d failed".formatted(runs, seconds, failed.size());
+  private String progressLine() {
+    long seconds = Duration.ofNanos(System.nanoTime() - startNanos).toSeconds();
+    return "%d runs in %d s, %d failed".formatted(runs, seconds, failedSeeds.size());
   }
 
   private static void delete(Path folder) throws IOException {

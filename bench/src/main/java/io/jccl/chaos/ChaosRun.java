@@ -19,7 +19,7 @@ import java.util.stream.Stream;
  */
 final class ChaosRun {
   /** The time limit for JVMs to start, many at once and on a loaded machine. */
-  private static final Duration START = Duration.ofSeconds(100);
+  private static final Duration START_TIMEOUT = Duration.ofSeconds(100);
 
   /** The time that a run may take in addition to the time-outs that it has to wait for. */
   private static final Duration SLACK = Duration.ofSeconds(30);
@@ -28,31 +28,31 @@ final class ChaosRun {
    * A run waits for at most one time-out in the program, and in shrink for two per cut-off rank
    * that could be the leader.
    */
-  private static final int MOST_TIMEOUTS = 9;
+  private static final int MAX_TIMEOUTS = 9;
 
   private static final long POLL_MILLIS = 100;
-  private static final long DUMP_MILLIS = 2_000;
+  private static final long THREAD_DUMP_MILLIS = 2_000;
 
   /** The outcome of a run. The run has passed if there are no violations. */
-  record Result(RunPlan plan, List<String> complaints, EventLog log) {
+  record Result(RunPlan plan, List<String> violations, EventLog log) {
     @Override
     public String toString() {
-      return plan + "\n" + String.join("\n", complaints).indent(2) + log;
+      return plan + "\n" + String.join("\n", violations).indent(2) + log;
     }
   }
 
   private final RunPlan plan;
   private final TestEnvironment environment;
   private final Duration timeout;
-  private final long start = System.nanoTime();
+  private final long startNanos = System.nanoTime();
   private final List<WorkerProcess> workers = new ArrayList<>();
-  private final BlockingQueue<Line> heard = new LinkedBlockingQueue<>();
+  private final BlockingQueue<Line> events = new LinkedBlockingQueue<>();
   private final EventLog log = new EventLog();
 
   /** Each rank's latest protocol state: READY, then FINISHED, then READY again, or EXITED. */
   private final Kind[] states;
 
-  private boolean cut;
+  private boolean isCutOff;
 
   ChaosRun(RunPlan plan, TestEnvironment environment, Duration timeout) {
     this.plan = plan;
@@ -61,54 +61,55 @@ final class ChaosRun {
     states = new Kind[plan.size()];
   }
 
-  Result perform() throws IOException, InterruptedException {
+  Result execute() throws IOException, InterruptedException {
     for (int rank : plan.ranks()) {
-      workers.add(crewOf(rank).hire(event -> heard.add(new Line(millis(), rank, event))));
+      workers.add(
+          poolOf(rank).acquire(event -> events.add(new Line(elapsedMillis(), rank, event))));
     }
-    conduct();
-    List<String> complaints = OutcomeChecker.complaints(plan, log);
-    plan.ranks().forEach(rank -> crewOf(rank).release(workers.get(rank), complaints.isEmpty()));
+    coordinate();
+    List<String> violations = OutcomeChecker.violations(plan, log);
+    plan.ranks().forEach(rank -> poolOf(rank).release(workers.get(rank), violations.isEmpty()));
     setCutOff(false);
-    return new Result(plan, complaints, log);
+    return new Result(plan, violations, log);
   }
 
-  private void conduct() throws IOException, InterruptedException {
-    if (!await(_ -> true, Kind.READY, START)) {
+  private void coordinate() throws IOException, InterruptedException {
+    if (!await(_ -> true, Kind.READY, START_TIMEOUT)) {
       return;
     }
-    plan.ranks().forEach(rank -> workers.get(rank).tell(plan.seed() + " " + rank + " " + timeout));
-    if (plan.sequel() instanceof RunPlan.Sequel.LateReturn) {
-      if (!playOut(plan::endsEarly)) {
+    plan.ranks().forEach(rank -> workers.get(rank).send(plan.seed() + " " + rank + " " + timeout));
+    if (plan.followUp() instanceof RunPlan.FollowUp.LateReturn) {
+      if (!finishAndClose(plan::endsEarly)) {
         return;
       }
       letLateRanksReturn();
     }
-    playOut(rank -> !plan.endsEarly(rank));
+    finishAndClose(rank -> !plan.endsEarly(rank));
   }
 
   /** Waits for some ranks to finish and then to close. Returns whether they did. */
-  private boolean playOut(IntPredicate ranks) throws IOException, InterruptedException {
-    if (!await(ranks, Kind.SETTLED, SLACK.plus(timeout.multipliedBy(MOST_TIMEOUTS)))) {
+  private boolean finishAndClose(IntPredicate ranks) throws IOException, InterruptedException {
+    if (!await(ranks, Kind.FINISHED, SLACK.plus(timeout.multipliedBy(MAX_TIMEOUTS)))) {
       return false;
     }
-    handsOf(ranks).forEach(worker -> worker.tell("close"));
+    workersOf(ranks).forEach(worker -> worker.send("close"));
     return await(ranks, Kind.READY, SLACK);
   }
 
   private void letLateRanksReturn() throws IOException, InterruptedException {
-    handsOf(plan::endsEarly).forEach(WorkerProcess::close);
+    workersOf(plan::endsEarly).forEach(WorkerProcess::close);
     setCutOff(false);
-    handsOf(plan::returnsLate).forEach(worker -> worker.tell("return"));
+    workersOf(plan::returnsLate).forEach(worker -> worker.send("return"));
   }
 
-  private Stream<WorkerProcess> handsOf(IntPredicate ranks) {
+  private Stream<WorkerProcess> workersOf(IntPredicate ranks) {
     return plan.ranks().stream().filter(ranks::test).map(workers::get);
   }
 
   private void setCutOff(boolean cutOff) throws IOException, InterruptedException {
-    if (cut != cutOff) {
+    if (isCutOff != cutOff) {
       environment.setCutOff(plan.machineOf(plan.fault().victim()), plan.fault().kind(), cutOff);
-      cut = cutOff;
+      isCutOff = cutOff;
     }
   }
 
@@ -116,24 +117,24 @@ final class ChaosRun {
    * Waits for some ranks to reach a state. Returns false if they hang, or if a rank has exited
    * unexpectedly, which could make the others hang.
    */
-  private boolean await(IntPredicate ranks, Kind state, Duration patience)
+  private boolean await(IntPredicate ranks, Kind state, Duration timeLimit)
       throws IOException, InterruptedException {
-    long limit = millis() + patience.toMillis();
-    IntPredicate isThere =
+    long deadlineMillis = elapsedMillis() + timeLimit.toMillis();
+    IntPredicate hasReachedState =
         rank -> !ranks.test(rank) || states[rank] == state || states[rank] == Kind.EXITED;
-    while (!plan.ranks().stream().allMatch(isThere::test)) {
+    while (!plan.ranks().stream().allMatch(hasReachedState::test)) {
       if (plan.ranks().stream()
           .anyMatch(rank -> states[rank] == Kind.EXITED && !plan.kills(rank))) {
         return false;
       }
-      if (millis() > limit) {
-        giveUp(isThere.negate());
+      if (elapsedMillis() > deadlineMillis) {
+        reportHangs(hasReachedState.negate());
         return false;
       }
       if (ranks.test(plan.fault().victim())) {
-        wakeVictim(isThere);
+        resumeVictim(hasReachedState);
       }
-      hear();
+      handleNextEvent();
     }
     return true;
   }
@@ -142,52 +143,52 @@ final class ChaosRun {
    * Resumes a stopped victim once the other ranks are done. The signal is repeated, since the
    * victim may not have stopped yet.
    */
-  private void wakeVictim(IntPredicate isThrough) {
+  private void resumeVictim(IntPredicate isDone) {
     int victim = plan.fault().victim();
     if (plan.fault().kind() == Fault.Kind.STOP
-        && plan.ranks().stream().allMatch(rank -> rank == victim || isThrough.test(rank))) {
+        && plan.ranks().stream().allMatch(rank -> rank == victim || isDone.test(rank))) {
       workers.get(victim).signal(Signal.CONT);
     }
   }
 
-  private void giveUp(IntPredicate hangs) throws IOException, InterruptedException {
+  private void reportHangs(IntPredicate hangs) throws IOException, InterruptedException {
     for (int rank : plan.ranks()) {
       if (hangs.test(rank)) {
-        log.add(new Line(millis(), rank, new RankEvent(Kind.HUNG, "")));
+        log.add(new Line(elapsedMillis(), rank, new RankEvent(Kind.HUNG, "")));
         workers.get(rank).signal(Signal.QUIT);
       }
     }
-    for (long end = millis() + DUMP_MILLIS; millis() < end; ) {
-      hear();
+    for (long end = elapsedMillis() + THREAD_DUMP_MILLIS; elapsedMillis() < end; ) {
+      handleNextEvent();
     }
   }
 
-  private void hear() throws IOException, InterruptedException {
-    Line line = heard.poll(POLL_MILLIS, MILLISECONDS);
+  private void handleNextEvent() throws IOException, InterruptedException {
+    Line line = events.poll(POLL_MILLIS, MILLISECONDS);
     if (line == null) {
       return;
     }
     Kind kind = line.event().kind();
     if (kind == Kind.ID) {
-      workers.forEach(worker -> worker.tell(line.event().text()));
+      workers.forEach(worker -> worker.send(line.event().text()));
       return;
     }
     if (kind == Kind.EXITED && plan.endsEarly(line.rank()) && states[line.rank()] == Kind.READY) {
       return; // this run has killed the process on purpose
     }
     log.add(line);
-    if (kind == Kind.READY || kind == Kind.SETTLED || kind == Kind.EXITED) {
+    if (kind == Kind.READY || kind == Kind.FINISHED || kind == Kind.EXITED) {
       states[line.rank()] = kind;
-    } else if (kind == Kind.STRUCK && plan.fault().kind().cutsOff()) {
+    } else if (kind == Kind.INJECTED && plan.fault().kind().cutsOff()) {
       setCutOff(true);
     }
   }
 
-  private WorkerPool crewOf(int rank) {
-    return environment.crewOf(plan.machineOf(rank));
+  private WorkerPool poolOf(int rank) {
+    return environment.poolOf(plan.machineOf(rank));
   }
 
-  private long millis() {
-    return (System.nanoTime() - start) / 1_000_000;
+  private long elapsedMillis() {
+    return (System.nanoTime() - startNanos) / 1_000_000;
   }
 }

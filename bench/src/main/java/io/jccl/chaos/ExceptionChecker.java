@@ -1,6 +1,6 @@
 package io.jccl.chaos;
 
-import io.jccl.chaos.Fault.Moment;
+import io.jccl.chaos.Fault.Phase;
 import io.jccl.chaos.RankEvent.Kind;
 import java.util.stream.Stream;
 
@@ -9,45 +9,45 @@ import java.util.stream.Stream;
  * are at fault.
  */
 record ExceptionChecker(RunPlan plan, EventLog log) {
-  Stream<String> complaints() {
+  Stream<String> violations() {
     return log.lines()
-        .filter(line -> line.event().kind().isException() && !isFair(line.rank(), line.event()))
+        .filter(line -> line.event().kind().isException() && !isExpected(line.rank(), line.event()))
         .map(line -> "rank " + line.rank() + " got a wrong diagnosis: " + line.event());
   }
 
-  private boolean isFair(int rank, RankEvent exception) {
-    boolean afterShrink = exception.place().startsWith(NamedCommunicator.SHRUNK);
+  private boolean isExpected(int rank, RankEvent exception) {
+    boolean afterShrink = exception.commName().startsWith(NamedCommunicator.SHRUNK_PREFIX);
     if (afterShrink) {
       return exception.kind() == Kind.RANK_FAILED
           && !exception.ranks().isEmpty()
           && exception.ranks().stream().allMatch(plan::kills);
     }
     return switch (exception.kind()) {
-      case MISMATCH -> plan.fault().kind() == Fault.Kind.MISMATCH || namesRefuser(exception);
-      case ERROR -> hasGivenUp(rank);
+      case MISMATCH -> plan.fault().kind() == Fault.Kind.MISMATCH || namesRefusingRank(exception);
+      case ERROR -> wasAbortedOrInterrupted(rank);
       default ->
           (!exception.ranks().isEmpty() || hasLostTheCreatorInInit(rank))
-              && exception.ranks().stream().allMatch(named -> isGuilty(named, rank, exception));
+              && exception.ranks().stream().allMatch(named -> isAtFault(named, rank, exception));
     };
   }
 
-  private boolean namesRefuser(RankEvent mismatch) {
+  private boolean namesRefusingRank(RankEvent mismatch) {
     return plan.fault().kind() == Fault.Kind.REFUSAL
         && mismatch.text().matches("(?i).*rank " + plan.fault().victim() + "\\b.*");
   }
 
-  private boolean isGuilty(int named, int accuser, RankEvent exception) {
-    boolean isLost = plan.kills(named) || hasGivenUp(named);
+  private boolean isAtFault(int named, int reporter, RankEvent exception) {
+    boolean isLost = plan.kills(named) || wasAbortedOrInterrupted(named);
     if (exception.kind() == Kind.RANK_FAILED) {
       return isLost
-          || plan.hits(Fault.Kind.REFUSAL, named)
-          || isBehindTheCut(named, accuser)
-          || wasHeldUpElsewhere(named, exception);
+          || plan.isVictimOf(Fault.Kind.REFUSAL, named)
+          || isBeyondThePartition(named, reporter)
+          || failedInAnotherCommunicator(named, exception);
     }
     return plan.needsTimeout()
-        && (isSilent(named, accuser)
-            || wasHeldUpElsewhere(named, exception)
-            || (isLost && plan.fault().moment() == Moment.INIT));
+        && (isUnresponsive(named, reporter)
+            || failedInAnotherCommunicator(named, exception)
+            || (isLost && plan.fault().phase() == Phase.INIT));
   }
 
   /**
@@ -58,7 +58,7 @@ record ExceptionChecker(RunPlan plan, EventLog log) {
   private boolean hasLostTheCreatorInInit(int rank) {
     return failedInInit(rank)
         && (plan.kills(plan.creator())
-            || plan.hits(Fault.Kind.STOP, plan.creator())
+            || plan.isVictimOf(Fault.Kind.STOP, plan.creator())
             || plan.separates(rank, plan.creator()));
   }
 
@@ -66,37 +66,37 @@ record ExceptionChecker(RunPlan plan, EventLog log) {
    * A rank that is cut off from the bootstrap server fails its init, so ranks on its own side of
    * the partition may name it too.
    */
-  private boolean isBehindTheCut(int named, int accuser) {
+  private boolean isBeyondThePartition(int named, int reporter) {
     return plan.fault().kind().cutsOff()
-        && (plan.separates(named, accuser)
+        && (plan.separates(named, reporter)
             || (failedInInit(named) && plan.separates(named, plan.creator())));
   }
 
   private boolean failedInInit(int rank) {
-    return plan.fault().moment() == Moment.INIT && !log.has(rank, Kind.SHRINKING);
+    return plan.fault().phase() == Phase.INIT && !log.has(rank, Kind.SHRINKING);
   }
 
-  private boolean hasGivenUp(int rank) {
-    return plan.hits(Fault.Kind.ABORT, rank) || plan.hits(Fault.Kind.INTERRUPT, rank);
+  private boolean wasAbortedOrInterrupted(int rank) {
+    return plan.isVictimOf(Fault.Kind.ABORT, rank) || plan.isVictimOf(Fault.Kind.INTERRUPT, rank);
   }
 
   /**
    * A stopped rank must name itself too, unless it resumes in an init that all others have left.
    */
-  private boolean isSilent(int named, int accuser) {
+  private boolean isUnresponsive(int named, int reporter) {
     return plan.fault().kind() == Fault.Kind.STOP
         ? named == plan.fault().victim()
-            || (accuser == plan.fault().victim() && failedInInit(named))
-        : plan.separates(named, accuser);
+            || (reporter == plan.fault().victim() && failedInInit(named))
+        : plan.separates(named, reporter);
   }
 
   /**
    * A rank that hits the fault in one communicator is late in its other communicators, and then
    * aborts them.
    */
-  private boolean wasHeldUpElsewhere(int named, RankEvent exception) {
+  private boolean failedInAnotherCommunicator(int named, RankEvent exception) {
     return log.firstException(named)
-        .filter(own -> !own.place().equals(exception.place()))
+        .filter(own -> !own.commName().equals(exception.commName()))
         .isPresent();
   }
 }

@@ -12,7 +12,7 @@ import java.util.Locale;
  * @param delayMicros the delay from the victim's entering the phase to the fault, which may
  *     therefore hit a later phase
  */
-record Fault(Kind kind, int victim, Moment moment, int step, int delayMicros) {
+record Fault(Kind kind, int victim, Phase phase, int step, int delayMicros) {
   private static final int LAST_STEP = 20;
 
   /**
@@ -31,10 +31,10 @@ record Fault(Kind kind, int victim, Moment moment, int step, int delayMicros) {
     /** The victim catches the exception of a wrong argument, and goes on with its next call. */
     REFUSAL(10);
 
-    private final int share;
+    private final int percent;
 
-    Kind(int share) {
-      this.share = share;
+    Kind(int percent) {
+      this.percent = percent;
     }
 
     /** Whether peers notice only that the victim does not answer. */
@@ -47,18 +47,18 @@ record Fault(Kind kind, int victim, Moment moment, int step, int delayMicros) {
       return this == PARTITION || this == RESET;
     }
 
-    private List<Moment> moments() {
+    private List<Phase> phases() {
       return switch (this) {
-        case KILL, STOP -> List.of(Moment.values());
-        case ABORT -> List.of(Moment.CALL, Moment.SPLIT, Moment.CLOSE);
-        case INTERRUPT, PARTITION, RESET -> List.of(Moment.INIT, Moment.CALL, Moment.SPLIT);
-        case MISMATCH, REFUSAL -> List.of(Moment.CALL);
+        case KILL, STOP -> List.of(Phase.values());
+        case ABORT -> List.of(Phase.CALL, Phase.SPLIT, Phase.CLOSE);
+        case INTERRUPT, PARTITION, RESET -> List.of(Phase.INIT, Phase.CALL, Phase.SPLIT);
+        case MISMATCH, REFUSAL -> List.of(Phase.CALL);
       };
     }
   }
 
   /** What the victim is doing when the fault is armed, and roughly how long that takes. */
-  enum Moment {
+  enum Phase {
     INIT(40_000),
     CALL(10_000),
     SPLIT(30_000),
@@ -66,7 +66,7 @@ record Fault(Kind kind, int victim, Moment moment, int step, int delayMicros) {
 
     private final int micros;
 
-    Moment(int micros) {
+    Phase(int micros) {
       this.micros = micros;
     }
   }
@@ -75,15 +75,15 @@ record Fault(Kind kind, int victim, Moment moment, int step, int delayMicros) {
     Kind kind =
         random.pick(
             Arrays.stream(Kind.values())
-                .flatMap(each -> Collections.nCopies(each.share, each).stream())
+                .flatMap(each -> Collections.nCopies(each.percent, each).stream())
                 .toList());
-    Moment moment = random.oneIn(3) ? Moment.CALL : random.pick(kind.moments());
+    Phase phase = random.oneIn(3) ? Phase.CALL : random.pick(kind.phases());
     return new Fault(
         kind,
         random.below(size),
-        moment,
-        moment == Moment.INIT ? 0 : random.between(0, LAST_STEP),
-        random.spread(moment.micros / 100, moment.micros));
+        phase,
+        phase == Phase.INIT ? 0 : random.between(0, LAST_STEP),
+        random.logUniform(phase.micros / 100, phase.micros));
   }
 
   /**
@@ -91,17 +91,17 @@ record Fault(Kind kind, int victim, Moment moment, int step, int delayMicros) {
    * connected.
    */
   boolean needsTimeout() {
-    return kind.isSilent() || moment == Moment.INIT;
+    return kind.isSilent() || phase == Phase.INIT;
   }
 
-  boolean comesAt(Moment when, int atStep) {
-    return moment == when && step == atStep;
+  boolean isPlannedAt(Phase atPhase, int atStep) {
+    return phase == atPhase && step == atStep;
   }
 
   @Override
   public String toString() {
     return "%s of rank %d, %d us into %s at step %d"
-        .formatted(kind, victim, delayMicros, moment, step)
+        .formatted(kind, victim, delayMicros, phase, step)
         .toLowerCase(Locale.ROOT);
   }
 }

@@ -2,7 +2,7 @@ package io.jccl.chaos;
 
 import io.jccl.Communicator;
 import io.jccl.chaos.Fault.Kind;
-import io.jccl.chaos.Fault.Moment;
+import io.jccl.chaos.Fault.Phase;
 import java.util.concurrent.CompletableFuture;
 import java.util.concurrent.locks.LockSupport;
 
@@ -13,9 +13,9 @@ import java.util.concurrent.locks.LockSupport;
 final class FaultInjector {
   private final RunPlan plan;
   private final int rank;
-  private final Thread player = Thread.currentThread();
+  private final Thread rankThread = Thread.currentThread();
   private final CompletableFuture<Communicator> world = new CompletableFuture<>();
-  private CompletableFuture<?> blow = CompletableFuture.completedFuture(null);
+  private CompletableFuture<?> injection = CompletableFuture.completedFuture(null);
 
   FaultInjector(RunPlan plan, int rank) {
     this.plan = plan;
@@ -23,46 +23,47 @@ final class FaultInjector {
   }
 
   /** Sets the communicator that an ABORT fault aborts. */
-  void aimAt(Communicator comm) {
+  void setWorld(Communicator comm) {
     world.complete(comm);
   }
 
   /** Schedules the fault, if this rank is the victim and this is the planned phase and step. */
-  void reach(Moment moment, int step) {
+  void onPhase(Phase phase, int step) {
     Fault fault = plan.fault();
-    if (fault.victim() == rank && fault.comesAt(moment, step)) {
-      light(fault.kind(), fault.delayMicros());
+    if (fault.victim() == rank && fault.isPlannedAt(phase, step)) {
+      schedule(fault.kind(), fault.delayMicros());
     }
   }
 
-  void reachShrink() {
-    if (plan.sequel() instanceof RunPlan.Sequel.Death(int victim, int micros) && victim == rank) {
-      light(Kind.KILL, micros);
+  void onShrink() {
+    if (plan.followUp() instanceof RunPlan.FollowUp.Death(int victim, int micros)
+        && victim == rank) {
+      schedule(Kind.KILL, micros);
     }
   }
 
   /** Waits until a scheduled fault has been injected, and clears the interrupt flag. */
   void await() {
-    blow.join();
+    injection.join();
     var _ = Thread.interrupted();
   }
 
-  private void light(Kind kind, int delayMicros) {
-    Runnable fuse =
+  private void schedule(Kind kind, int delayMicros) {
+    Runnable task =
         () -> {
           LockSupport.parkNanos(delayMicros * 1000L);
-          new RankEvent(RankEvent.Kind.STRUCK, kind.name()).report();
-          strike(kind);
+          new RankEvent(RankEvent.Kind.INJECTED, kind.name()).report();
+          inject(kind);
         };
-    blow = CompletableFuture.runAsync(fuse, Thread.ofPlatform().name("fault-injector")::start);
+    injection = CompletableFuture.runAsync(task, Thread.ofPlatform().name("fault-injector")::start);
   }
 
-  private void strike(Kind kind) {
+  private void inject(Kind kind) {
     switch (kind) {
       case KILL -> Signal.KILL.sendTo(ProcessHandle.current());
       case STOP -> Signal.STOP.sendTo(ProcessHandle.current());
       case ABORT -> world.join().abort();
-      case INTERRUPT -> player.interrupt();
+      case INTERRUPT -> rankThread.interrupt();
       case PARTITION, RESET -> {} // ChaosRun cuts the network
       case MISMATCH, REFUSAL -> {} // the program makes the wrong call
     }

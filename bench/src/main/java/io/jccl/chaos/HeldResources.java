@@ -10,7 +10,7 @@ import java.util.stream.Stream;
 
 /** A snapshot of this process's descriptors, shared mappings, threads and child processes. */
 record HeldResources(List<String> items) {
-  private static final Duration PAUSE = Duration.ofMillis(10);
+  private static final Duration POLL_INTERVAL = Duration.ofMillis(10);
 
   static HeldResources now() throws IOException {
     List<String> items = new ArrayList<>();
@@ -33,12 +33,12 @@ record HeldResources(List<String> items) {
    * Returns what the process has acquired since this snapshot and has not released within the
    * time-out.
    */
-  List<String> gains(Duration patience) throws IOException, InterruptedException {
-    for (long start = System.nanoTime(); ; Thread.sleep(PAUSE)) {
-      List<String> gains = new ArrayList<>(now().items);
-      items.forEach(gains::remove);
-      if (gains.isEmpty() || System.nanoTime() - start > patience.toNanos()) {
-        return gains;
+  List<String> leaks(Duration timeout) throws IOException, InterruptedException {
+    for (long start = System.nanoTime(); ; Thread.sleep(POLL_INTERVAL)) {
+      List<String> leaked = new ArrayList<>(now().items);
+      items.forEach(leaked::remove);
+      if (leaked.isEmpty() || System.nanoTime() - start > timeout.toNanos()) {
+        return leaked;
       }
     }
   }

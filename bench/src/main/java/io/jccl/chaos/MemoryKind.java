@@ -6,14 +6,14 @@ enum MemoryKind {
   GPU("GPU memory"),
   GPU_ON_STREAMS("GPU memory on streams");
 
-  private final String words;
+  private final String description;
 
-  MemoryKind(String words) {
-    this.words = words;
+  MemoryKind(String description) {
+    this.description = description;
   }
 
   @Override
   public String toString() {
-    return words;
+    return description;
   }
 }

@@ -30,18 +30,22 @@ enum MismatchKind {
    * Makes this rank's call of the mismatch, and reports an error if a call returns that should have
    * failed.
    */
-  void provoke(Communicator comm, int victim, SeededRandom random) {
+  void makeCall(Communicator comm, int victim, SeededRandom random) {
     int size = comm.size();
     int next = (victim + 1) % size;
-    int count = random.spread(1, 100_000);
+    int count = random.logUniform(1, 100_000);
     int root = this == TRANSFER ? victim : random.below(size);
-    PlannedCall usual =
+    PlannedCall baseCall =
         new PlannedCall(random.pick(kinds), DataType.INT32, ReduceOp.SUM, count, root, size, 0);
-    PlannedCall call = comm.rank() == victim ? vary(usual, random) : usual;
+    PlannedCall call = comm.rank() == victim ? mismatched(baseCall, random) : baseCall;
     if (this == CYCLE && comm.rank() == victim) {
       comm.recv(Buffer.of(new int[count]), next);
     } else {
-      call.make(comm, comm.rank(), blank(call, call.sendCount()), blank(call, call.recvCount()));
+      call.issue(
+          comm,
+          comm.rank(),
+          zeroBuffer(call, call.sendCount()),
+          zeroBuffer(call, call.recvCount()));
     }
     if (this != TRANSFER || comm.rank() == next) {
       new RankEvent(RankEvent.Kind.WRONG, "success in spite of a mismatch of " + this + ": " + call)
@@ -49,7 +53,7 @@ enum MismatchKind {
     }
   }
 
-  private PlannedCall vary(PlannedCall call, SeededRandom random) {
+  private PlannedCall mismatched(PlannedCall call, SeededRandom random) {
     int count = call.count();
     return new PlannedCall(
         this == KIND
@@ -57,13 +61,13 @@ enum MismatchKind {
             : call.kind(),
         this == TYPE ? DataType.FLOAT32 : call.type(),
         this == OP ? ReduceOp.MAX : call.op(),
-        this == COUNT || this == TRANSFER ? count + random.spread(1, 100_000) : count,
+        this == COUNT || this == TRANSFER ? count + random.logUniform(1, 100_000) : count,
         this == ROOT ? random.other(call.root(), call.size()) : call.root(),
         call.size(),
         call.salt());
   }
 
-  private static Buffer blank(PlannedCall call, int count) {
+  private static Buffer zeroBuffer(PlannedCall call, int count) {
     return call.type() == DataType.INT32 ? Buffer.of(new int[count]) : Buffer.of(new float[count]);
   }
 }

@@ -19,7 +19,7 @@ record NamedCommunicator(String name, Communicator comm, List<Integer> members) 
   static final String WORLD = "world";
 
   /** The prefix of the name of a communicator that shrink has created. */
-  static final String SHRUNK = "shrunk ";
+  static final String SHRUNK_PREFIX = "shrunk ";
 
   /** Wraps a communicator that was derived from this one. */
   NamedCommunicator child(String childName, Communicator child) {
@@ -37,15 +37,15 @@ record NamedCommunicator(String name, Communicator comm, List<Integer> members) 
     String text = String.valueOf(failure.getMessage());
     return switch (failure) {
       case RankFailedException e ->
-          new RankEvent(Kind.RANK_FAILED, name, of(e.ranks(), members), text);
+          new RankEvent(Kind.RANK_FAILED, name, toWorldRanks(e.ranks(), members), text);
       case JcclTimeoutException e ->
-          new RankEvent(Kind.TIMED_OUT, name, of(e.ranks(), members), text);
+          new RankEvent(Kind.TIMED_OUT, name, toWorldRanks(e.ranks(), members), text);
       case MismatchException _ -> new RankEvent(Kind.MISMATCH, name, List.of(), text);
       default -> new RankEvent(Kind.ERROR, name, List.of(), text);
     };
   }
 
-  private static List<Integer> of(List<Integer> ranks, List<Integer> members) {
+  private static List<Integer> toWorldRanks(List<Integer> ranks, List<Integer> members) {
     return ranks.stream().map(members::get).toList();
   }
 }

@@ -31,7 +31,7 @@ final class Namespaces implements TestEnvironment {
   Namespaces(Path script, Path scratch) throws IOException {
     this.script = script;
     cluster =
-        new ProcessBuilder(script.toString(), "up", String.valueOf(RunPlan.MOST_MACHINES))
+        new ProcessBuilder(script.toString(), "up", String.valueOf(RunPlan.MAX_MACHINES))
             .redirectErrorStream(true)
             .start();
     id = String.valueOf(cluster.inputReader().readLine());
@@ -40,20 +40,20 @@ final class Namespaces implements TestEnvironment {
       throw new IOException(id);
     }
     pools =
-        IntStream.range(0, RunPlan.MOST_MACHINES)
-            .mapToObj(machine -> new WorkerPool(entrance("host" + machine), "eth0", scratch))
+        IntStream.range(0, RunPlan.MAX_MACHINES)
+            .mapToObj(machine -> new WorkerPool(commandPrefix("host" + machine), "eth0", scratch))
             .toList();
   }
 
   @Override
-  public WorkerPool crewOf(int machine) {
+  public WorkerPool poolOf(int machine) {
     return pools.get(machine);
   }
 
   @Override
-  public void setCutOff(int machine, Fault.Kind how, boolean cutOff)
+  public void setCutOff(int machine, Fault.Kind kind, boolean cutOff)
       throws IOException, InterruptedException {
-    if (how == Fault.Kind.RESET) {
+    if (kind == Fault.Kind.RESET) {
       run("host" + machine, cutOff ? FIREWALL : "nft delete table inet wall");
       return;
     }
@@ -74,16 +74,16 @@ final class Namespaces implements TestEnvironment {
   }
 
   private void run(String host, String command) throws IOException, InterruptedException {
-    List<String> words = new ArrayList<>(entrance(host));
+    List<String> words = new ArrayList<>(commandPrefix(host));
     words.addAll(List.of(command.split(" ")));
     Process process = new ProcessBuilder(words).redirectErrorStream(true).start();
-    String printed = process.inputReader().readAllAsString();
+    String output = process.inputReader().readAllAsString();
     if (process.waitFor() != 0) {
-      throw new IOException(command + " failed on " + host + ": " + printed);
+      throw new IOException(command + " failed on " + host + ": " + output);
     }
   }
 
-  private List<String> entrance(String host) {
+  private List<String> commandPrefix(String host) {
     return List.of("env", "HOSTS_ID=" + id, script.toString(), "on", host);
   }
 

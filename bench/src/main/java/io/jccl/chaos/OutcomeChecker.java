@@ -10,29 +10,29 @@ final class OutcomeChecker {
   private OutcomeChecker() {}
 
   /** Returns one sentence for each guarantee that was violated. */
-  static List<String> complaints(RunPlan plan, EventLog log) {
-    List<String> accidents = log.lines().flatMap(line -> accident(plan, line)).toList();
-    if (!accidents.isEmpty()) {
-      return accidents; // the log may be incomplete, so the other checks are skipped
+  static List<String> violations(RunPlan plan, EventLog log) {
+    List<String> errors = log.lines().flatMap(line -> describeError(plan, line)).toList();
+    if (!errors.isEmpty()) {
+      return errors; // the log may be incomplete, so the other checks are skipped
     }
-    if (!wasStruckInTime(log)) {
+    if (!wasInjectedBeforeAnyTimeout(log)) {
       return List.of("the run failed before its fault; a loaded machine needs a longer TIMEOUT");
     }
     return Stream.concat(
-            new ExceptionChecker(plan, log).complaints(),
-            new RecoveryChecker(plan, log).complaints())
+            new ExceptionChecker(plan, log).violations(),
+            new RecoveryChecker(plan, log).violations())
         .toList();
   }
 
-  private static boolean wasStruckInTime(EventLog log) {
+  private static boolean wasInjectedBeforeAnyTimeout(EventLog log) {
     return log.lines()
         .map(line -> line.event().kind())
         .takeWhile(kind -> kind != Kind.TIMED_OUT)
-        .anyMatch(kind -> kind == Kind.STRUCK);
+        .anyMatch(kind -> kind == Kind.INJECTED);
   }
 
   /** Describes an event that is an error whatever the fault was. */
-  private static Stream<String> accident(RunPlan plan, Line line) {
+  private static Stream<String> describeError(RunPlan plan, Line line) {
     String rank = "rank " + line.rank();
     String text = line.event().text();
     boolean wasKilled =
@@ -41,7 +41,7 @@ final class OutcomeChecker {
         switch (line.event().kind()) {
           case HUNG -> rank + " hangs";
           case WRONG -> rank + " got a wrong result: " + text;
-          case BROKE -> rank + " threw " + text;
+          case THREW -> rank + " threw " + text;
           case LEAKED -> rank + " left behind " + text;
           case EXITED -> wasKilled ? null : rank + " crashed with status " + text;
           case OUTPUT ->

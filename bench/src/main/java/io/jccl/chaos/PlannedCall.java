@@ -23,8 +23,8 @@ record PlannedCall(Kind kind, DataType type, ReduceOp op, int count, int root, i
   static final List<DataType> TYPES =
       List.of(DataType.INT32, DataType.INT64, DataType.FLOAT32, DataType.FLOAT64);
 
-  private static final int MOST_SMALL = 8_000;
-  private static final int MOST_LARGE = 600_000;
+  private static final int MAX_SMALL_COUNT = 8_000;
+  private static final int MAX_LARGE_COUNT = 600_000;
 
   enum Kind {
     ALL_REDUCE,
@@ -45,7 +45,10 @@ record PlannedCall(Kind kind, DataType type, ReduceOp op, int count, int root, i
 
   static PlannedCall draw(SeededRandom random, int size, boolean large) {
     Kind kind = random.pick(List.of(Kind.values()));
-    int count = large ? random.spread(MOST_LARGE / 10, MOST_LARGE) : random.spread(1, MOST_SMALL);
+    int count =
+        large
+            ? random.logUniform(MAX_LARGE_COUNT / 10, MAX_LARGE_COUNT)
+            : random.logUniform(1, MAX_SMALL_COUNT);
     return new PlannedCall(
         kind == Kind.PASS && size == 1 ? Kind.SHIFT : kind,
         random.pick(TYPES),
@@ -74,7 +77,7 @@ record PlannedCall(Kind kind, DataType type, ReduceOp op, int count, int root, i
     return kind == Kind.ALL_REDUCE || kind == Kind.BROADCAST;
   }
 
-  void make(Collectives calls, int rank, Buffer send, Buffer recv) {
+  void issue(Collectives calls, int rank, Buffer send, Buffer recv) {
     switch (kind) {
       case ALL_REDUCE -> calls.allReduce(send, recv, op);
       case REDUCE -> calls.reduce(send, recv, op, root);
@@ -111,7 +114,7 @@ record PlannedCall(Kind kind, DataType type, ReduceOp op, int count, int root, i
   }
 
   /** Returns a rank's expected output by index. */
-  IntUnaryOperator output(int rank) {
+  IntUnaryOperator expectedOutput(int rank) {
     return switch (kind) {
       case ALL_REDUCE -> this::reduced;
       case REDUCE -> onlyIf(rank == root, this::reduced);

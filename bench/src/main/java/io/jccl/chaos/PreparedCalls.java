@@ -21,13 +21,13 @@ import java.util.function.IntUnaryOperator;
 
 /** A batch of calls with their buffers on one rank. It makes the calls and checks their outputs. */
 final class PreparedCalls implements AutoCloseable {
-  private record Entry(PlannedCall call, Buffer send, Buffer recv) {}
+  private record CallBuffers(PlannedCall call, Buffer send, Buffer recv) {}
 
   private final Communicator comm;
   private final MemoryKind memory;
   private final SeededRandom random;
   private final Arena arena = Arena.ofShared();
-  private final List<Entry> entries = new ArrayList<>();
+  private final List<CallBuffers> entries = new ArrayList<>();
 
   /**
    * All ranks must pass a {@code random} in the same state, so that they make the same allocations.
@@ -43,23 +43,23 @@ final class PreparedCalls implements AutoCloseable {
     boolean inPlace = random.oneIn(2) && call.mayBeInPlace();
     Buffer send = buffer(call.type(), call.sendCount(), allocated);
     Buffer recv = inPlace ? send : buffer(call.type(), call.recvCount(), allocated);
-    entries.add(new Entry(call, send, recv));
+    entries.add(new CallBuffers(call, send, recv));
     write(recv, _ -> PlannedCall.UNTOUCHED);
     write(send, call.input(comm.rank()));
   }
 
-  void make(Collectives calls) {
-    entries.forEach(entry -> entry.call.make(calls, comm.rank(), entry.send, entry.recv));
+  void issue(Collectives calls) {
+    entries.forEach(entry -> entry.call.issue(calls, comm.rank(), entry.send, entry.recv));
   }
 
-  /** Runs {@code calls} through {@link #finish}, on a stream if the run uses streams. */
-  void perform(Consumer<Collectives> calls) {
+  /** Runs {@code calls} through {@link #runAndCheck}, on a stream if the run uses streams. */
+  void execute(Consumer<Collectives> calls) {
     if (memory != MemoryKind.GPU_ON_STREAMS) {
-      finish(() -> calls.accept(comm));
+      runAndCheck(() -> calls.accept(comm));
       return;
     }
     try (CudaStream stream = CudaDevice.of(0).newStream()) {
-      finish(
+      runAndCheck(
           () -> {
             try {
               calls.accept(comm.on(stream));
@@ -74,23 +74,27 @@ final class PreparedCalls implements AutoCloseable {
    * Runs code that makes or awaits the calls, and checks their outputs. The inputs are overwritten
    * at once, even after a failure, to catch a peer that still reads them and returns them as data.
    */
-  void finish(Runnable calls) {
+  void runAndCheck(Runnable calls) {
     try {
       calls.run();
     } catch (RuntimeException e) {
-      entries.forEach(entry -> spoil(entry.send));
+      entries.forEach(entry -> overwrite(entry.send));
       throw e;
     }
-    entries.stream().filter(entry -> !entry.send.equals(entry.recv)).forEach(e -> spoil(e.send));
-    for (Entry entry : entries) {
-      flaw(onHost(entry.recv), entry.call.output(comm.rank()))
+    entries.stream()
+        .filter(entry -> !entry.send.equals(entry.recv))
+        .forEach(e -> overwrite(e.send));
+    for (CallBuffers entry : entries) {
+      firstWrongElement(onHost(entry.recv), entry.call.expectedOutput(comm.rank()))
           .ifPresent(
-              flaw -> new RankEvent(RankEvent.Kind.WRONG, flaw + " after " + entry.call).report());
+              description ->
+                  new RankEvent(RankEvent.Kind.WRONG, description + " after " + entry.call)
+                      .report());
     }
   }
 
   /** Describes the first element that is not as expected. */
-  static Optional<String> flaw(Buffer buffer, IntUnaryOperator expected) {
+  static Optional<String> firstWrongElement(Buffer buffer, IntUnaryOperator expected) {
     MemorySegment memory = buffer.segment();
     for (int i = 0; i < buffer.count(); i++) {
       double value =
@@ -108,7 +112,7 @@ final class PreparedCalls implements AutoCloseable {
   }
 
   private void write(Buffer buffer, IntUnaryOperator values) {
-    change(
+    modify(
         buffer,
         elements -> {
           for (int i = 0; i < buffer.count(); i++) {
@@ -123,11 +127,11 @@ final class PreparedCalls implements AutoCloseable {
         });
   }
 
-  private void spoil(Buffer buffer) {
-    change(buffer, elements -> elements.fill((byte) 0x55));
+  private void overwrite(Buffer buffer) {
+    modify(buffer, elements -> elements.fill((byte) 0x55));
   }
 
-  private void change(Buffer buffer, Consumer<MemorySegment> writer) {
+  private void modify(Buffer buffer, Consumer<MemorySegment> writer) {
     Buffer host = onHost(buffer);
     writer.accept(host.segment());
     if (memory != MemoryKind.HOST) {

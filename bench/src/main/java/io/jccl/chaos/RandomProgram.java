@@ -3,7 +3,7 @@ package io.jccl.chaos;
 import io.jccl.Communicator;
 import io.jccl.JcclException;
 import io.jccl.Work;
-import io.jccl.chaos.Fault.Moment;
+import io.jccl.chaos.Fault.Phase;
 import java.util.List;
 import org.jspecify.annotations.Nullable;
 
@@ -16,8 +16,8 @@ final class RandomProgram implements AutoCloseable {
   /**
    * How a step makes its calls. SUBMITTED also makes blocking calls while the submitted one runs.
    */
-  private enum Form {
-    ALONE,
+  private enum CallMode {
+    SINGLE,
     GROUP,
     SUBMITTED
   }
@@ -45,7 +45,7 @@ final class RandomProgram implements AutoCloseable {
    */
   boolean run() {
     try {
-      for (; !plan.fault().comesAt(Moment.CLOSE, step); step++) {
+      for (; !plan.fault().isPlannedAt(Phase.CLOSE, step); step++) {
         takeStep(SeededRandom.forStep(plan.seed(), step));
       }
       return true;
@@ -61,23 +61,23 @@ final class RandomProgram implements AutoCloseable {
 
   private void takeStep(SeededRandom random) {
     Fault fault = plan.fault();
-    boolean fateful = fault.comesAt(Moment.CALL, step);
+    boolean isFaultStep = fault.isPlannedAt(Phase.CALL, step);
     current = world;
-    if (fateful && fault.kind() == Fault.Kind.MISMATCH) {
-      injector.reach(Moment.CALL, step);
-      random.pick(List.of(MismatchKind.values())).provoke(world.comm(), fault.victim(), random);
-    } else if (fateful && fault.kind() == Fault.Kind.REFUSAL) {
-      injector.reach(Moment.CALL, step);
-      RefusedCallSeries.provoke(world.comm(), plan.memory(), fault.victim(), random);
-    } else if (fault.comesAt(Moment.SPLIT, step) || (!fateful && random.oneIn(16))) {
+    if (isFaultStep && fault.kind() == Fault.Kind.MISMATCH) {
+      injector.onPhase(Phase.CALL, step);
+      random.pick(List.of(MismatchKind.values())).makeCall(world.comm(), fault.victim(), random);
+    } else if (isFaultStep && fault.kind() == Fault.Kind.REFUSAL) {
+      injector.onPhase(Phase.CALL, step);
+      RefusedCallSeries.makeCalls(world.comm(), plan.memory(), fault.victim(), random);
+    } else if (fault.isPlannedAt(Phase.SPLIT, step) || (!isFaultStep && random.oneIn(16))) {
       split(random);
-    } else if (!fateful && random.oneIn(3)) {
+    } else if (!isFaultStep && random.oneIn(3)) {
       if (child != null) {
         current = child;
         communicate(random, random.oneIn(60));
       }
     } else {
-      communicate(random, random.oneIn(fateful ? 2 : 60));
+      communicate(random, random.oneIn(isFaultStep ? 2 : 60));
     }
   }
 
@@ -86,30 +86,31 @@ final class RandomProgram implements AutoCloseable {
     List<Integer> keys = plan.ranks().stream().map(_ -> random.below(3)).toList();
     int color = colors.get(world.comm().rank());
     close();
-    injector.reach(Moment.SPLIT, step);
-    Communicator made = world.comm().split(color, keys.get(world.comm().rank()));
-    child = made == null ? null : world.child("color " + color + " of step " + step, made);
+    injector.onPhase(Phase.SPLIT, step);
+    Communicator created = world.comm().split(color, keys.get(world.comm().rank()));
+    child = created == null ? null : world.child("color " + color + " of step " + step, created);
   }
 
   private void communicate(SeededRandom random, boolean large) {
     Communicator comm = current.comm();
-    Form form = random.pick(List.of(Form.values()));
+    CallMode mode = random.pick(List.of(CallMode.values()));
     try (PreparedCalls batch = new PreparedCalls(comm, plan.memory(), random);
-        PreparedCalls beside = new PreparedCalls(comm, plan.memory(), random)) {
+        PreparedCalls concurrent = new PreparedCalls(comm, plan.memory(), random)) {
       batch.add(PlannedCall.draw(random, comm.size(), large && plan.memory() == MemoryKind.HOST));
-      for (int more = form == Form.ALONE ? 0 : random.between(1, 3); more > 0; more--) {
-        (form == Form.GROUP ? batch : beside).add(PlannedCall.draw(random, comm.size(), false));
+      for (int more = mode == CallMode.SINGLE ? 0 : random.between(1, 3); more > 0; more--) {
+        (mode == CallMode.GROUP ? batch : concurrent)
+            .add(PlannedCall.draw(random, comm.size(), false));
       }
-      injector.reach(Moment.CALL, step);
-      switch (form) {
-        case ALONE -> batch.perform(batch::make);
-        case GROUP -> batch.perform(calls -> calls.group(batch::make));
+      injector.onPhase(Phase.CALL, step);
+      switch (mode) {
+        case SINGLE -> batch.execute(batch::issue);
+        case GROUP -> batch.execute(calls -> calls.group(batch::issue));
         case SUBMITTED -> {
-          Work work = comm.submit(batch::make);
+          Work work = comm.submit(batch::issue);
           try {
-            beside.finish(() -> beside.make(comm));
+            concurrent.runAndCheck(() -> concurrent.issue(comm));
           } finally {
-            batch.finish(work::await);
+            batch.runAndCheck(work::await);
           }
         }
       }

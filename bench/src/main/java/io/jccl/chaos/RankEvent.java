@@ -10,10 +10,10 @@ import java.util.regex.Pattern;
 /**
  * An event of one rank, which its worker prints as a line of output.
  *
- * @param place the name of the communicator that the event concerns, if any
+ * @param commName the name of the communicator that the event concerns, if any
  * @param ranks the ranks that the event names, as ranks of the world communicator
  */
-record RankEvent(Kind kind, String place, List<Integer> ranks, String text) {
+record RankEvent(Kind kind, String commName, List<Integer> ranks, String text) {
   private static final Pattern LINE = Pattern.compile("@([A-Z_]+) \\((.*?)\\) \\[(.*?)] (.*)");
 
   enum Kind {
@@ -22,7 +22,7 @@ record RankEvent(Kind kind, String place, List<Integer> ranks, String text) {
     /** The text is the id that this rank has created. */
     ID,
     /** The fault is about to hit this rank. */
-    STRUCK,
+    INJECTED,
     /** A call with a wrong argument has thrown, as it should. */
     REFUSED,
 
@@ -37,16 +37,16 @@ record RankEvent(Kind kind, String place, List<Integer> ranks, String text) {
     /** Shrink has returned these members. The text lists their {@code parentProgress}. */
     SHRUNK,
     /** Shrink has thrown. */
-    STRANDED,
+    SHRINK_FAILED,
     /** An all-reduce among these members has given the right result. */
     RECOVERED,
     /** The rank has nothing left to do but close. */
-    SETTLED,
+    FINISHED,
 
     /** A call has returned a wrong value, or should not have returned. */
     WRONG,
     /** Something other than a JcclException was thrown. */
-    BROKE,
+    THREW,
     /** A resource is still held after everything was closed. */
     LEAKED,
 
@@ -82,7 +82,8 @@ record RankEvent(Kind kind, String place, List<Integer> ranks, String text) {
   /** Sends this event from a worker to the process that started it. */
   void report() {
     String numbers = ranks.stream().map(String::valueOf).collect(joining(" "));
-    System.out.println("@%s (%s) [%s] %s".formatted(kind, place, numbers, text.replace('\n', ' ')));
+    System.out.println(
+        "@%s (%s) [%s] %s".formatted(kind, commName, numbers, text.replace('\n', ' ')));
   }
 
   @Override
@@ -90,7 +91,7 @@ record RankEvent(Kind kind, String place, List<Integer> ranks, String text) {
     return kind == Kind.OUTPUT
         ? "| " + text
         : kind
-            + (place.isEmpty() ? "" : " in " + place)
+            + (commName.isEmpty() ? "" : " in " + commName)
             + (ranks.isEmpty() ? "" : " " + ranks)
             + (text.isEmpty() ? "" : ": " + text);
   }

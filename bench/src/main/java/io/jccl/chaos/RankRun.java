@@ -6,7 +6,7 @@ import io.jccl.DataType;
 import io.jccl.JcclException;
 import io.jccl.ReduceOp;
 import io.jccl.UniqueId;
-import io.jccl.chaos.Fault.Moment;
+import io.jccl.chaos.Fault.Phase;
 import io.jccl.chaos.RankEvent.Kind;
 import java.util.ArrayDeque;
 import java.util.Deque;
@@ -19,7 +19,7 @@ final class RankRun implements AutoCloseable {
   private final int rank;
   private final UniqueId id;
   private final FaultInjector injector;
-  private final Deque<Communicator> open = new ArrayDeque<>();
+  private final Deque<Communicator> openComms = new ArrayDeque<>();
   private boolean hasJoined;
 
   RankRun(RunPlan plan, int rank, UniqueId id) {
@@ -33,10 +33,10 @@ final class RankRun implements AutoCloseable {
    * Runs the rank. Communicators that peers may still need stay open, so that a late rank can still
    * reach them.
    */
-  void play(Config config) {
+  void run(Config config) {
     try {
-      injector.reach(Moment.INIT, 0);
-      open.push(Communicator.initRank(plan.size(), id, rank, config));
+      injector.onPhase(Phase.INIT, 0);
+      openComms.push(Communicator.initRank(plan.size(), id, rank, config));
       hasJoined = true;
     } catch (JcclException e) {
       NamedCommunicator.describe(e, NamedCommunicator.WORLD, plan.ranks()).report();
@@ -44,13 +44,13 @@ final class RankRun implements AutoCloseable {
       return;
     }
     NamedCommunicator world =
-        new NamedCommunicator(NamedCommunicator.WORLD, open.getFirst(), plan.ranks());
-    injector.aimAt(world.comm());
+        new NamedCommunicator(NamedCommunicator.WORLD, openComms.getFirst(), plan.ranks());
+    injector.setWorld(world.comm());
     try (RandomProgram program = new RandomProgram(plan, world, injector)) {
       if (program.run()) {
-        injector.reach(Moment.CLOSE, plan.fault().step());
+        injector.onPhase(Phase.CLOSE, plan.fault().step());
         close();
-      } else if (plan.sequel() instanceof RunPlan.Sequel.VictimLeaves
+      } else if (plan.followUp() instanceof RunPlan.FollowUp.VictimLeaves
           && plan.fault().victim() == rank) {
         close();
       } else {
@@ -58,7 +58,7 @@ final class RankRun implements AutoCloseable {
         if (plan.returnsLate(rank)) {
           IO.readln();
         }
-        injector.reachShrink();
+        injector.onShrink();
         recover(world, 1);
       }
     }
@@ -69,21 +69,22 @@ final class RankRun implements AutoCloseable {
   private void recover(NamedCommunicator failed, int generation) {
     new RankEvent(Kind.SHRINKING, failed.name(), List.of(), "").report();
     try {
-      open.push(failed.comm().shrink());
+      openComms.push(failed.comm().shrink());
     } catch (JcclException e) {
-      new RankEvent(Kind.STRANDED, failed.name(), List.of(), e.toString()).report();
+      new RankEvent(Kind.SHRINK_FAILED, failed.name(), List.of(), e.toString()).report();
       return;
     }
-    NamedCommunicator team = failed.child(NamedCommunicator.SHRUNK + generation, open.getFirst());
-    new RankEvent(Kind.SHRUNK, team.name(), team.members(), progress(team.comm())).report();
+    NamedCommunicator shrunk =
+        failed.child(NamedCommunicator.SHRUNK_PREFIX + generation, openComms.getFirst());
+    new RankEvent(Kind.SHRUNK, shrunk.name(), shrunk.members(), progress(shrunk.comm())).report();
     try {
       do {
-        allReduce(team.comm(), new SeededRandom(plan.seed() + generation));
-      } while (team.members().stream().anyMatch(plan::kills));
-      new RankEvent(Kind.RECOVERED, team.name(), team.members(), "").report();
+        allReduce(shrunk.comm(), new SeededRandom(plan.seed() + generation));
+      } while (shrunk.members().stream().anyMatch(plan::kills));
+      new RankEvent(Kind.RECOVERED, shrunk.name(), shrunk.members(), "").report();
     } catch (JcclException e) {
-      team.describe(e).report();
-      recover(team, generation + 1);
+      shrunk.describe(e).report();
+      recover(shrunk, generation + 1);
     }
   }
 
@@ -92,7 +93,7 @@ final class RankRun implements AutoCloseable {
   }
 
   private void allReduce(Communicator comm, SeededRandom random) {
-    int count = random.spread(1, 20_000);
+    int count = random.logUniform(1, 20_000);
     int salt = random.below(Integer.MAX_VALUE);
     try (PreparedCalls batch = new PreparedCalls(comm, plan.memory(), random)) {
       batch.add(
@@ -104,14 +105,14 @@ final class RankRun implements AutoCloseable {
               0,
               comm.size(),
               salt));
-      batch.perform(batch::make);
+      batch.execute(batch::issue);
     }
   }
 
   @Override
   public void close() {
-    while (!open.isEmpty()) {
-      open.pop().close();
+    while (!openComms.isEmpty()) {
+      openComms.pop().close();
     }
     if (!hasJoined && rank == plan.creator()) {
       Communicator.initRank(1, id, 0).close(); // an id keeps its port until it has been used

@@ -13,8 +13,8 @@ import java.util.stream.Stream;
  * must not.
  */
 record RecoveryChecker(RunPlan plan, EventLog log) {
-  Stream<String> complaints() {
-    return Stream.concat(disagreements(), plan.ranks().stream().flatMap(this::complaints));
+  Stream<String> violations() {
+    return Stream.concat(disagreements(), plan.ranks().stream().flatMap(this::violations));
   }
 
   private Stream<String> disagreements() {
@@ -22,40 +22,43 @@ record RecoveryChecker(RunPlan plan, EventLog log) {
         .lines()
         .map(Line::event)
         .filter(event -> event.kind() == Kind.SHRUNK)
-        .collect(groupingBy(RankEvent::place, toSet()))
+        .collect(groupingBy(RankEvent::commName, toSet()))
         .values()
         .stream()
         .filter(outcomes -> outcomes.size() > 1)
         .map(outcomes -> "the survivors disagree: " + outcomes);
   }
 
-  private Stream<String> complaints(int rank) {
+  private Stream<String> violations(int rank) {
     List<Integer> members =
         log.of(rank)
             .filter(event -> event.kind() == Kind.RECOVERED)
             .findFirst()
             .map(RankEvent::ranks)
             .orElse(List.of());
-    List<Integer> due = plan.ranks().stream().filter(other -> isDue(other, rank)).toList();
-    long gone = plan.ranks().stream().filter(this::hasDroppedOut).count();
-    if (due.contains(rank) && mustGoOn(due) && !members.containsAll(due)) {
-      return Stream.of("rank %d should have gone on with %s, not %s".formatted(rank, due, members));
+    List<Integer> expected =
+        plan.ranks().stream().filter(other -> mustSurvive(other, rank)).toList();
+    long goneCount = plan.ranks().stream().filter(this::hasDroppedOut).count();
+    if (expected.contains(rank) && mustContinue(expected) && !members.containsAll(expected)) {
+      return Stream.of(
+          "rank %d should have gone on with %s, not %s".formatted(rank, expected, members));
     }
-    if (!members.isEmpty() && !isMajority(members, gone)) {
+    if (!members.isEmpty() && !isMajority(members, goneCount)) {
       return Stream.of("rank %d went on with a minority, %s".formatted(rank, members));
     }
     return Stream.empty();
   }
 
   /** Half of the ranks are enough if the kernel shows that all the others are dead. */
-  private boolean mustGoOn(List<Integer> due) {
-    List<Integer> unproved =
+  private boolean mustContinue(List<Integer> expected) {
+    List<Integer> notProvedGone =
         plan.ranks().stream()
-            .filter(other -> !due.contains(other))
-            .filter(other -> due.stream().noneMatch(witness -> seesGo(witness, other)))
+            .filter(other -> !expected.contains(other))
+            .filter(other -> expected.stream().noneMatch(observer -> learnsOfExit(observer, other)))
             .toList();
-    return due.size() > unproved.size()
-        || (due.size() == unproved.size() && unproved.stream().allMatch(plan::kills));
+    return expected.size() > notProvedGone.size()
+        || (expected.size() == notProvedGone.size()
+            && notProvedGone.stream().allMatch(plan::kills));
   }
 
   /**
@@ -63,24 +66,24 @@ record RecoveryChecker(RunPlan plan, EventLog log) {
    * its local peer, or over a connection from init. A rank that is killed at step 0 may not have
    * been monitored yet.
    */
-  private boolean seesGo(int witness, int other) {
-    boolean isContact =
-        Integer.bitCount(witness ^ other) == 1 && (!plan.kills(other) || plan.fault().step() > 0);
+  private boolean learnsOfExit(int observer, int other) {
+    boolean hasControlConnection =
+        Integer.bitCount(observer ^ other) == 1 && (!plan.kills(other) || plan.fault().step() > 0);
     return isGone(other)
-        && !plan.separates(witness, other)
-        && (plan.machineOf(witness) == plan.machineOf(other) || isContact);
+        && !plan.separates(observer, other)
+        && (plan.machineOf(observer) == plan.machineOf(other) || hasControlConnection);
   }
 
-  private boolean isMajority(List<Integer> ranks, long gone) {
-    return 2L * ranks.size() > plan.size() - gone;
+  private boolean isMajority(List<Integer> ranks, long goneCount) {
+    return 2L * ranks.size() > plan.size() - goneCount;
   }
 
   /** Whether a rank must be among the survivors that {@code observer} finds. */
-  private boolean isDue(int rank, int witness) {
+  private boolean mustSurvive(int rank, int observer) {
     return !isGone(rank)
-        && !plan.hits(Fault.Kind.STOP, rank)
-        && !plan.separates(rank, witness)
-        && !wasLate(rank, witness);
+        && !plan.isVictimOf(Fault.Kind.STOP, rank)
+        && !plan.separates(rank, observer)
+        && !wasLate(rank, observer);
   }
 
   /** Whether a rank was killed, has closed, or has failed its init. */
@@ -93,13 +96,13 @@ record RecoveryChecker(RunPlan plan, EventLog log) {
    */
   private boolean hasDroppedOut(int rank) {
     boolean mayBeHeard = !plan.fault().kind().cutsOff() || plan.endsEarly(rank);
-    return isGone(rank) || (log.has(rank, Kind.STRANDED) && mayBeHeard);
+    return isGone(rank) || (log.has(rank, Kind.SHRINK_FAILED) && mayBeHeard);
   }
 
   /** Whether a time-out has named the rank, in which case shrink waits for it only briefly. */
-  private boolean wasLate(int rank, int witness) {
+  private boolean wasLate(int rank, int observer) {
     return log.lines()
-        .filter(line -> !plan.separates(line.rank(), witness))
+        .filter(line -> !plan.separates(line.rank(), observer))
         .map(Line::event)
         .anyMatch(event -> event.kind() == Kind.TIMED_OUT && event.ranks().contains(rank));
   }

@@ -20,35 +20,35 @@ final class RefusedCallSeries {
   private RefusedCallSeries() {}
 
   /** Makes this rank's side of the series. Each call that returns is checked. */
-  static void provoke(Communicator comm, MemoryKind memory, int victim, SeededRandom random) {
+  static void makeCalls(Communicator comm, MemoryKind memory, int victim, SeededRandom random) {
     Kind kind = random.pick(KINDS);
     int size = comm.size();
-    int count = random.spread(1, 8_000);
+    int count = random.logUniform(1, 8_000);
     int root = random.between(kind == Kind.SHIFT ? 1 : 0, size - 1);
     for (int i = 0; i < CALLS; i++) {
       int salt = random.below(Integer.MAX_VALUE);
       try (PreparedCalls batch = new PreparedCalls(comm, memory, random)) {
         batch.add(new PlannedCall(kind, DataType.INT32, ReduceOp.SUM, count, root, size, salt));
         if (i == 0 && comm.rank() == victim) {
-          makeWrongly(comm, kind, count);
+          makeRefusedCall(comm, kind, count);
         } else {
-          batch.perform(batch::make);
+          batch.execute(batch::issue);
         }
       }
     }
   }
 
-  private static void makeWrongly(Communicator comm, Kind kind, int count) {
+  private static void makeRefusedCall(Communicator comm, Kind kind, int count) {
     Buffer data = Buffer.of(new int[count]);
     Buffer tooLong = Buffer.of(new int[count * comm.size() + 1]);
-    int noRank = comm.size();
+    int invalidRank = comm.size();
     try {
       switch (kind) {
         case ALL_REDUCE -> comm.allReduce(data, tooLong, ReduceOp.SUM);
         case ALL_GATHER -> comm.allGather(data, tooLong);
-        case BROADCAST -> comm.broadcast(data, data, noRank);
-        case REDUCE -> comm.reduce(data, data, ReduceOp.SUM, noRank);
-        default -> comm.send(data, noRank);
+        case BROADCAST -> comm.broadcast(data, data, invalidRank);
+        case REDUCE -> comm.reduce(data, data, ReduceOp.SUM, invalidRank);
+        default -> comm.send(data, invalidRank);
       }
       new RankEvent(RankEvent.Kind.WRONG, "success in spite of a wrong argument to " + kind)
           .report();

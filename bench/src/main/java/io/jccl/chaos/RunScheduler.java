@@ -22,8 +22,8 @@ import java.util.function.Predicate;
  * starve the runs that wait for a short time-out on other threads.
  */
 final class RunScheduler implements AutoCloseable {
-  private static final int BUSY_LANES = 3;
-  private static final int WAITING_LANES = 3;
+  private static final int BUSY_THREADS = 3;
+  private static final int WAITING_THREADS = 3;
   private static final int CLUSTERS = 2;
 
   private final Path root;
@@ -44,34 +44,34 @@ final class RunScheduler implements AutoCloseable {
     this.results = results;
   }
 
-  void perform(List<RunPlan> plans) throws IOException, InterruptedException, ExecutionException {
-    Predicate<RunPlan> cuts = plan -> plan.fault().kind().cutsOff();
+  void execute(List<RunPlan> plans) throws IOException, InterruptedException, ExecutionException {
+    Predicate<RunPlan> cutsOff = plan -> plan.fault().kind().cutsOff();
     Predicate<RunPlan> onGpu = plan -> plan.memory() != MemoryKind.HOST;
-    Predicate<RunPlan> plain = cuts.or(onGpu).negate();
+    Predicate<RunPlan> plain = cutsOff.or(onGpu).negate();
     Queue<RunPlan> busy = queue(plans, plain.and(plan -> !plan.needsTimeout()));
     Queue<RunPlan> waiting = queue(plans, plain.and(RunPlan::needsTimeout));
     TestEnvironment loopback = new TestEnvironment.Loopback(scratch);
     environments.add(loopback);
-    List<Callable<Void>> lanes = new ArrayList<>();
-    for (int i = 0; i < BUSY_LANES + WAITING_LANES; i++) {
-      lanes.add(lane(i < BUSY_LANES ? busy : waiting, loopback));
+    List<Callable<Void>> runners = new ArrayList<>();
+    for (int i = 0; i < BUSY_THREADS + WAITING_THREADS; i++) {
+      runners.add(runner(i < BUSY_THREADS ? busy : waiting, loopback));
     }
-    lanes.addAll(clusterLanes(queue(plans, cuts)));
-    lanes.addAll(gpuLanes(queue(plans, onGpu)));
+    runners.addAll(clusterRunners(queue(plans, cutsOff)));
+    runners.addAll(gpuRunners(queue(plans, onGpu)));
     try (ExecutorService threads = Executors.newCachedThreadPool()) {
-      for (Future<Void> lane : threads.invokeAll(lanes)) {
-        lane.get();
+      for (Future<Void> runner : threads.invokeAll(runners)) {
+        runner.get();
       }
     }
   }
 
-  private List<Callable<Void>> clusterLanes(Queue<RunPlan> plans) throws InterruptedException {
-    List<Callable<Void>> lanes = new ArrayList<>();
+  private List<Callable<Void>> clusterRunners(Queue<RunPlan> plans) throws InterruptedException {
+    List<Callable<Void>> runners = new ArrayList<>();
     try {
-      while (lanes.size() < Math.min(CLUSTERS, plans.size())) {
+      while (runners.size() < Math.min(CLUSTERS, plans.size())) {
         Namespaces cluster = new Namespaces(root.resolve("bench/hosts"), scratch);
         environments.add(cluster);
-        lanes.add(lane(plans, cluster));
+        runners.add(runner(plans, cluster));
         if (!cluster.hasFirewall()
             && plans.removeIf(plan -> plan.fault().kind() == Fault.Kind.RESET)) {
           System.err.println("Skipping the runs with connection resets: they need nftables");
@@ -80,10 +80,10 @@ final class RunScheduler implements AutoCloseable {
     } catch (IOException e) {
       System.err.printf("Skipping %d partitions: %s%n", plans.size(), e.getMessage());
     }
-    return lanes;
+    return runners;
   }
 
-  private List<Callable<Void>> gpuLanes(Queue<RunPlan> plans) throws IOException {
+  private List<Callable<Void>> gpuRunners(Queue<RunPlan> plans) throws IOException {
     Path emulator = root.resolve("emulator/target").toAbsolutePath();
     if (plans.isEmpty()) {
       return List.of();
@@ -93,17 +93,17 @@ final class RunScheduler implements AutoCloseable {
       return List.of();
     }
     environments.add(new TestEnvironment.Loopback(WorkerPool.withGpu(emulator, scratch)));
-    return List.of(lane(plans, environments.getLast()));
+    return List.of(runner(plans, environments.getLast()));
   }
 
-  private static Queue<RunPlan> queue(List<RunPlan> plans, Predicate<RunPlan> belongs) {
-    return new ConcurrentLinkedQueue<>(plans.stream().filter(belongs).toList());
+  private static Queue<RunPlan> queue(List<RunPlan> plans, Predicate<RunPlan> filter) {
+    return new ConcurrentLinkedQueue<>(plans.stream().filter(filter).toList());
   }
 
-  private Callable<Void> lane(Queue<RunPlan> plans, TestEnvironment environment) {
+  private Callable<Void> runner(Queue<RunPlan> plans, TestEnvironment environment) {
     return () -> {
       for (RunPlan plan; (plan = plans.poll()) != null; ) {
-        results.accept(new ChaosRun(plan, environment, timeout).perform());
+        results.accept(new ChaosRun(plan, environment, timeout).execute());
       }
       return null;
     };

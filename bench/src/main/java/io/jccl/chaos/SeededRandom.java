@@ -24,13 +24,13 @@ final class SeededRandom {
   }
 
   /** Returns a number from {@code min} to {@code max}, inclusive. */
-  int between(int least, int most) {
-    return random.nextInt(least, most + 1);
+  int between(int min, int max) {
+    return random.nextInt(min, max + 1);
   }
 
   /** Like {@link #between}, but every order of magnitude is equally likely. */
-  int spread(int least, int most) {
-    return (int) Math.round(least * Math.pow((double) most / least, random.nextDouble()));
+  int logUniform(int min, int max) {
+    return (int) Math.round(min * Math.pow((double) max / min, random.nextDouble()));
   }
 
   boolean oneIn(int times) {

@@ -14,7 +14,7 @@ enum Signal {
   CONT(18),
   STOP(19);
 
-  private static final MethodHandle SEND =
+  private static final MethodHandle KILL_FUNCTION =
       Linker.nativeLinker()
           .downcallHandle(
               Linker.nativeLinker().defaultLookup().findOrThrow("kill"),
@@ -34,7 +34,7 @@ enum Signal {
   void sendTo(ProcessHandle process) {
     try {
       if (process.isAlive()) {
-        SEND.invokeExact((int) process.pid(), number);
+        KILL_FUNCTION.invokeExact((int) process.pid(), number);
       }
     } catch (Throwable e) {
       throw new IllegalStateException("could not send SIG" + this, e);

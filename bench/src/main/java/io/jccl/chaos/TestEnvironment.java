@@ -6,10 +6,10 @@ import java.util.List;
 
 /** The machines that runs execute on. */
 interface TestEnvironment extends AutoCloseable {
-  WorkerPool crewOf(int machine);
+  WorkerPool poolOf(int machine);
 
   /** Starts or stops a fault that {@link Fault.Kind#cutsOff cuts off} a machine. */
-  void setCutOff(int machine, Fault.Kind how, boolean cutOff)
+  void setCutOff(int machine, Fault.Kind kind, boolean cutOff)
       throws IOException, InterruptedException;
 
   @Override
@@ -25,12 +25,12 @@ interface TestEnvironment extends AutoCloseable {
     }
 
     @Override
-    public WorkerPool crewOf(int machine) {
+    public WorkerPool poolOf(int machine) {
       return pool;
     }
 
     @Override
-    public void setCutOff(int machine, Fault.Kind how, boolean cutOff) {
+    public void setCutOff(int machine, Fault.Kind kind, boolean cutOff) {
       throw new UnsupportedOperationException("a partition needs network namespaces");
     }
 

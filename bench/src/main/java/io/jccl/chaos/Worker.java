@@ -24,7 +24,7 @@ import java.util.stream.Stream;
  */
 final class Worker {
   /** How long threads that have been told to stop may take before they count as leaked. */
-  private static final Duration GRACE = Duration.ofSeconds(5);
+  private static final Duration LEAK_TIMEOUT = Duration.ofSeconds(5);
 
   private Worker() {}
 
@@ -35,14 +35,14 @@ final class Worker {
     if (args.length > 0) {
       warmUp(() -> Config.builder().device(CudaDevice.of(0)));
     }
-    HeldResources atRest = HeldResources.now();
-    for (String order; (order = announceReady()) != null; ) {
-      String[] words = order.split(" ", -1);
-      play(
+    HeldResources baseline = HeldResources.now();
+    for (String command; (command = announceReady()) != null; ) {
+      String[] words = command.split(" ", -1);
+      runRank(
           RunPlan.of(Long.parseLong(words[0])),
           Integer.parseInt(words[1]),
           Duration.parse(words[2]));
-      atRest.gains(GRACE).forEach(item -> new RankEvent(Kind.LEAKED, item).report());
+      baseline.leaks(LEAK_TIMEOUT).forEach(item -> new RankEvent(Kind.LEAKED, item).report());
     }
   }
 
@@ -51,17 +51,17 @@ final class Worker {
     return IO.readln();
   }
 
-  private static void play(RunPlan plan, int rank, Duration timeout) {
+  private static void runRank(RunPlan plan, int rank, Duration timeout) {
     if (rank == plan.creator()) {
       new RankEvent(Kind.ID, UniqueId.create().toString()).report();
     }
     UniqueId id = UniqueId.parse(IO.readln());
     try (RankRun rankRun = new RankRun(plan, rank, id)) {
-      rankRun.play(plan.config(rank, timeout));
-      new RankEvent(Kind.SETTLED, "").report();
+      rankRun.run(plan.config(rank, timeout));
+      new RankEvent(Kind.FINISHED, "").report();
       IO.readln();
     } catch (RuntimeException | Error e) {
-      new RankEvent(Kind.BROKE, e.toString()).report();
+      new RankEvent(Kind.THREW, e.toString()).report();
       throw e;
     }
   }

@@ -17,29 +17,29 @@ import java.util.function.Consumer;
  * The worker processes of one machine. They are reused, since starting one takes longer than a run.
  */
 final class WorkerPool implements AutoCloseable {
-  private static final List<String> LIGHT_JVM =
+  private static final List<String> JVM_OPTIONS =
       List.of("-XX:TieredStopAtLevel=1", "-XX:+UseSerialGC", "-XX:-UsePerfData", "-Xms32m");
 
   private static final int COMPILE_MINUTES = 5;
 
-  private final ProcessBuilder worker;
+  private final ProcessBuilder processBuilder;
   private final Set<WorkerProcess> all = new HashSet<>();
   private final Deque<WorkerProcess> idle = new ArrayDeque<>();
 
   /**
-   * @param entrance the words that make a command run on the machine
+   * @param commandPrefix the words that make a command run on the machine
    * @param scratch the folder for the files that workers write
    */
-  WorkerPool(List<String> entrance, String networkInterface, Path scratch) {
-    List<String> command = new ArrayList<>(entrance);
+  WorkerPool(List<String> commandPrefix, String networkInterface, Path scratch) {
+    List<String> command = new ArrayList<>(commandPrefix);
     command.add(Path.of(System.getProperty("java.home"), "bin", "java").toString());
-    command.addAll(LIGHT_JVM);
+    command.addAll(JVM_OPTIONS);
     command.add("-XX:ErrorFile=" + scratch.resolve("crash-%p.log"));
     command.add("--enable-native-access=ALL-UNNAMED");
     command.addAll(List.of("-cp", System.getProperty("java.class.path"), Worker.class.getName()));
-    worker = new ProcessBuilder(command);
-    worker.environment().put("NCCL_SOCKET_IFNAME", networkInterface);
-    worker.environment().put("JCCL_FLIGHT_DIR", scratch.toString());
+    processBuilder = new ProcessBuilder(command);
+    processBuilder.environment().put("NCCL_SOCKET_IFNAME", networkInterface);
+    processBuilder.environment().put("JCCL_FLIGHT_DIR", scratch.toString());
   }
 
   /**
@@ -47,10 +47,12 @@ final class WorkerPool implements AutoCloseable {
    */
   static WorkerPool withGpu(Path emulator, Path scratch) throws IOException {
     WorkerPool pool = new WorkerPool(List.of(), "lo", scratch);
-    pool.worker.command().add("gpu");
-    pool.worker.environment().put("LD_LIBRARY_PATH", emulator.toString());
-    pool.worker.environment().put("JCCL_CACHE_DIR", emulator.resolve("cache/jccl").toString());
-    pool.worker.environment().remove("CUDA_VISIBLE_DEVICES");
+    pool.processBuilder.command().add("gpu");
+    pool.processBuilder.environment().put("LD_LIBRARY_PATH", emulator.toString());
+    pool.processBuilder
+        .environment()
+        .put("JCCL_CACHE_DIR", emulator.resolve("cache/jccl").toString());
+    pool.processBuilder.environment().remove("CUDA_VISIBLE_DEVICES");
     pool.startFirstWorker();
     return pool;
   }
@@ -59,7 +61,7 @@ final class WorkerPool implements AutoCloseable {
   private void startFirstWorker() throws IOException {
     CompletableFuture<Boolean> ready = new CompletableFuture<>();
     WorkerProcess first =
-        hire(
+        acquire(
             event -> {
               if (event.kind() == RankEvent.Kind.READY || event.kind() == RankEvent.Kind.EXITED) {
                 ready.complete(event.kind() == RankEvent.Kind.READY);
@@ -69,27 +71,27 @@ final class WorkerPool implements AutoCloseable {
   }
 
   /** Returns an idle or new worker, which tells the listener when it is ready. */
-  synchronized WorkerProcess hire(Consumer<RankEvent> listener) throws IOException {
-    WorkerProcess hand = idle.poll();
-    if (hand == null) {
-      hand = new WorkerProcess(worker, listener);
-      all.add(hand);
+  synchronized WorkerProcess acquire(Consumer<RankEvent> listener) throws IOException {
+    WorkerProcess worker = idle.poll();
+    if (worker == null) {
+      worker = new WorkerProcess(processBuilder, listener);
+      all.add(worker);
     } else {
-      hand.reportTo(listener);
+      worker.setListener(listener);
     }
-    return hand;
+    return worker;
   }
 
   /**
    * Takes a worker back. One that is not {@code reusable} is killed, so that it cannot affect
    * another run.
    */
-  synchronized void release(WorkerProcess hand, boolean sound) {
-    if (sound && hand.isAlive()) {
-      idle.push(hand);
+  synchronized void release(WorkerProcess worker, boolean reusable) {
+    if (reusable && worker.isAlive()) {
+      idle.push(worker);
     } else {
-      hand.close();
-      all.remove(hand);
+      worker.close();
+      all.remove(worker);
     }
   }
 

@@ -13,22 +13,22 @@ final class WorkerProcess implements AutoCloseable {
   private Consumer<RankEvent> listener;
 
   /** Starts the process. */
-  WorkerProcess(ProcessBuilder worker, Consumer<RankEvent> listener) throws IOException {
+  WorkerProcess(ProcessBuilder processBuilder, Consumer<RankEvent> listener) throws IOException {
     this.listener = listener;
-    process = worker.redirectErrorStream(true).start();
+    process = processBuilder.redirectErrorStream(true).start();
     input = new PrintStream(process.getOutputStream(), true, StandardCharsets.UTF_8);
-    Thread.ofPlatform().daemon().name("worker " + process.pid()).start(this::listen);
+    Thread.ofPlatform().daemon().name("worker " + process.pid()).start(this::readEvents);
   }
 
   /**
    * Passes a worker that has finished a run to the next run's listener, which gets a READY event.
    */
-  synchronized void reportTo(Consumer<RankEvent> next) {
+  synchronized void setListener(Consumer<RankEvent> next) {
     listener = next;
     next.accept(new RankEvent(Kind.READY, ""));
   }
 
-  void tell(String line) {
+  void send(String line) {
     input.println(line);
   }
 
@@ -40,12 +40,12 @@ final class WorkerProcess implements AutoCloseable {
     return process.isAlive();
   }
 
-  private void listen() {
-    process.inputReader().lines().map(RankEvent::parse).forEach(this::pass);
-    pass(new RankEvent(Kind.EXITED, String.valueOf(process.onExit().join().exitValue())));
+  private void readEvents() {
+    process.inputReader().lines().map(RankEvent::parse).forEach(this::dispatch);
+    dispatch(new RankEvent(Kind.EXITED, String.valueOf(process.onExit().join().exitValue())));
   }
 
-  private synchronized void pass(RankEvent event) {
+  private synchronized void dispatch(RankEvent event) {
     listener.accept(event);
   }
 

@@ -3,7 +3,7 @@ package io.jccl.chaos;
 import static org.assertj.core.api.Assertions.assertThat;
 
 import io.jccl.chaos.Fault.Kind;
-import io.jccl.chaos.Fault.Moment;
+import io.jccl.chaos.Fault.Phase;
 import java.nio.file.Path;
 import java.time.Duration;
 import java.util.List;
@@ -21,42 +21,43 @@ class ChaosTest {
   private static final Duration TIMEOUT = Duration.ofSeconds(6);
 
   @Test
-  void survivorsNameTheVictimAndCarryOn(@TempDir Path scratch) throws Exception {
+  void survivorsNameTheVictimAndRecover(@TempDir Path scratch) throws Exception {
     List<RunPlan> plans =
         List.of(
-            first(Kind.KILL, Moment.INIT, plan -> plan.layout().equals("aaa")),
-            first(Kind.KILL, Moment.CALL, plan -> plan.sequel() instanceof RunPlan.Sequel.Death),
-            first(Kind.KILL, Moment.CLOSE, plan -> plan.layout().equals("aab")),
-            first(Kind.STOP, Moment.CALL, plan -> plan.layout().equals("aba")),
-            first(Kind.STOP, Moment.SPLIT, plan -> plan.layout().equals("aaa")),
-            first(Kind.ABORT, Moment.SPLIT, plan -> plan.layout().equals("abb")),
-            first(Kind.INTERRUPT, Moment.CALL, plan -> plan.layout().equals("aaa")),
-            first(Kind.PARTITION, Moment.CALL, plan -> plan.layout().equals("abc")),
-            first(
+            firstPlan(Kind.KILL, Phase.INIT, plan -> plan.layout().equals("aaa")),
+            firstPlan(
+                Kind.KILL, Phase.CALL, plan -> plan.followUp() instanceof RunPlan.FollowUp.Death),
+            firstPlan(Kind.KILL, Phase.CLOSE, plan -> plan.layout().equals("aab")),
+            firstPlan(Kind.STOP, Phase.CALL, plan -> plan.layout().equals("aba")),
+            firstPlan(Kind.STOP, Phase.SPLIT, plan -> plan.layout().equals("aaa")),
+            firstPlan(Kind.ABORT, Phase.SPLIT, plan -> plan.layout().equals("abb")),
+            firstPlan(Kind.INTERRUPT, Phase.CALL, plan -> plan.layout().equals("aaa")),
+            firstPlan(Kind.PARTITION, Phase.CALL, plan -> plan.layout().equals("abc")),
+            firstPlan(
                 Kind.RESET,
-                Moment.CALL,
-                plan -> plan.sequel() instanceof RunPlan.Sequel.LateReturn),
-            first(Kind.REFUSAL, Moment.CALL, plan -> plan.layout().equals("aab")),
-            first(Kind.KILL, Moment.CALL, MemoryKind.GPU_ON_STREAMS, plan -> true),
-            first(Kind.MISMATCH, Moment.CALL, plan -> plan.layout().equals("abc")));
+                Phase.CALL,
+                plan -> plan.followUp() instanceof RunPlan.FollowUp.LateReturn),
+            firstPlan(Kind.REFUSAL, Phase.CALL, plan -> plan.layout().equals("aab")),
+            firstPlan(Kind.KILL, Phase.CALL, MemoryKind.GPU_ON_STREAMS, plan -> true),
+            firstPlan(Kind.MISMATCH, Phase.CALL, plan -> plan.layout().equals("abc")));
     List<ChaosRun.Result> results = new CopyOnWriteArrayList<>();
     try (RunScheduler runScheduler = new RunScheduler(ROOT, scratch, TIMEOUT, results::add)) {
-      runScheduler.perform(plans);
+      runScheduler.execute(plans);
     }
     assertThat(results).hasSizeGreaterThanOrEqualTo(plans.size() - 3); // some need root or g++
-    assertThat(results).filteredOn(result -> !result.complaints().isEmpty()).isEmpty();
+    assertThat(results).filteredOn(result -> !result.violations().isEmpty()).isEmpty();
     assertThat(ProcessHandle.current().descendants()).isEmpty();
   }
 
-  private static RunPlan first(Kind kind, Moment moment, Predicate<RunPlan> fits) {
-    return first(kind, moment, MemoryKind.HOST, fits);
+  private static RunPlan firstPlan(Kind kind, Phase phase, Predicate<RunPlan> fits) {
+    return firstPlan(kind, phase, MemoryKind.HOST, fits);
   }
 
-  private static RunPlan first(
-      Kind kind, Moment moment, MemoryKind memory, Predicate<RunPlan> fits) {
+  private static RunPlan firstPlan(
+      Kind kind, Phase phase, MemoryKind memory, Predicate<RunPlan> fits) {
     return LongStream.range(1, 100_000)
         .mapToObj(RunPlan::of)
-        .filter(plan -> plan.fault().kind() == kind && plan.fault().moment() == moment)
+        .filter(plan -> plan.fault().kind() == kind && plan.fault().phase() == phase)
         .filter(fits.and(plan -> plan.size() == 3 && plan.memory() == memory))
         .findFirst()
         .orElseThrow();

@@ -3,7 +3,7 @@ package io.jccl.chaos;
 import static org.assertj.core.api.Assertions.assertThat;
 
 import io.jccl.chaos.Fault.Kind;
-import io.jccl.chaos.Fault.Moment;
+import io.jccl.chaos.Fault.Phase;
 import java.util.List;
 import org.junit.jupiter.api.Test;
 import org.junit.jupiter.params.ParameterizedTest;
@@ -32,7 +32,7 @@ class OutcomeCheckerTest {
       """
           + SURVIVORS;
 
-  private static final String SILENCE =
+  private static final String TIMEOUT =
       """
       2 @INJECTED () [] .
       0 @TIMED_OUT (world) [2] late
@@ -43,10 +43,10 @@ class OutcomeCheckerTest {
           + SURVIVORS;
 
   @Test
-  void flawlessRunsPass() {
-    assertThat(judge(Kind.KILL, KILL)).isEmpty();
-    assertThat(judge(Kind.STOP, SILENCE)).isEmpty();
-    assertThat(judge(Kind.PARTITION, SILENCE)).isEmpty();
+  void correctRunsPass() {
+    assertThat(check(Kind.KILL, KILL)).isEmpty();
+    assertThat(check(Kind.STOP, TIMEOUT)).isEmpty();
+    assertThat(check(Kind.PARTITION, TIMEOUT)).isEmpty();
   }
 
   @ParameterizedTest
@@ -70,8 +70,8 @@ class OutcomeCheckerTest {
           1 @ERROR (world) [] broken pipe      | rank 1 got a wrong diagnosis
           2 @SHRUNK (shrunk 1) [0 1 2] after   | the survivors disagree
           """)
-  void oneMoreLineFailsAKill(String line, String complaint) {
-    assertThat(judge(Kind.KILL, KILL + line)).singleElement().asString().startsWith(complaint);
+  void oneBadEventFailsARunWithAKill(String line, String violation) {
+    assertThat(check(Kind.KILL, KILL + line)).singleElement().asString().startsWith(violation);
   }
 
   @ParameterizedTest
@@ -86,33 +86,33 @@ class OutcomeCheckerTest {
           PARTITION | 2 @RECOVERED (shrunk 1) [2] .   | rank 2 went on with a minority
           PARTITION | 2 @SHRUNK (shrunk 1) [2] after  | the survivors disagree
           """)
-  void oneMoreLineFailsASilence(Kind fault, String line, String complaint) {
-    assertThat(judge(fault, SILENCE + line)).singleElement().asString().startsWith(complaint);
+  void oneBadEventFailsARunWithATimeout(Kind fault, String line, String violation) {
+    assertThat(check(fault, TIMEOUT + line)).singleElement().asString().startsWith(violation);
   }
 
   @Test
   void resetIsBlamedOnTheOtherSide() {
-    String run = SILENCE.replace("TIMED_OUT", "RANK_FAILED");
-    assertThat(judge(Kind.RESET, run)).isEmpty();
-    assertThat(judge(Kind.RESET, run + "1 @RANK_FAILED (world) [0] died")).hasSize(1);
+    String run = TIMEOUT.replace("TIMED_OUT", "RANK_FAILED");
+    assertThat(check(Kind.RESET, run)).isEmpty();
+    assertThat(check(Kind.RESET, run + "1 @RANK_FAILED (world) [0] died")).hasSize(1);
   }
 
   @Test
-  void refusalIsBlamedOnTheRefuser() {
+  void refusedCallIsBlamedOnItsRank() {
     String run = "2 @INJECTED () [] .\n0 @MISMATCH (world) [] rank 2 skipped a call\n" + SURVIVORS;
-    assertThat(judge(Kind.REFUSAL, run)).isEmpty();
-    assertThat(judge(Kind.REFUSAL, run.replace("rank 2", "rank 1"))).hasSize(1);
+    assertThat(check(Kind.REFUSAL, run)).isEmpty();
+    assertThat(check(Kind.REFUSAL, run.replace("rank 2", "rank 1"))).hasSize(1);
   }
 
   @Test
   void everySurvivorMustRecover() {
-    assertThat(judge(Kind.KILL, KILL.replace("1 @RECOVERED", "1 @SHRINK_FAILED")))
+    assertThat(check(Kind.KILL, KILL.replace("1 @RECOVERED", "1 @SHRINK_FAILED")))
         .containsExactly("rank 1 should have gone on with [0, 1], not []");
   }
 
   @Test
   void timeOutMustFollowTheFault() {
-    assertThat(judge(Kind.STOP, "0 @TIMED_OUT (world) [2] late\n" + SILENCE))
+    assertThat(check(Kind.STOP, "0 @TIMED_OUT (world) [2] late\n" + TIMEOUT))
         .singleElement()
         .asString()
         .startsWith("the run failed before its fault");
@@ -123,16 +123,16 @@ class OutcomeCheckerTest {
     String run =
         KILL.replace("0 @RANK_FAILED (world) [2]", "0 @RANK_FAILED (color 1) [2]")
             .replace("1 @RANK_FAILED (world) [2]", "1 @RANK_FAILED (world) [0]");
-    assertThat(judge(Kind.KILL, run)).isEmpty();
+    assertThat(check(Kind.KILL, run)).isEmpty();
   }
 
-  private static List<String> judge(Kind kind, String run) {
-    Fault fault = new Fault(kind, 2, Moment.CALL, 0, 0);
+  private static List<String> check(Kind kind, String run) {
+    Fault fault = new Fault(kind, 2, Phase.CALL, 0, 0);
     EventLog log = new EventLog();
     run.lines()
         .map(line -> new EventLog.Line(0, line.charAt(0) - '0', RankEvent.parse(line.substring(2))))
         .forEach(log::add);
-    return OutcomeChecker.complaints(
-        new RunPlan(0, "aab", 0, fault, new RunPlan.Sequel.None(), MemoryKind.HOST), log);
+    return OutcomeChecker.violations(
+        new RunPlan(0, "aab", 0, fault, new RunPlan.FollowUp.None(), MemoryKind.HOST), log);
   }
 }

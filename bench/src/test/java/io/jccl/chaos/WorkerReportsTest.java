@@ -18,23 +18,23 @@ import org.junit.jupiter.api.io.TempDir;
 /** A worker detects the wrong values and leaks that it must report. */
 class WorkerReportsTest {
   @Test
-  void oneWrongElementShows() {
+  void oneWrongElementIsDetected() {
     PlannedCall call =
         new PlannedCall(PlannedCall.Kind.ALL_REDUCE, DataType.INT32, ReduceOp.SUM, 100, 0, 2, 7);
     int[] sums =
         IntStream.range(0, call.count())
             .map(i -> call.input(0).applyAsInt(i) + call.input(1).applyAsInt(i))
             .toArray();
-    assertThat(PreparedCalls.flaw(Buffer.of(sums), call.output(0))).isEmpty();
+    assertThat(PreparedCalls.firstWrongElement(Buffer.of(sums), call.expectedOutput(0))).isEmpty();
     sums[99]++;
-    assertThat(PreparedCalls.flaw(Buffer.of(sums), call.output(0)))
+    assertThat(PreparedCalls.firstWrongElement(Buffer.of(sums), call.expectedOutput(0)))
         .get()
         .asString()
         .contains("element 99");
   }
 
   @Test
-  void whatIsLeftOpenShows(@TempDir Path folder) throws Exception {
+  void leakedResourcesAreDetected(@TempDir Path folder) throws Exception {
     Path path = Files.write(folder.resolve("forgotten"), new byte[1]);
     HeldResources before = HeldResources.now();
     Process child = new ProcessBuilder("cat").start();
@@ -42,12 +42,12 @@ class WorkerReportsTest {
     try (FileChannel file = FileChannel.open(path, StandardOpenOption.READ);
         Arena arena = Arena.ofConfined()) {
       file.map(FileChannel.MapMode.READ_ONLY, 0, 1, arena);
-      assertThat(before.gains(Duration.ZERO))
+      assertThat(before.leaks(Duration.ZERO))
           .contains("descriptor " + path, "thread forgotten", "process " + child.pid())
           .anyMatch(item -> item.startsWith("mapping") && item.endsWith("forgotten"));
     } finally {
       child.destroyForcibly().waitFor();
     }
-    assertThat(before.gains(Duration.ZERO)).noneMatch(item -> item.contains(path.toString()));
+    assertThat(before.leaks(Duration.ZERO)).noneMatch(item -> item.contains(path.toString()));
   }
 }

@@ -12,7 +12,7 @@ import org.jspecify.annotations.Nullable;
  */
 final class AsyncCommTask {
   /** The communicator whose blocking mode decides whether the caller waits. */
-  private final NcclComm subject;
+  private final NcclComm owner;
 
   private final @Nullable Child child;
   private final Runnable work;
@@ -25,29 +25,31 @@ final class AsyncCommTask {
   /** The communicator that the task creates, and the address where the program keeps its handle. */
   private record Child(NcclComm comm, long out) {}
 
-  private AsyncCommTask(NcclComm subject, @Nullable Child child, Runnable work) {
-    this.subject = subject;
+  private AsyncCommTask(NcclComm owner, @Nullable Child child, Runnable work) {
+    this.owner = owner;
     this.child = child;
     this.work = work;
   }
 
-  static AsyncCommTask on(NcclComm subject, Runnable work) {
-    return new AsyncCommTask(subject, null, work);
+  static AsyncCommTask on(NcclComm owner, Runnable work) {
+    return new AsyncCommTask(owner, null, work);
   }
 
   /** Returns a task that creates a communicator. The handle is stored at {@code out} at once. */
-  static AsyncCommTask making(
-      @Nullable NcclComm parent, CommConfig config, long out, Supplier<Communicator> maker) {
-    NcclComm comm = CommHandles.open(config);
+  static AsyncCommTask creating(
+      @Nullable NcclComm parent, CommConfig config, long out, Supplier<Communicator> factory) {
+    NcclComm comm = CommHandles.create(config);
     Pointers.setLong(out, "comm", comm.handle);
     return new AsyncCommTask(
-        parent == null ? comm : parent, new Child(comm, out), () -> comm.adopt(maker.get()));
+        parent == null ? comm : parent,
+        new Child(comm, out),
+        () -> comm.setCommunicator(factory.get()));
   }
 
   void start() {
-    previous = subject.follow(this);
+    previous = owner.track(this);
     if (child != null) {
-      child.comm.follow(this);
+      child.comm.track(this);
     }
     try {
       thread.start();
@@ -59,9 +61,9 @@ final class AsyncCommTask {
 
   private void run() {
     try {
-      AsyncCommTask before = previous;
-      if (before != null) {
-        before.join(); // a group may split one communicator twice
+      AsyncCommTask predecessor = previous;
+      if (predecessor != null) {
+        predecessor.join(); // a group may split one communicator twice
       }
       previous = null;
       work.run();
@@ -74,7 +76,7 @@ final class AsyncCommTask {
 
   /** Whether the NCCL call that started this task waits for it and returns its failure. */
   boolean isAwaited() {
-    return subject.config.blocking();
+    return owner.config.blocking();
   }
 
   boolean isDone() {
@@ -83,11 +85,11 @@ final class AsyncCommTask {
 
   /** Returns the failure, if any, and marks it as reported to the program. */
   @Nullable Throwable collectFailure() {
-    Throwable known = failure;
-    if (known != null) {
+    Throwable thrown = failure;
+    if (thrown != null) {
       collected = true;
     }
-    return known;
+    return thrown;
   }
 
   @Nullable Throwable uncollectedFailure() {
@@ -110,7 +112,7 @@ final class AsyncCommTask {
    * for it.
    */
   void refuse(Throwable reason) {
-    subject.refuse(null, 0, reason);
+    owner.refuse(null, 0, reason);
     discard();
   }
 

@@ -33,7 +33,7 @@ final class CdsTrainingRun {
     Nccl.launchGroup();
     for (long comm : comms.toArray(ValueLayout.JAVA_LONG)) {
       long data = Arena.global().allocate(ValueLayout.JAVA_FLOAT).address();
-      Nccl.move(true, ALL_REDUCE, data, data, 1, FLOAT32, 0, 0, comm, 0);
+      Nccl.enqueue(true, ALL_REDUCE, data, data, 1, FLOAT32, 0, 0, comm, 0);
     }
     System.exit(Nccl.launchGroup());
   }

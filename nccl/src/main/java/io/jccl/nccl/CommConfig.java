@@ -21,16 +21,16 @@ record CommConfig(Config config, boolean blocking) {
   private static final int UNSET = Integer.MIN_VALUE;
 
   /** The size of the oldest version of the structure, which ends after {@code blocking}. */
-  private static final int LEAST_BYTES = 24;
+  private static final int MIN_BYTES = 24;
 
-  private static final int MAGIC_AT = 8;
-  private static final int VERSION_AT = 12;
-  private static final int NET_NAME_AT = 32;
+  private static final int MAGIC_OFFSET = 8;
+  private static final int VERSION_OFFSET = 12;
+  private static final int NET_NAME_OFFSET = 32;
 
   /**
    * An integer field of the structure: its offset, the NCCL version that added it, and its range.
    */
-  private record Field(String name, int offset, int since, int least, int most) {}
+  private record Field(String name, int offset, int sinceVersion, int min, int max) {}
 
   private static final Field BLOCKING = new Field("blocking", 16, 0, 0, 1);
   private static final Field MIN_CTAS = new Field("minCTAs", 24, 21700, 1, Integer.MAX_VALUE);
@@ -39,7 +39,7 @@ record CommConfig(Config config, boolean blocking) {
       new Field("trafficClass", 44, 22600, UNSET, Integer.MAX_VALUE);
 
   /** These fields have no effect in jccl, but a value that NCCL rejects is still rejected. */
-  private static final Field[] ONLY_CHECKED = {
+  private static final Field[] VALIDATED_ONLY = {
     new Field("cgaClusterSize", 20, 21700, 0, Integer.MAX_VALUE),
     new Field("splitShare", 40, 21800, 0, 1),
     new Field("collnetEnable", 56, 22700, 0, 1),
@@ -51,14 +51,14 @@ record CommConfig(Config config, boolean blocking) {
   /** Reads the structure at {@code address}, which may be NULL. {@code device} is -1 for no GPU. */
   static CommConfig read(long address, int device) {
     Settings environment = Settings.of(Map.of());
-    Map<Setting<?>, String> wishes = new HashMap<>();
-    wishes.put(Settings.TIMEOUT, "none"); // as in NCCL: frameworks have time-outs of their own
-    boolean blocking = address == 0 || parse(structure(address), wishes);
+    Map<Setting<?>, String> requested = new HashMap<>();
+    requested.put(Settings.TIMEOUT, "none"); // as in NCCL: frameworks have time-outs of their own
+    boolean blocking = address == 0 || parse(readStruct(address), requested);
     Config.Builder config = Config.builder();
-    wishes.forEach(
+    requested.forEach(
         (setting, value) -> {
           if (!isOverridden(setting, environment)) {
-            config.set(setting.name(), usable(setting, value));
+            config.set(setting.name(), supportedValue(setting, value));
           }
         });
     if (device >= 0) {
@@ -79,23 +79,23 @@ record CommConfig(Config config, boolean blocking) {
    * Treats a field like its environment variable: a value that jccl does not support is replaced,
    * with a warning.
    */
-  private static String usable(Setting<?> setting, String value) {
-    Settings wished = Settings.of(Map.of(setting.name(), value));
-    return wished.isSet(setting) ? wished.effectiveText(setting) : "";
+  private static String supportedValue(Setting<?> setting, String value) {
+    Settings parsed = Settings.of(Map.of(setting.name(), value));
+    return parsed.isSet(setting) ? parsed.effectiveText(setting) : "";
   }
 
   /**
    * Returns the configuration of a derived communicator, which inherits all but the blocking mode.
    */
-  CommConfig child(long address) {
+  CommConfig forChild(long address) {
     return address == 0 ? this : new CommConfig(config, read(address, -1).blocking);
   }
 
-  private static MemorySegment structure(long address) {
-    MemorySegment head = Pointers.bytes(address, "config", VERSION_AT);
-    long size = head.get(JAVA_LONG_UNALIGNED, 0);
-    int magic = head.get(JAVA_INT_UNALIGNED, MAGIC_AT);
-    if (magic != MAGIC || size < LEAST_BYTES || size > Short.MAX_VALUE) {
+  private static MemorySegment readStruct(long address) {
+    MemorySegment header = Pointers.bytes(address, "config", VERSION_OFFSET);
+    long size = header.get(JAVA_LONG_UNALIGNED, 0);
+    int magic = header.get(JAVA_INT_UNALIGNED, MAGIC_OFFSET);
+    if (magic != MAGIC || size < MIN_BYTES || size > Short.MAX_VALUE) {
       throw new IllegalArgumentException(
           "config has size %d and magic 0x%x; expected one that began as NCCL_CONFIG_INITIALIZER"
               .formatted(size, magic));
@@ -107,48 +107,49 @@ record CommConfig(Config config, boolean blocking) {
    * Validates the structure, collects the settings that it requests, and returns whether the
    * communicator is blocking.
    */
-  private static boolean parse(MemorySegment config, Map<Setting<?>, String> wishes) {
-    for (Field field : ONLY_CHECKED) {
+  private static boolean parse(MemorySegment config, Map<Setting<?>, String> requested) {
+    for (Field field : VALIDATED_ONLY) {
       get(config, field);
     }
-    int fewest = get(config, MIN_CTAS);
-    int most = get(config, MAX_CTAS);
-    if (most != UNSET && fewest > most) {
+    int min = get(config, MIN_CTAS);
+    int max = get(config, MAX_CTAS);
+    if (max != UNSET && min > max) {
       throw new IllegalArgumentException(
-          "config.minCTAs is " + fewest + "; expected at most maxCTAs, " + most);
+          "config.minCTAs is " + min + "; expected at most maxCTAs, " + max);
     }
-    wish(wishes, Settings.MIN_CTAS, fewest);
-    wish(wishes, Settings.MAX_CTAS, most);
-    wish(wishes, Settings.IB_TC, get(config, TRAFFIC_CLASS));
-    if (has(config, NET_NAME_AT + Long.BYTES, MIN_CTAS.since)) {
-      long name = config.get(JAVA_LONG_UNALIGNED, NET_NAME_AT);
+    requestIfSet(requested, Settings.MIN_CTAS, min);
+    requestIfSet(requested, Settings.MAX_CTAS, max);
+    requestIfSet(requested, Settings.IB_TC, get(config, TRAFFIC_CLASS));
+    if (hasField(config, NET_NAME_OFFSET + Long.BYTES, MIN_CTAS.sinceVersion)) {
+      long name = config.get(JAVA_LONG_UNALIGNED, NET_NAME_OFFSET);
       if (name != 0) {
-        wishes.put(Settings.NET, RawMemory.ALL_MEMORY.getString(name));
+        requested.put(Settings.NET, RawMemory.ALL_MEMORY.getString(name));
       }
     }
     return get(config, BLOCKING) != 0;
   }
 
-  private static void wish(Map<Setting<?>, String> wishes, Setting<?> setting, int value) {
+  private static void requestIfSet(
+      Map<Setting<?>, String> requested, Setting<?> setting, int value) {
     if (value >= 0) {
-      wishes.put(setting, Integer.toString(value));
+      requested.put(setting, Integer.toString(value));
     }
   }
 
   private static int get(MemorySegment config, Field field) {
-    if (!has(config, field.offset + Integer.BYTES, field.since)) {
+    if (!hasField(config, field.offset + Integer.BYTES, field.sinceVersion)) {
       return UNSET;
     }
     int value = config.get(JAVA_INT_UNALIGNED, field.offset);
-    if (value != UNSET && (value < field.least || value > field.most)) {
+    if (value != UNSET && (value < field.min || value > field.max)) {
       throw new IllegalArgumentException(
-          "config.%s is %d; expected %d to %d"
-              .formatted(field.name, value, field.least, field.most));
+          "config.%s is %d; expected %d to %d".formatted(field.name, value, field.min, field.max));
     }
     return value;
   }
 
-  private static boolean has(MemorySegment config, int end, int since) {
-    return end <= config.byteSize() && config.get(JAVA_INT_UNALIGNED, VERSION_AT) >= since;
+  private static boolean hasField(MemorySegment config, int end, int sinceVersion) {
+    return end <= config.byteSize()
+        && config.get(JAVA_INT_UNALIGNED, VERSION_OFFSET) >= sinceVersion;
   }
 }

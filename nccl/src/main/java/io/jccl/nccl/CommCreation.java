@@ -36,29 +36,30 @@ final class CommCreation {
     checkRange("nranks", size, 1, BootstrapHandle.MAX_RANKS);
     checkRange("rank", rank, 0, size - 1);
     checkRange("the number of ids", idCount, 1, size);
-    List<UniqueId> given =
+    List<UniqueId> uniqueIds =
         IntStream.range(0, idCount)
             .mapToObj(i -> Pointers.id(ids + (long) i * Pointers.ID_BYTES))
             .distinct()
             .toList();
     CommConfig options = CommConfig.read(config, NcclInterop.currentDevice());
-    return AsyncCommTask.making(
+    return AsyncCommTask.creating(
         null,
         options,
         out,
         () -> {
           // One bootstrap server handles any number of ranks, so those of the other ids are not
           // needed.
-          for (UniqueId spare : given.subList(1, given.size())) {
-            BootstrapClient.endSession(UniqueIdCodec.handle(spare, Settings.of(Map.of())));
+          for (UniqueId unused : uniqueIds.subList(1, uniqueIds.size())) {
+            BootstrapClient.endSession(UniqueIdCodec.handle(unused, Settings.of(Map.of())));
           }
-          return JitWarmUp.beside(
-              options, () -> Communicator.initRank(size, given.getFirst(), rank, options.config()));
+          return JitWarmUp.runDuring(
+              options,
+              () -> Communicator.initRank(size, uniqueIds.getFirst(), rank, options.config()));
         });
   }
 
   static void initAll(long out, int size, long devices) {
-    Pointers.present(out, "comms");
+    Pointers.checkNotNull(out, "comms");
     checkRange("nranks", size, 1, LocalPeers.MAX_RANKS);
     int[] ordinals =
         devices == 0 ? IntStream.range(0, size).toArray() : Pointers.ints(devices, "devices", size);
@@ -70,24 +71,24 @@ final class CommCreation {
     }
     List<Config> configs = options.stream().map(CommConfig::config).toList();
     List<Communicator> ranks =
-        JitWarmUp.beside(options.getFirst(), () -> Communicator.initAll(configs));
+        JitWarmUp.runDuring(options.getFirst(), () -> Communicator.initAll(configs));
     for (int rank = 0; rank < size; rank++) {
-      NcclComm comm = CommHandles.open(options.get(rank));
-      comm.adopt(ranks.get(rank));
+      NcclComm comm = CommHandles.create(options.get(rank));
+      comm.setCommunicator(ranks.get(rank));
       Pointers.setLong(out + (long) rank * Long.BYTES, "comms", comm.handle);
     }
   }
 
   static AsyncCommTask split(NcclComm parent, int color, int key, long out, long config) {
     Pointers.setLong(out, "the new comm", 0);
-    Communicator engine = parent.settled();
+    Communicator communicator = parent.requireIdle();
     checkRange("color", color, NO_COLOR, Integer.MAX_VALUE);
-    CommConfig options = parent.config.child(config);
+    CommConfig options = parent.config.forChild(config);
     boolean revoked = parent.isRevoked();
     return color == NO_COLOR
-        ? AsyncCommTask.on(parent, () -> split(engine, revoked, color, key))
-        : AsyncCommTask.making(
-            parent, options, out, () -> requireNonNull(split(engine, revoked, color, key)));
+        ? AsyncCommTask.on(parent, () -> split(communicator, revoked, color, key))
+        : AsyncCommTask.creating(
+            parent, options, out, () -> requireNonNull(split(communicator, revoked, color, key)));
   }
 
   /**
@@ -95,71 +96,75 @@ final class CommCreation {
    * one.
    */
   private static @Nullable Communicator split(
-      Communicator engine, boolean revoked, int color, int key) {
+      Communicator communicator, boolean revoked, int color, int key) {
     if (!revoked) {
-      return engine.split(color, key);
+      return communicator.split(color, key);
     }
-    try (Communicator revived = without(engine, new BitSet())) {
-      return revived.split(color, key);
+    try (Communicator working = shrinkExcluding(communicator, new BitSet())) {
+      return working.split(color, key);
     }
   }
 
   static AsyncCommTask shrink(
-      NcclComm parent, long list, int count, long out, long config, int flags) {
+      NcclComm parent, long excludedList, int count, long out, long config, int flags) {
     Pointers.setLong(out, "the new comm", 0);
     checkRange("flags", flags, 0, SHRINK_ABORT);
-    Communicator engine = flags == SHRINK_ABORT ? parent.made() : parent.settled();
-    checkRange("the number of excluded ranks", count, 1, engine.size() - 1);
+    Communicator communicator =
+        flags == SHRINK_ABORT ? parent.requireCreated() : parent.requireIdle();
+    checkRange("the number of excluded ranks", count, 1, communicator.size() - 1);
     BitSet excluded = new BitSet();
-    for (int rank : Pointers.ints(list, "the list of excluded ranks", count)) {
-      checkRange("an excluded rank", rank, 0, engine.size() - 1);
+    for (int rank : Pointers.ints(excludedList, "the list of excluded ranks", count)) {
+      checkRange("an excluded rank", rank, 0, communicator.size() - 1);
       excluded.set(rank);
     }
-    if (excluded.get(engine.rank())) {
+    if (excluded.get(communicator.rank())) {
       throw new IllegalArgumentException(
-          "rank " + engine.rank() + " is excluded; expected only the ranks that stay to call");
+          "rank "
+              + communicator.rank()
+              + " is excluded; expected only the ranks that stay to call");
     }
-    CommConfig options = parent.config.child(config);
+    CommConfig options = parent.config.forChild(config);
     if (flags == SHRINK_ABORT) {
       parent.interrupt();
-      parent.awaitQuiet();
+      parent.awaitIdle();
     }
-    return AsyncCommTask.making(parent, options, out, () -> without(engine, excluded));
+    return AsyncCommTask.creating(
+        parent, options, out, () -> shrinkExcluding(communicator, excluded));
   }
 
   /**
    * Shrinks, and fails if a rank is missing that was not excluded, because the program has already
    * computed every new rank.
    */
-  private static Communicator without(Communicator engine, BitSet excluded) {
-    Communicator rest = NcclShrink.shrink(engine, excluded);
+  private static Communicator shrinkExcluding(Communicator communicator, BitSet excluded) {
+    Communicator shrunk = NcclShrink.shrink(communicator, excluded);
     BitSet missing = new BitSet();
-    missing.set(0, engine.size());
+    missing.set(0, communicator.size());
     missing.andNot(excluded);
-    IntStream.range(0, rest.size()).map(rest::parentRank).forEach(missing::clear);
+    IntStream.range(0, shrunk.size()).map(shrunk::parentRank).forEach(missing::clear);
     if (!missing.isEmpty()) {
-      rest.close();
+      shrunk.close();
       throw Errors.remote("ranks " + missing.stream().boxed().toList() + " are gone; exclude them");
     }
-    return rest;
+    return shrunk;
   }
 
   static AsyncCommTask grow(NcclComm parent, int size, long id, int rank, long out, long config) {
     Pointers.setLong(out, "the new comm", 0);
-    Communicator engine = parent.open();
-    checkRange("nranks", size, engine.size() + 1, BootstrapHandle.MAX_RANKS);
+    Communicator communicator = parent.requireOpen();
+    checkRange("nranks", size, communicator.size() + 1, BootstrapHandle.MAX_RANKS);
     checkRange("a member's rank", rank, -1, -1);
-    CommConfig options = parent.config.child(config);
-    UniqueId made = parent.takeGrowthId();
-    UniqueId known = id == 0 ? made : Pointers.id(id);
-    return AsyncCommTask.making(
-        parent, options, out, () -> engine.grow(size, share(engine, known)));
+    CommConfig options = parent.config.forChild(config);
+    UniqueId ownId = parent.takeGrowId();
+    UniqueId growId = id == 0 ? ownId : Pointers.id(id);
+    return AsyncCommTask.creating(
+        parent, options, out, () -> communicator.grow(size, shareGrowId(communicator, growId)));
   }
 
   /** Distributes the id for a grow, since only one existing rank needs to have it. */
-  private static UniqueId share(Communicator members, @Nullable UniqueId known) {
+  private static UniqueId shareGrowId(Communicator members, @Nullable UniqueId growId) {
     for (byte[] text :
-        members.allGatherBytes(known == null ? new byte[0] : known.toString().getBytes(UTF_8))) {
+        members.allGatherBytes(growId == null ? new byte[0] : growId.toString().getBytes(UTF_8))) {
       if (text.length > 0) {
         return UniqueId.parse(new String(text, UTF_8));
       }
@@ -168,10 +173,10 @@ final class CommCreation {
         "no member has an id; expected one from ncclCommGetUniqueId");
   }
 
-  private static void checkRange(String name, int value, int least, int most) {
-    if (value < least || value > most) {
+  private static void checkRange(String name, int value, int min, int max) {
+    if (value < min || value > max) {
       throw new IllegalArgumentException(
-          name + " is " + value + "; expected " + (least == most ? "" : least + " to ") + most);
+          name + " is " + value + "; expected " + (min == max ? "" : min + " to ") + max);
     }
   }
 }

@@ -22,7 +22,7 @@ import org.jspecify.annotations.Nullable;
  */
 final class CommGroupCalls implements Consumer<Collectives> {
   /** The entries from {@link #size} on are unused, and kept for reuse. */
-  private final List<RecordedCall> requests = new ArrayList<>();
+  private final List<RecordedCall> calls = new ArrayList<>();
 
   /** The streams that the calls named. The list is empty if there is no GPU. */
   private final List<CudaStream> streams = new ArrayList<>();
@@ -31,12 +31,12 @@ final class CommGroupCalls implements Consumer<Collectives> {
   private int unmatchedSelfSends;
   private boolean onGpu;
   private @Nullable NcclComm comm;
-  private @Nullable Communicator engine;
+  private @Nullable Communicator communicator;
   private @Nullable Work work;
 
-  void begin(NcclComm comm, Communicator engine, boolean onGpu) {
+  void begin(NcclComm comm, Communicator communicator, boolean onGpu) {
     this.comm = comm;
-    this.engine = engine;
+    this.communicator = communicator;
     this.onGpu = onGpu;
   }
 
@@ -44,18 +44,18 @@ final class CommGroupCalls implements Consumer<Collectives> {
     return other.equals(comm) && gpu == onGpu;
   }
 
-  void use(CudaStream stream) {
+  void addStream(CudaStream stream) {
     if (!streams.contains(stream)) {
       streams.add(stream);
     }
   }
 
   void add(CallKind kind, @Nullable Buffer send, @Nullable Buffer recv, ReduceOp op, int peer) {
-    if (size == requests.size()) {
-      requests.add(new RecordedCall());
+    if (size == calls.size()) {
+      calls.add(new RecordedCall());
     }
-    requests.get(size++).set(kind, send, recv, op, peer);
-    if (kind.isTransfer() && peer == requireNonNull(engine).rank()) {
+    calls.get(size++).set(kind, send, recv, op, peer);
+    if (kind.isTransfer() && peer == requireNonNull(communicator).rank()) {
       unmatchedSelfSends += kind == CallKind.SEND ? 1 : -1;
     }
   }
@@ -82,7 +82,7 @@ final class CommGroupCalls implements Consumer<Collectives> {
   }
 
   /** Whether the launch must wait for these calls. */
-  boolean blocks() {
+  boolean isBlocking() {
     return !onGpu && requireNonNull(comm).config.blocking();
   }
 
@@ -94,12 +94,12 @@ final class CommGroupCalls implements Consumer<Collectives> {
       enqueue();
       return false;
     }
-    Work started = requireNonNull(engine).submit(this);
-    if (blocks()) {
+    Work started = requireNonNull(communicator).submit(this);
+    if (isBlocking()) {
       work = started;
       return false;
     }
-    requireNonNull(comm).follow(started);
+    requireNonNull(comm).track(started);
     return true;
   }
 
@@ -107,9 +107,9 @@ final class CommGroupCalls implements Consumer<Collectives> {
    * Waits for the calls that {@link #start} began, or runs them on this thread if they were not
    * started.
    */
-  void finish(boolean here) {
-    if (here) {
-      makeAll(requireNonNull(engine));
+  void finish(boolean onThisThread) {
+    if (onThisThread) {
+      issueAll(requireNonNull(communicator));
     } else if (work != null) {
       work.await();
     }
@@ -129,29 +129,29 @@ final class CommGroupCalls implements Consumer<Collectives> {
       refuse(e);
       throw e;
     }
-    makeAll(requireNonNull(engine).on(first));
+    issueAll(requireNonNull(communicator).on(first));
     for (int i = 1; i < streams.size(); i++) {
       NcclInterop.makeStreamWait(streams.get(i), first);
     }
   }
 
-  private void makeAll(Collectives calls) {
+  private void issueAll(Collectives target) {
     if (size == 1) {
-      requests.getFirst().make(calls);
+      calls.getFirst().issue(target);
     } else {
-      calls.group(this);
+      target.group(this);
     }
   }
 
   @Override
-  public void accept(Collectives calls) {
+  public void accept(Collectives target) {
     for (int i = 0; i < size; i++) {
-      requests.get(i).make(calls);
+      calls.get(i).issue(target);
     }
   }
 
   void refuse(RuntimeException reason) {
-    requests.subList(0, size).forEach(request -> request.refuse(requireNonNull(comm), reason));
+    calls.subList(0, size).forEach(call -> call.refuse(requireNonNull(comm), reason));
   }
 
   void clear() {
@@ -159,7 +159,7 @@ final class CommGroupCalls implements Consumer<Collectives> {
     size = 0;
     unmatchedSelfSends = 0;
     comm = null;
-    engine = null;
+    communicator = null;
     work = null;
   }
 }

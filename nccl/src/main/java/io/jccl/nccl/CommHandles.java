@@ -16,14 +16,14 @@ final class CommHandles {
   /** The table is copied on write, so readers need no lock. */
   private static volatile @Nullable NcclComm[] table = new NcclComm[0];
 
-  private static long serial; // guarded by the class
+  private static long lastSerial; // guarded by the class
 
   private CommHandles() {}
 
-  static synchronized NcclComm open(CommConfig config) {
+  static synchronized NcclComm create(CommConfig config) {
     int slot = Arrays.asList(table).indexOf(null);
     slot = slot < 0 ? table.length : slot;
-    NcclComm comm = new NcclComm((++serial << SLOT_BITS) | slot, config);
+    NcclComm comm = new NcclComm((++lastSerial << SLOT_BITS) | slot, config);
     put(slot, comm);
     return comm;
   }

@@ -32,9 +32,9 @@ final class EmptyCalls {
     if (dropped.isEmpty()) {
       return 0;
     }
-    long alike = dropped.getOrDefault(key(kind, type, op, root), 0L);
+    long matching = dropped.getOrDefault(key(kind, type, op, root), 0L);
     dropped.clear();
-    return alike;
+    return matching;
   }
 
   private static long key(CallKind kind, DataType type, ReduceOp op, int root) {

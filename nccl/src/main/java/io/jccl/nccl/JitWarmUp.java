@@ -22,17 +22,17 @@ import org.jspecify.annotations.Nullable;
  */
 final class JitWarmUp {
   /** Enough rounds for HotSpot's top tier, which begins at 15,000 calls of a method. */
-  private static final int MOST_ROUNDS = 1000;
+  private static final int MAX_ROUNDS = 1000;
 
   /**
    * If the init ends sooner, the warm-up still makes enough calls to reach the first JIT tier, and
    * leaves it time to compile.
    */
-  private static final int LEAST_ROUNDS = 24;
+  private static final int MIN_ROUNDS = 24;
 
-  private static final long LEAST_NANOS = 80_000_000;
+  private static final long MIN_NANOS = 80_000_000;
 
-  private static final int CALLS_IN_A_ROUND = 32;
+  private static final int CALLS_PER_ROUND = 32;
   private static final int BYTES = 2 << 20;
   private static final int ALL_REDUCE = 0;
   private static final int ALL_GATHER = 4;
@@ -41,7 +41,7 @@ final class JitWarmUp {
   /**
    * These settings are cleared, since their output would show the user the warm-up's communicator.
    */
-  private static final List<Setting<?>> HUSHED =
+  private static final List<Setting<?>> DISABLED_SETTINGS =
       List.of(
           Settings.DEBUG, Settings.TRACE_DIR, Settings.TOPO_DUMP_FILE, Settings.GRAPH_DUMP_FILE);
 
@@ -50,14 +50,14 @@ final class JitWarmUp {
 
   private JitWarmUp() {}
 
-  static <T> T beside(CommConfig options, Supplier<T> init) {
-    Thread practice = options.config().device().map(JitWarmUp::startOnce).orElse(null);
+  static <T> T runDuring(CommConfig options, Supplier<T> init) {
+    Thread warmUp = options.config().device().map(JitWarmUp::startOnce).orElse(null);
     try {
       return init.get();
     } finally {
-      if (practice != null) {
+      if (warmUp != null) {
         isAwaited = true;
-        Threads.join(practice);
+        Threads.join(warmUp);
       }
     }
   }
@@ -72,16 +72,16 @@ final class JitWarmUp {
 
   private static void run(CudaDevice device) {
     Config.Builder config = Config.builder().device(device);
-    HUSHED.forEach(setting -> config.set(setting.name(), ""));
-    NcclComm comm = CommHandles.open(new CommConfig(config.build(), true));
+    DISABLED_SETTINGS.forEach(setting -> config.set(setting.name(), ""));
+    NcclComm comm = CommHandles.create(new CommConfig(config.build(), true));
     long memory = 0;
     try (CudaStream stream = device.newStream();
-        Communicator alone = Communicator.initAll(1, comm.config.config()).getFirst()) {
-      comm.adopt(alone);
+        Communicator singleRank = Communicator.initAll(1, comm.config.config()).getFirst()) {
+      comm.setCommunicator(singleRank);
       memory = NcclMemory.allocate(device, BYTES);
-      long start = System.nanoTime();
-      for (int round = 0; round < MOST_ROUNDS && !isOver(round, start); round++) {
-        enqueue(comm, memory + round * 1024L, stream.handle());
+      long startNanos = System.nanoTime();
+      for (int round = 0; round < MAX_ROUNDS && !shouldStop(round, startNanos); round++) {
+        enqueueRound(comm, memory + round * 1024L, stream.handle());
         stream.synchronize();
       }
     } catch (JcclException | IllegalArgumentException e) {
@@ -94,21 +94,21 @@ final class JitWarmUp {
     }
   }
 
-  private static boolean isOver(int rounds, long start) {
-    return isAwaited && rounds >= LEAST_ROUNDS && System.nanoTime() - start > LEAST_NANOS;
+  private static boolean shouldStop(int rounds, long startNanos) {
+    return isAwaited && rounds >= MIN_ROUNDS && System.nanoTime() - startNanos > MIN_NANOS;
   }
 
   /**
    * Mixes short and long, in-place and out-of-place, single and grouped calls, because the JIT
    * leaves out branches that it has not seen.
    */
-  private static void enqueue(NcclComm comm, long send, long stream) {
-    for (int call = 0; call < CALLS_IN_A_ROUND; call++) {
+  private static void enqueueRound(NcclComm comm, long send, long stream) {
+    for (int call = 0; call < CALLS_PER_ROUND; call++) {
       boolean grouped = call % 3 == 0;
       int kind = call % 5 == 0 ? ALL_GATHER : ALL_REDUCE;
       long recv = call % 2 == 0 ? send : send + BYTES / 2;
       long count = call % 7 == 0 ? 4096 : 4;
-      Nccl.move(grouped, kind, send, recv, count, FLOAT32, 0, 0, comm.handle, stream);
+      Nccl.enqueue(grouped, kind, send, recv, count, FLOAT32, 0, 0, comm.handle, stream);
       if (grouped) {
         Nccl.launchGroup();
       }

@@ -14,7 +14,7 @@ import java.util.stream.LongStream;
 /**
  * The entry points that the C library looks up by name. Parameters are as in {@code nccl.h}, with
  * pointers as addresses. A method returns a result code or throws, and C passes the exception to
- * {@link #report}.
+ * {@link #reportError}.
  *
  * <p>{@code grouped} means that the thread has an open group, which defers the call.
  */
@@ -36,7 +36,7 @@ final class Nccl {
   private Nccl() {}
 
   static void start(long lastError, int bytes) {
-    ResultCodes.keepLastErrorAt(lastError, bytes);
+    ResultCodes.setLastErrorBuffer(lastError, bytes);
     // A JVM's first native link is slow, so it runs in parallel with the other slow parts of init.
     Threads.daemon("jccl-nccl-start", Nccl::linkLibc).start();
   }
@@ -50,7 +50,7 @@ final class Nccl {
   }
 
   /** Aborts every call that waits for a peer, because the process is exiting. */
-  static void cutOff() {
+  static void interruptAll() {
     CommHandles.all().forEach(NcclComm::interrupt);
   }
 
@@ -61,7 +61,7 @@ final class Nccl {
     if (status == 0) {
       ExitHook.run();
     }
-    LongStream records = CommHandles.all().stream().flatMapToLong(NcclComm::lateCallRecord);
+    LongStream records = CommHandles.all().stream().flatMapToLong(NcclComm::exitRecord);
     long[] words = LongStream.concat(records, LongStream.of(0)).toArray();
     return Arena.global().allocateFrom(ValueLayout.JAVA_LONG, words).address();
   }
@@ -71,11 +71,11 @@ final class Nccl {
     Runtime.getRuntime().halt(0);
   }
 
-  static int report(Throwable thrown) {
+  static int reportError(Throwable thrown) {
     return ResultCodes.report(thrown);
   }
 
-  static int move(
+  static int enqueue(
       boolean grouped,
       int kind,
       long send,
@@ -117,11 +117,11 @@ final class Nccl {
    * refused call of the parent.
    */
   private static int runOnParent(
-      boolean grouped, long handle, Function<NcclComm, AsyncCommTask> checked) {
+      boolean grouped, long handle, Function<NcclComm, AsyncCommTask> taskFactory) {
     NcclComm parent = CommHandles.find(handle);
     AsyncCommTask task;
     try {
-      task = checked.apply(parent);
+      task = taskFactory.apply(parent);
     } catch (RuntimeException e) {
       parent.refuse(null, 0, e);
       throw e;
@@ -130,7 +130,7 @@ final class Nccl {
   }
 
   static int getUniqueId(long id) {
-    Pointers.setId(Pointers.present(id, "id"), UniqueId.create());
+    Pointers.setId(Pointers.checkNotNull(id, "id"), UniqueId.create());
     return SUCCESS;
   }
 
@@ -156,8 +156,8 @@ final class Nccl {
         CommCreation.shrink(CommHandles.find(handle), excluded, count, out, config, flags));
   }
 
-  static int growthId(long handle, long id) {
-    Pointers.setId(Pointers.present(id, "id"), CommHandles.find(handle).newGrowthId());
+  static int getGrowId(long handle, long id) {
+    Pointers.setId(Pointers.checkNotNull(id, "id"), CommHandles.find(handle).newGrowId());
     return SUCCESS;
   }
 
@@ -175,8 +175,8 @@ final class Nccl {
     return SUCCESS;
   }
 
-  static int finish(boolean grouped, long handle) {
-    return run(grouped, CommHandles.find(handle).finish());
+  static int finalizeComm(boolean grouped, long handle) {
+    return run(grouped, CommHandles.find(handle).newFinalizeTask());
   }
 
   static int destroy(long handle) {
@@ -195,22 +195,22 @@ final class Nccl {
   }
 
   static int asyncError(long handle, long state) {
-    Pointers.setInt(state, "state", CommHandles.find(handle).state());
+    Pointers.setInt(state, "state", CommHandles.find(handle).asyncError());
     return SUCCESS;
   }
 
   static int size(long handle, long size) {
-    Pointers.setInt(size, "nranks", CommHandles.find(handle).made().size());
+    Pointers.setInt(size, "nranks", CommHandles.find(handle).requireCreated().size());
     return SUCCESS;
   }
 
   static int rank(long handle, long rank) {
-    Pointers.setInt(rank, "rank", CommHandles.find(handle).made().rank());
+    Pointers.setInt(rank, "rank", CommHandles.find(handle).requireCreated().rank());
     return SUCCESS;
   }
 
   static int device(long handle, long device) {
-    Pointers.setInt(device, "device", CommHandles.find(handle).ordinal());
+    Pointers.setInt(device, "device", CommHandles.find(handle).deviceOrdinal());
     return SUCCESS;
   }
 
@@ -226,7 +226,7 @@ final class Nccl {
   }
 
   static int register(long handle, long address, long bytes, long out, int flags) {
-    Pointers.present(out, "handle");
+    Pointers.checkNotNull(out, "handle");
     Pointers.setLong(out, "handle", CommHandles.find(handle).registered.add(address, bytes, flags));
     return SUCCESS;
   }
@@ -236,13 +236,13 @@ final class Nccl {
     return SUCCESS;
   }
 
-  static int registered(long handle, long registration, long out) {
+  static int registeredAddress(long handle, long registration, long out) {
     Pointers.setLong(out, "memory", CommHandles.find(handle).registered.address(registration));
     return SUCCESS;
   }
 
   static int createOp(long out, long scalar, int type, int residence, long handle) {
-    Pointers.present(out, "op");
+    Pointers.checkNotNull(out, "op");
     Pointers.setInt(
         out, "op", CommHandles.find(handle).ops.create(scalar, NcclDataTypes.of(type), residence));
     return SUCCESS;

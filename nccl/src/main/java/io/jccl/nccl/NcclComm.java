@@ -18,7 +18,7 @@ import org.jspecify.annotations.Nullable;
  * is still running and after it has been finalized. Any thread may query its state or abort it.
  */
 final class NcclComm {
-  private enum Stage {
+  private enum State {
     OPEN,
     REVOKED,
     FINALIZED
@@ -31,10 +31,10 @@ final class NcclComm {
   final EmptyCalls emptyCalls = new EmptyCalls();
   final RegisteredBuffers registered = new RegisteredBuffers();
 
-  private volatile Stage stage = Stage.OPEN;
+  private volatile State state = State.OPEN;
 
   /** Null until the init has succeeded. */
-  private volatile @Nullable Communicator engine;
+  private volatile @Nullable Communicator communicator;
 
   /** The latest task that concerns this communicator. */
   private volatile @Nullable AsyncCommTask task;
@@ -42,7 +42,7 @@ final class NcclComm {
   /** The latest calls on host memory, if this communicator is non-blocking. */
   private volatile @Nullable Work work;
 
-  private volatile @Nullable UniqueId growthId;
+  private volatile @Nullable UniqueId growId;
 
   NcclComm(long handle, CommConfig config) {
     this.handle = handle;
@@ -51,54 +51,56 @@ final class NcclComm {
     ops = new NcclReduceOps(config.config().device().isPresent());
   }
 
-  int ordinal() {
+  int deviceOrdinal() {
     return config.config().device().map(CudaDevice::ordinal).orElse(-1);
   }
 
-  void adopt(Communicator made) {
-    engine = made;
+  void setCommunicator(Communicator created) {
+    communicator = created;
   }
 
   /** Records a task as this communicator's latest, and returns the previous one. */
-  @Nullable AsyncCommTask follow(AsyncCommTask next) {
+  @Nullable AsyncCommTask track(AsyncCommTask next) {
     AsyncCommTask previous = task;
     task = next;
     return previous;
   }
 
-  void follow(Work next) {
+  void track(Work next) {
     work = next;
   }
 
   private boolean isBusy() {
-    AsyncCommTask latest = task;
-    Work moving = work;
-    return (latest != null && !latest.isDone()) || (moving != null && !moving.isDone());
+    AsyncCommTask latestTask = task;
+    Work latestWork = work;
+    return (latestTask != null && !latestTask.isDone())
+        || (latestWork != null && !latestWork.isDone());
   }
 
   /** Returns the result for {@code ncclCommGetAsyncError}. */
-  int state() {
+  int asyncError() {
     // A blocking communicator reports ready even while another thread is in a call such as a split.
-    if (isBusy() && (!config.blocking() || engine == null)) {
+    if (isBusy() && (!config.blocking() || communicator == null)) {
       return ResultCodes.IN_PROGRESS;
     }
-    AsyncCommTask latest = task;
-    Communicator made = engine;
-    Throwable failure = latest == null || latest.isAwaited() ? null : latest.collectFailure();
+    AsyncCommTask latestTask = task;
+    Communicator created = communicator;
+    Throwable failure =
+        latestTask == null || latestTask.isAwaited() ? null : latestTask.collectFailure();
     if (failure != null) {
       return ResultCodes.report(failure);
     }
-    if (stage == Stage.FINALIZED
-        && made instanceof CommunicatorImpl rank
+    if (state == State.FINALIZED
+        && created instanceof CommunicatorImpl rank
         && rank.failure() != null) {
       return ResultCodes.report(rank.failure());
     }
     try {
-      if (made != null && stage == Stage.OPEN) {
-        made.check();
+      if (created != null && state == State.OPEN) {
+        created.check();
       }
     } catch (JcclException | IllegalStateException e) {
-      if (stage == Stage.OPEN) { // otherwise another thread has just revoked or finalized it
+      if (state == State.OPEN) { // otherwise another thread has just revoked or finalized it
         return ResultCodes.report(e);
       }
     }
@@ -109,19 +111,19 @@ final class NcclComm {
    * Returns the communicator, which may have failed or been closed. Throws if an operation is in
    * progress.
    */
-  Communicator settled() {
+  Communicator requireIdle() {
     checkIdle();
-    return made();
+    return requireCreated();
   }
 
   /** Returns the communicator, even while an operation is in progress on it. */
-  Communicator made() {
-    Communicator made = engine;
-    if (made == null) {
+  Communicator requireCreated() {
+    Communicator created = communicator;
+    if (created == null) {
       throw new IllegalArgumentException(
           "the init of comm has failed, or has not ended; expected a ready communicator");
     }
-    return made;
+    return created;
   }
 
   private void checkIdle() {
@@ -132,17 +134,17 @@ final class NcclComm {
   }
 
   /** Returns the communicator if it is idle, and neither revoked nor finalized. */
-  Communicator open() {
-    Communicator made = settled();
-    if (stage != Stage.OPEN) {
+  Communicator requireOpen() {
+    Communicator created = requireIdle();
+    if (state != State.OPEN) {
       throw Errors.usage(
           "comm was " + (isRevoked() ? "revoked" : "finalized") + "; expected an open one");
     }
-    return made;
+    return created;
   }
 
   boolean isRevoked() {
-    return stage == Stage.REVOKED;
+    return state == State.REVOKED;
   }
 
   /**
@@ -151,48 +153,48 @@ final class NcclComm {
    * @param kind null for an operation that would have made several calls, such as a split
    */
   void refuse(@Nullable CallKind kind, int peer, Throwable reason) {
-    if (engine instanceof CommunicatorImpl rank && stage == Stage.OPEN) {
+    if (communicator instanceof CommunicatorImpl rank && state == State.OPEN) {
       rank.refuse(kind, peer, reason);
     }
   }
 
-  UniqueId newGrowthId() {
-    open();
+  UniqueId newGrowId() {
+    requireOpen();
     UniqueId id = UniqueId.create();
-    growthId = id;
+    growId = id;
     return id;
   }
 
   /**
-   * Returns the id that {@link #newGrowthId} created last, and forgets it, since an id works only
+   * Returns the id that {@link #newGrowId} created last, and forgets it, since an id works only
    * once.
    */
-  @Nullable UniqueId takeGrowthId() {
-    UniqueId id = growthId;
-    growthId = null;
+  @Nullable UniqueId takeGrowId() {
+    UniqueId id = growId;
+    growId = null;
     return id;
   }
 
   void revoke() {
-    if (engine == null || stage != Stage.OPEN) {
+    if (communicator == null || state != State.OPEN) {
       throw new IllegalArgumentException("comm is not ready, or was revoked or finalized before");
     }
-    stage = Stage.REVOKED;
+    state = State.REVOKED;
     interrupt();
-    awaitQuiet();
+    awaitIdle();
   }
 
-  AsyncCommTask finish() {
-    if (stage == Stage.FINALIZED) {
+  AsyncCommTask newFinalizeTask() {
+    if (state == State.FINALIZED) {
       throw new IllegalArgumentException("comm was finalized before; expected an open one");
     }
-    Communicator made = open();
+    Communicator created = requireOpen();
     return AsyncCommTask.on(
         this,
         () -> {
-          stage = Stage.FINALIZED;
-          made.close();
-          JcclException failure = ((CommunicatorImpl) made).failure();
+          state = State.FINALIZED;
+          created.close();
+          JcclException failure = ((CommunicatorImpl) created).failure();
           if (failure != null) {
             throw FailureDetector.copyOf(failure);
           }
@@ -202,18 +204,19 @@ final class NcclComm {
   /** Frees the communicator, and returns a failure that the program has not seen. */
   int destroy() {
     checkIdle();
-    Communicator made = engine;
-    AsyncCommTask latest = task;
+    Communicator created = communicator;
+    AsyncCommTask latestTask = task;
     try {
-      if (made != null) {
-        made.close();
+      if (created != null) {
+        created.close();
       }
     } catch (JcclException unseen) {
       CommHandles.remove(this);
       throw unseen;
     }
     CommHandles.remove(this);
-    Throwable unseen = made == null || latest == null ? null : latest.uncollectedFailure();
+    Throwable unseen =
+        created == null || latestTask == null ? null : latestTask.uncollectedFailure();
     return unseen == null ? ResultCodes.SUCCESS : ResultCodes.report(unseen);
   }
 
@@ -227,45 +230,45 @@ final class NcclComm {
   }
 
   void finishAbort() {
-    awaitQuiet();
-    Communicator made = engine; // an init may have succeeded meanwhile
-    if (made != null) {
-      made.abort();
-      made.close();
+    awaitIdle();
+    Communicator created = communicator; // an init may have succeeded meanwhile
+    if (created != null) {
+      created.abort();
+      created.close();
     }
   }
 
   /** Returns the record that exit.c uses for calls that come after the JVM has stopped. */
-  LongStream lateCallRecord() {
-    CommunicatorImpl rank = (CommunicatorImpl) engine;
+  LongStream exitRecord() {
+    CommunicatorImpl rank = (CommunicatorImpl) communicator;
     GpuRank gpu = rank == null ? null : rank.gpu();
-    long[] words = gpu == null ? new long[0] : gpu.prepareForExit();
+    long[] abortWords = gpu == null ? new long[0] : gpu.prepareForExit();
     JcclException unseen = rank == null ? null : rank.unseenFailure();
     long result = unseen == null ? ResultCodes.SUCCESS : ResultCodes.report(unseen);
     return LongStream.concat(
-        LongStream.of(handle, result, GpuRank.ABORT, words.length), LongStream.of(words));
+        LongStream.of(handle, result, GpuRank.ABORT, abortWords.length), LongStream.of(abortWords));
   }
 
   /** Makes all operations in progress fail, without waiting for them to end. */
   void interrupt() {
-    Communicator made = engine;
-    if (made != null) {
-      made.abort();
+    Communicator created = communicator;
+    if (created != null) {
+      created.abort();
     }
-    AsyncCommTask latest = task;
-    if (latest != null) {
-      latest.interrupt();
+    AsyncCommTask latestTask = task;
+    if (latestTask != null) {
+      latestTask.interrupt();
     }
   }
 
-  void awaitQuiet() {
-    AsyncCommTask latest = task;
-    if (latest != null) {
-      latest.join();
+  void awaitIdle() {
+    AsyncCommTask latestTask = task;
+    if (latestTask != null) {
+      latestTask.join();
     }
-    Work moving = work;
-    if (moving != null) {
-      moving.toCompletableFuture().exceptionally(_ -> null).join();
+    Work latestWork = work;
+    if (latestWork != null) {
+      latestWork.toCompletableFuture().exceptionally(_ -> null).join();
     }
   }
 }

@@ -20,14 +20,14 @@ import org.jspecify.annotations.Nullable;
  * ncclGroupStart} is a group of one. Once warm, a group allocates nothing.
  */
 final class NcclGroup {
-  private static final ThreadLocal<NcclGroup> OF_THREADS = ThreadLocal.withInitial(NcclGroup::new);
+  private static final ThreadLocal<NcclGroup> PER_THREAD = ThreadLocal.withInitial(NcclGroup::new);
 
-  /** The entries from {@link #used} on are unused, and kept for reuse. */
-  private final List<CommGroupCalls> commCallses = new ArrayList<>();
+  /** The entries from {@link #usedCount} on are unused, and kept for reuse. */
+  private final List<CommGroupCalls> callsByComm = new ArrayList<>();
 
   private final List<AsyncCommTask> tasks = new ArrayList<>();
   private final List<NcclComm> aborting = new ArrayList<>();
-  private int used;
+  private int usedCount;
 
   /**
    * The first failure of a launch. The remaining calls still run, since other ranks may be waiting
@@ -36,7 +36,7 @@ final class NcclGroup {
   private @Nullable Throwable failure;
 
   static NcclGroup ofThisThread() {
-    return OF_THREADS.get();
+    return PER_THREAD.get();
   }
 
   void add(AsyncCommTask task) {
@@ -60,8 +60,8 @@ final class NcclGroup {
       int opCode,
       int peer,
       long stream) {
-    Communicator engine = comm.open();
-    int size = engine.size();
+    Communicator communicator = comm.requireOpen();
+    int size = communicator.size();
     if (peer < 0 || peer >= size) {
       throw new IllegalArgumentException(
           "%s: %s is %d; expected a rank from 0 to %d"
@@ -72,26 +72,26 @@ final class NcclGroup {
       comm.emptyCalls.drop(kind, type, op, peer);
       return;
     }
-    boolean isRoot = peer == engine.rank();
+    boolean isRoot = peer == communicator.rank();
     boolean scatters = kind == CallKind.REDUCE_SCATTER || kind == CallKind.SCATTER;
     boolean gathers = kind == CallKind.ALL_GATHER || kind == CallKind.GATHER;
-    long whole = Math.multiplyExact(count, size);
-    long sent = scatters || kind == CallKind.ALL_TO_ALL ? whole : count;
-    long received = gathers || kind == CallKind.ALL_TO_ALL ? whole : count;
+    long totalCount = Math.multiplyExact(count, size);
+    long sendCount = scatters || kind == CallKind.ALL_TO_ALL ? totalCount : count;
+    long recvCount = gathers || kind == CallKind.ALL_TO_ALL ? totalCount : count;
     AbstractBuffer input =
-        kind.usesSendBuffer(isRoot) ? comm.cache.of(send, "sendbuff", type, sent) : null;
+        kind.usesSendBuffer(isRoot) ? comm.cache.buffer(send, "sendbuff", type, sendCount) : null;
     AbstractBuffer output =
-        kind.usesRecvBuffer(isRoot) ? comm.cache.of(recv, "recvbuff", type, received) : null;
+        kind.usesRecvBuffer(isRoot) ? comm.cache.buffer(recv, "recvbuff", type, recvCount) : null;
     boolean onGpu = (input != null && input.isOnGpu()) || (output != null && output.isOnGpu());
-    CommGroupCalls commCalls = commCalls(comm, engine, onGpu, stream);
-    long empty = kind.isTransfer() ? 0 : comm.emptyCalls.takeBefore(kind, type, op, peer);
-    if (empty > 0) {
-      Buffer none = requireNonNull(input != null ? input : output).slice(0, 0);
-      commCalls.add(kind, none, none, op, peer);
-      addComparison(commCalls, empty - 1, none);
+    CommGroupCalls commCalls = callsFor(comm, communicator, onGpu, stream);
+    long droppedCount = kind.isTransfer() ? 0 : comm.emptyCalls.takeBefore(kind, type, op, peer);
+    if (droppedCount > 0) {
+      Buffer emptyBuffer = requireNonNull(input != null ? input : output).slice(0, 0);
+      commCalls.add(kind, emptyBuffer, emptyBuffer, op, peer);
+      addCountComparison(commCalls, droppedCount - 1, emptyBuffer);
     }
     if (kind == CallKind.ALL_TO_ALL && input != null && send == recv) {
-      exchangeInPlace(commCalls, input, count, engine);
+      addInPlaceAllToAll(commCalls, input, count, communicator);
     } else {
       commCalls.add(kind, input, output, op, peer);
     }
@@ -101,10 +101,15 @@ final class NcclGroup {
    * Encodes a number as one empty call per binary digit, so that ranks with different numbers get a
    * mismatch.
    */
-  private static void addComparison(CommGroupCalls commCalls, long number, Buffer none) {
-    for (long rest = number; rest > 0; rest /= 2) {
+  private static void addCountComparison(
+      CommGroupCalls commCalls, long number, Buffer emptyBuffer) {
+    for (long bits = number; bits > 0; bits /= 2) {
       commCalls.add(
-          rest % 2 == 0 ? CallKind.ALL_GATHER : CallKind.ALL_TO_ALL, none, none, ReduceOp.SUM, 0);
+          bits % 2 == 0 ? CallKind.ALL_GATHER : CallKind.ALL_TO_ALL,
+          emptyBuffer,
+          emptyBuffer,
+          ReduceOp.SUM,
+          0);
     }
   }
 
@@ -112,10 +117,10 @@ final class NcclGroup {
    * Adds an in-place all-to-all as sends and receives, as NCCL does. Its result is undefined, but
    * nccl-tests times it.
    */
-  private static void exchangeInPlace(
-      CommGroupCalls commCalls, Buffer data, long count, Communicator engine) {
-    for (int peer = 0; peer < engine.size(); peer++) {
-      if (peer != engine.rank()) {
+  private static void addInPlaceAllToAll(
+      CommGroupCalls commCalls, Buffer data, long count, Communicator communicator) {
+    for (int peer = 0; peer < communicator.size(); peer++) {
+      if (peer != communicator.rank()) {
         Buffer part = data.slice(peer * count, count);
         commCalls.add(CallKind.SEND, part, null, ReduceOp.SUM, peer);
         commCalls.add(CallKind.RECV, null, part, ReduceOp.SUM, peer);
@@ -123,23 +128,23 @@ final class NcclGroup {
     }
   }
 
-  private CommGroupCalls commCalls(
-      NcclComm comm, Communicator engine, boolean onGpu, long streamHandle) {
+  private CommGroupCalls callsFor(
+      NcclComm comm, Communicator communicator, boolean onGpu, long streamHandle) {
     var stream = comm.cache.stream(streamHandle);
-    int at = used - 1;
-    while (at >= 0 && !commCallses.get(at).isFor(comm, onGpu)) {
-      at--;
+    int index = usedCount - 1;
+    while (index >= 0 && !callsByComm.get(index).isFor(comm, onGpu)) {
+      index--;
     }
-    if (at < 0) {
-      if (used == commCallses.size()) {
-        commCallses.add(new CommGroupCalls());
+    if (index < 0) {
+      if (usedCount == callsByComm.size()) {
+        callsByComm.add(new CommGroupCalls());
       }
-      at = used++;
-      commCallses.get(at).begin(comm, engine, onGpu);
+      index = usedCount++;
+      callsByComm.get(index).begin(comm, communicator, onGpu);
     }
-    CommGroupCalls commCalls = commCallses.get(at);
+    CommGroupCalls commCalls = callsByComm.get(index);
     if (stream != null) {
-      commCalls.use(stream);
+      commCalls.addStream(stream);
     }
     return commCalls;
   }
@@ -149,15 +154,15 @@ final class NcclGroup {
    */
   int launch() {
     try {
-      for (int i = 0; i < used; i++) {
-        commCallses.get(i).prepare();
+      for (int i = 0; i < usedCount; i++) {
+        callsByComm.get(i).prepare();
       }
     } catch (RuntimeException e) {
       discard();
       throw e;
     }
     try {
-      boolean inProgress = moveData();
+      boolean inProgress = runCalls();
       inProgress |= runTasks();
       return failure != null ? ResultCodes.report(failure) : inProgress ? IN_PROGRESS : SUCCESS;
     } finally {
@@ -170,24 +175,24 @@ final class NcclGroup {
    * communicators may wait for each other, so only the last blocking set runs on this thread, and
    * all others are first started in the background.
    */
-  private boolean moveData() {
-    CommGroupCalls last = null;
+  private boolean runCalls() {
+    CommGroupCalls lastBlocking = null;
     boolean inProgress = false;
-    for (int i = 0; i < used; i++) {
-      last = commCallses.get(i).blocks() ? commCallses.get(i) : last;
+    for (int i = 0; i < usedCount; i++) {
+      lastBlocking = callsByComm.get(i).isBlocking() ? callsByComm.get(i) : lastBlocking;
     }
-    for (int i = 0; i < used; i++) {
+    for (int i = 0; i < usedCount; i++) {
       try {
-        inProgress |= !commCallses.get(i).equals(last) && commCallses.get(i).start();
+        inProgress |= !callsByComm.get(i).equals(lastBlocking) && callsByComm.get(i).start();
       } catch (RuntimeException e) {
-        note(e);
+        recordFailure(e);
       }
     }
-    for (int i = used - 1; last != null && i >= 0; i--) {
+    for (int i = usedCount - 1; lastBlocking != null && i >= 0; i--) {
       try {
-        commCallses.get(i).finish(commCallses.get(i).equals(last));
+        callsByComm.get(i).finish(callsByComm.get(i).equals(lastBlocking));
       } catch (RuntimeException e) {
-        note(e);
+        recordFailure(e);
       }
     }
     return inProgress;
@@ -198,26 +203,26 @@ final class NcclGroup {
       return false;
     }
     tasks.forEach(AsyncCommTask::start);
-    tasks.stream().filter(AsyncCommTask::isAwaited).forEach(task -> note(task.await()));
+    tasks.stream().filter(AsyncCommTask::isAwaited).forEach(task -> recordFailure(task.await()));
     return !tasks.stream().allMatch(AsyncCommTask::isAwaited);
   }
 
-  private void note(@Nullable Throwable thrown) {
+  private void recordFailure(@Nullable Throwable thrown) {
     failure = failure == null ? thrown : failure;
   }
 
   void discard() {
     RuntimeException reason = Errors.usage("its group was discarded, after an error in one call");
-    for (int i = 0; i < used; i++) {
-      commCallses.get(i).refuse(reason);
+    for (int i = 0; i < usedCount; i++) {
+      callsByComm.get(i).refuse(reason);
     }
     tasks.forEach(task -> task.refuse(reason));
     clear();
   }
 
   private void clear() {
-    while (used > 0) {
-      commCallses.get(--used).clear();
+    while (usedCount > 0) {
+      callsByComm.get(--usedCount).clear();
     }
     tasks.clear();
     failure = null;

@@ -15,11 +15,12 @@ import java.util.concurrent.atomic.AtomicLong;
 final class NcclMemory {
   private static final int PAGE_BYTES = 4096;
 
-  private record Block(long end, int device) {}
+  private record GpuAllocation(long end, int device) {}
 
-  private static final NavigableMap<Long, Block> ON_GPU = new ConcurrentSkipListMap<>();
-  private static final Map<Long, Arena> ON_HOST = new ConcurrentHashMap<>();
-  private static final AtomicLong FREES = new AtomicLong();
+  private static final NavigableMap<Long, GpuAllocation> GPU_ALLOCATIONS =
+      new ConcurrentSkipListMap<>();
+  private static final Map<Long, Arena> HOST_ALLOCATIONS = new ConcurrentHashMap<>();
+  private static final AtomicLong FREE_COUNT = new AtomicLong();
 
   private NcclMemory() {}
 
@@ -33,20 +34,20 @@ final class NcclMemory {
     }
     Arena arena = Arena.ofShared();
     long address = arena.allocate(bytes, PAGE_BYTES).address();
-    ON_HOST.put(address, arena);
+    HOST_ALLOCATIONS.put(address, arena);
     return address;
   }
 
   static long allocate(CudaDevice device, long bytes) {
     long address = NcclInterop.allocate(device, bytes);
-    ON_GPU.put(address, new Block(address + bytes, device.ordinal()));
+    GPU_ALLOCATIONS.put(address, new GpuAllocation(address + bytes, device.ordinal()));
     return address;
   }
 
   static void free(long address) {
-    FREES.incrementAndGet();
-    ON_GPU.remove(address);
-    Arena arena = ON_HOST.remove(address);
+    FREE_COUNT.incrementAndGet();
+    GPU_ALLOCATIONS.remove(address);
+    Arena arena = HOST_ALLOCATIONS.remove(address);
     if (arena != null) {
       arena.close();
     } else if (!NcclInterop.free(address)) {
@@ -60,16 +61,16 @@ final class NcclMemory {
    * this class's GPU allocations.
    */
   static int deviceOf(long address) {
-    Map.Entry<Long, Block> below = ON_GPU.floorEntry(address);
-    return below != null && address < below.getValue().end
-        ? below.getValue().device
+    Map.Entry<Long, GpuAllocation> floor = GPU_ALLOCATIONS.floorEntry(address);
+    return floor != null && address < floor.getValue().end
+        ? floor.getValue().device
         : NcclInterop.deviceOf(address);
   }
 
   /**
    * Returns the number of frees so far. When it changes, a cached view may refer to freed memory.
    */
-  static long frees() {
-    return FREES.get();
+  static long freeCount() {
+    return FREE_COUNT.get();
   }
 }

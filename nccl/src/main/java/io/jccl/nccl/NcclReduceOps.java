@@ -21,11 +21,11 @@ final class NcclReduceOps {
   private static final int SCALAR_HOST_IMMEDIATE = 1;
 
   /** All communicators share this counter, so that none accepts another's operation. */
-  private static final AtomicInteger CREATED = new AtomicInteger();
+  private static final AtomicInteger CREATED_COUNT = new AtomicInteger();
 
-  private record Scaled(DataType type, Supplier<ReduceOp> op) {}
+  private record PreMulSum(DataType type, Supplier<ReduceOp> op) {}
 
-  private final Map<Integer, Scaled> created = new ConcurrentHashMap<>();
+  private final Map<Integer, PreMulSum> created = new ConcurrentHashMap<>();
   private final boolean hasGpu;
 
   NcclReduceOps(boolean hasGpu) {
@@ -36,19 +36,19 @@ final class NcclReduceOps {
     if (residence != SCALAR_DEVICE && residence != SCALAR_HOST_IMMEDIATE) {
       throw new IllegalArgumentException("residence is " + residence + "; expected 0 or 1");
     }
-    Pointers.present(scalar, "scalar");
+    Pointers.checkNotNull(scalar, "scalar");
     Supplier<ReduceOp> op = () -> ReduceOp.preMulSum(PreMulSumScalars.read(scalar, type));
     if (residence == SCALAR_HOST_IMMEDIATE) {
-      op = always(op.get());
+      op = constant(op.get());
     } else if (hasGpu && NcclMemory.deviceOf(scalar) >= 0) {
-      op = always(NcclInterop.preMulSumAt(scalar));
+      op = constant(NcclInterop.preMulSumAt(scalar));
     }
-    int code = BUILT_IN.length + (CREATED.getAndIncrement() & (Integer.MAX_VALUE >> 1));
-    created.put(code, new Scaled(type, op));
+    int code = BUILT_IN.length + (CREATED_COUNT.getAndIncrement() & (Integer.MAX_VALUE >> 1));
+    created.put(code, new PreMulSum(type, op));
     return code;
   }
 
-  private static Supplier<ReduceOp> always(ReduceOp op) {
+  private static Supplier<ReduceOp> constant(ReduceOp op) {
     return () -> op;
   }
 
@@ -56,15 +56,16 @@ final class NcclReduceOps {
     if (code >= 0 && code < BUILT_IN.length) {
       return BUILT_IN[code];
     }
-    Scaled scaled = created.get(code);
-    if (scaled == null) {
+    PreMulSum preMulSum = created.get(code);
+    if (preMulSum == null) {
       throw new IllegalArgumentException(
           "op is " + code + "; expected 0 to 4, or one created for this communicator");
     }
-    if (scaled.type != type) {
-      throw new IllegalArgumentException("op was created for " + scaled.type + ", not for " + type);
+    if (preMulSum.type != type) {
+      throw new IllegalArgumentException(
+          "op was created for " + preMulSum.type + ", not for " + type);
     }
-    return scaled.op.get();
+    return preMulSum.op.get();
   }
 
   void destroy(int code) {

@@ -18,47 +18,49 @@ import org.jspecify.annotations.Nullable;
  */
 final class PointerCache {
   private static final int SLOT_BITS = 8;
-  private static final int MOST_STREAMS = 256;
+  private static final int MAX_STREAMS = 256;
 
   private final @Nullable CudaDevice device;
   private final @Nullable AbstractBuffer[] views = new AbstractBuffer[1 << SLOT_BITS];
   private final Map<Long, CudaStream> streams = new HashMap<>();
   private @Nullable CudaStream lastStream;
   private long lastHandle;
-  private long frees;
+  private long freeCount;
 
   PointerCache(@Nullable CudaDevice device) {
     this.device = device;
   }
 
-  AbstractBuffer of(long address, String name, DataType type, long count) {
-    if (frees != NcclMemory.frees()) {
-      frees = NcclMemory.frees();
+  AbstractBuffer buffer(long address, String name, DataType type, long count) {
+    if (freeCount != NcclMemory.freeCount()) {
+      freeCount = NcclMemory.freeCount();
       Arrays.fill(views, null);
     }
     int slot = (int) (((address + count) * 0x9e3779b97f4a7c15L) >>> (Long.SIZE - SLOT_BITS));
     AbstractBuffer view = views[slot];
-    boolean known =
+    boolean isHit =
         view != null && view.start() == address && view.count() == count && view.type() == type;
     // Host views are not reused if there is a GPU, which may since have been given the freed
     // address.
-    if (view == null || !known || (!view.isOnGpu() && device != null)) {
-      view = make(count == 0 ? 0 : Pointers.present(address, name), name, type, count);
+    if (view == null || !isHit || (!view.isOnGpu() && device != null)) {
+      view = newView(count == 0 ? 0 : Pointers.checkNotNull(address, name), name, type, count);
       views[slot] = view;
     }
     return view;
   }
 
   /** An empty transfer has no memory to classify, so it takes the GPU path if there is a GPU. */
-  private AbstractBuffer make(long address, String name, DataType type, long count) {
-    int place = device == null ? -1 : count == 0 ? device.ordinal() : NcclMemory.deviceOf(address);
-    if (device == null || place < 0) {
+  private AbstractBuffer newView(long address, String name, DataType type, long count) {
+    int addressDevice =
+        device == null ? -1 : count == 0 ? device.ordinal() : NcclMemory.deviceOf(address);
+    if (device == null || addressDevice < 0) {
       return HostBuffer.of(
           Pointers.bytes(address, name, AbstractBuffer.bytesOf(type, count)), type);
     }
-    if (place != device.ordinal()) {
+    if (addressDevice != device.ordinal()) {
       throw new IllegalArgumentException(
-          "%s is on GPU %d; expected memory of %s, where comm is".formatted(name, place, device));
+          "%s is on GPU %d; expected memory of %s, where comm is"
+              .formatted(name, addressDevice, device));
     }
     return (AbstractBuffer) NcclInterop.view(device, address, type, count);
   }
@@ -66,7 +68,7 @@ final class PointerCache {
   /** Returns null if there is no GPU. */
   @Nullable CudaStream stream(long handle) {
     if (device != null && (lastStream == null || handle != lastHandle)) {
-      if (streams.size() == MOST_STREAMS) {
+      if (streams.size() == MAX_STREAMS) {
         streams.clear();
       }
       lastStream = streams.computeIfAbsent(handle, device::wrapStream);

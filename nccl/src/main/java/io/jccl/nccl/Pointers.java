@@ -18,7 +18,7 @@ final class Pointers {
 
   private Pointers() {}
 
-  static long present(long address, String name) {
+  static long checkNotNull(long address, String name) {
     if (address == 0) {
       throw new IllegalArgumentException(name + " is NULL; expected a pointer");
     }
@@ -29,7 +29,7 @@ final class Pointers {
     if (address < 0) {
       throw new IllegalArgumentException("%s is 0x%x; expected a pointer".formatted(name, address));
     }
-    return RawMemory.ALL_MEMORY.asSlice(count == 0 ? address : present(address, name), count);
+    return RawMemory.ALL_MEMORY.asSlice(count == 0 ? address : checkNotNull(address, name), count);
   }
 
   static int[] ints(long address, String name, int count) {
@@ -37,11 +37,11 @@ final class Pointers {
   }
 
   static void setInt(long address, String name, int value) {
-    RawMemory.ALL_MEMORY.set(JAVA_INT_UNALIGNED, present(address, name), value);
+    RawMemory.ALL_MEMORY.set(JAVA_INT_UNALIGNED, checkNotNull(address, name), value);
   }
 
   static void setLong(long address, String name, long value) {
-    RawMemory.ALL_MEMORY.set(JAVA_LONG_UNALIGNED, present(address, name), value);
+    RawMemory.ALL_MEMORY.set(JAVA_LONG_UNALIGNED, checkNotNull(address, name), value);
   }
 
   static UniqueId id(long address) {

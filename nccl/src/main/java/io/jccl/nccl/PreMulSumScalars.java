@@ -18,8 +18,8 @@ final class PreMulSumScalars {
     long bits = word.get(JAVA_LONG, 0);
     double value =
         switch (type) {
-          case INT8, UINT8, INT32, UINT32, INT64, UINT64 -> whole(bits);
-          case FLOAT8_E4M3 -> e4m3((int) bits);
+          case INT8, UINT8, INT32, UINT32, INT64, UINT64 -> integerValue(bits);
+          case FLOAT8_E4M3 -> decodeE4m3((int) bits);
           case FLOAT8_E5M2 -> Float.float16ToFloat((short) (bits << 8));
           case FLOAT16 -> Float.float16ToFloat((short) bits);
           case BFLOAT16 -> Float.intBitsToFloat((int) bits << 16);
@@ -30,7 +30,7 @@ final class PreMulSumScalars {
   }
 
   /** Integer products wrap around, so it does not matter whether the bits are signed. */
-  private static double whole(long bits) {
+  private static double integerValue(long bits) {
     if (bits < -(1L << 53) || bits > 1L << 53) {
       throw new IllegalArgumentException(
           "scalar is %d; expected at most 2^53 either way, or a scalar in GPU memory"
@@ -42,7 +42,7 @@ final class PreMulSumScalars {
   /**
    * Read as a float16, the same exponent and fraction bits give a value that is 256 times smaller.
    */
-  private static float e4m3(int bits) {
+  private static float decodeE4m3(int bits) {
     int magnitude = bits & 0x7f;
     return magnitude == 0x7f
         ? Float.NaN

@@ -29,18 +29,18 @@ final class RecordedCall {
   }
 
   @SuppressWarnings("NullAway") // the kind determines which buffers are non-null
-  void make(Collectives calls) {
+  void issue(Collectives target) {
     switch (kind) {
-      case ALL_REDUCE -> calls.allReduce(send, recv, op);
-      case REDUCE -> calls.reduce(send, recv, op, peer);
-      case REDUCE_SCATTER -> calls.reduceScatter(send, recv, op);
-      case BROADCAST -> calls.broadcast(send, recv, peer);
-      case ALL_GATHER -> calls.allGather(send, recv);
-      case ALL_TO_ALL -> calls.allToAll(send, recv);
-      case GATHER -> calls.gather(send, recv, peer);
-      case SCATTER -> calls.scatter(send, recv, peer);
-      case SEND -> calls.send(send, peer);
-      case RECV -> calls.recv(recv, peer);
+      case ALL_REDUCE -> target.allReduce(send, recv, op);
+      case REDUCE -> target.reduce(send, recv, op, peer);
+      case REDUCE_SCATTER -> target.reduceScatter(send, recv, op);
+      case BROADCAST -> target.broadcast(send, recv, peer);
+      case ALL_GATHER -> target.allGather(send, recv);
+      case ALL_TO_ALL -> target.allToAll(send, recv);
+      case GATHER -> target.gather(send, recv, peer);
+      case SCATTER -> target.scatter(send, recv, peer);
+      case SEND -> target.send(send, peer);
+      case RECV -> target.recv(recv, peer);
       case BARRIER, ALL_TO_ALL_UNEVEN -> throw new AssertionError("NCCL has no " + kind);
     }
   }

@@ -10,7 +10,7 @@ import java.util.concurrent.atomic.AtomicLong;
  */
 final class RegisteredBuffers {
   private static final int WINDOW_FLAGS = 3;
-  private static final AtomicLong HANDLES = new AtomicLong();
+  private static final AtomicLong LAST_HANDLE = new AtomicLong();
 
   private final Map<Long, Long> addresses = new ConcurrentHashMap<>();
 
@@ -19,9 +19,9 @@ final class RegisteredBuffers {
       throw new IllegalArgumentException("flags is " + flags + "; expected NCCL_WIN_ flags");
     }
     if (bytes != 0) {
-      Pointers.present(address, "the buffer");
+      Pointers.checkNotNull(address, "the buffer");
     }
-    long handle = HANDLES.incrementAndGet();
+    long handle = LAST_HANDLE.incrementAndGet();
     addresses.put(handle, address);
     return handle;
   }

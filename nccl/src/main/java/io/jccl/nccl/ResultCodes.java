@@ -21,13 +21,13 @@ final class ResultCodes {
   private static final int INVALID_USAGE = 5;
 
   // Guarded by the class.
-  private static long lastError;
+  private static long lastErrorAddress;
   private static int capacity;
 
   private ResultCodes() {}
 
-  static synchronized void keepLastErrorAt(long address, int bytes) {
-    lastError = address;
+  static synchronized void setLastErrorBuffer(long address, int bytes) {
+    lastErrorAddress = address;
     capacity = bytes;
   }
 
@@ -45,7 +45,7 @@ final class ResultCodes {
         isBug
             ? thrown + " at " + Arrays.toString(thrown.getStackTrace())
             : String.valueOf(thrown.getMessage());
-    if (remember(text)) {
+    if (storeLastError(text)) {
       warn(text);
     }
     return code;
@@ -55,13 +55,13 @@ final class ResultCodes {
    * Stores the text, and returns whether it is new. A watchdog polls the same failure repeatedly,
    * which should be logged only once.
    */
-  private static synchronized boolean remember(String text) {
+  private static synchronized boolean storeLastError(String text) {
     byte[] bytes = text.getBytes(UTF_8);
     byte[] terminated = new byte[Math.min(bytes.length + 1, capacity)];
     System.arraycopy(bytes, 0, terminated, 0, terminated.length - 1);
-    MemorySegment place = RawMemory.ALL_MEMORY.asSlice(lastError, terminated.length);
-    boolean isNew = place.mismatch(MemorySegment.ofArray(terminated)) >= 0;
-    place.copyFrom(MemorySegment.ofArray(terminated));
+    MemorySegment buffer = RawMemory.ALL_MEMORY.asSlice(lastErrorAddress, terminated.length);
+    boolean isNew = buffer.mismatch(MemorySegment.ofArray(terminated)) >= 0;
+    buffer.copyFrom(MemorySegment.ofArray(terminated));
     return isNew;
   }
 

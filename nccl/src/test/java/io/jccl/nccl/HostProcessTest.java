@@ -50,7 +50,7 @@ class HostProcessTest {
     "pipe_handler,  0,   caught 1",
     "own_epipe,     0,   ''"
   })
-  void signalsOfWritesAreTheProgramsWithAndWithoutLibjsig(String scenario, int status, String out)
+  void programKeepsSigpipeAndSigxfszWithAndWithoutLibjsig(String scenario, int status, String out)
       throws Exception {
     for (ProcessBuilder command :
         List.of(
@@ -77,7 +77,7 @@ class HostProcessTest {
   }
 
   @Test
-  void aJvmThatCannotStartIsAnErrorCode() throws Exception {
+  void jvmStartFailureReturnsAnErrorCode() throws Exception {
     for (String options : new String[] {"-XX:NoSuchFlag", "--add-modules=no.such.module"}) {
       ProcessBuilder command = Programs.linked(SCENARIOS, "jvm_start_fails");
       command.environment().put("JAVA_TOOL_OPTIONS", options);

@@ -28,14 +28,14 @@ class InstallTest {
   @TempDir Path folder;
 
   @Test
-  void execBecomesTheProgram() throws Exception {
+  void execReplacesItsProcessWithTheProgram() throws Exception {
     String script = "echo $PPID \"$1\" $(grep -c libjvm /proc/$$/maps); kill -TERM $$";
     Result result = Programs.run(Programs.command(JCCL, "exec", "sh", "-c", script, "sh", "-a  b"));
     assertThat(result).isEqualTo(new Result(143, ProcessHandle.current().pid() + " -a  b 0\n", ""));
   }
 
   @Test
-  void execWinsOverALibraryThatTheProgramBrings() throws Exception {
+  void execOverridesABundledNccl() throws Exception {
     Files.writeString(folder.resolve("other.c"), "int ncclGetVersion(int *v) { return *v = 1; }");
     Files.writeString(
         folder.resolve("main.c"),
@@ -49,7 +49,7 @@ class InstallTest {
   }
 
   @Test
-  void execExplainsItself() throws Exception {
+  void execPrintsHelpAndNamesAMissingProgram() throws Exception {
     assertThat(Programs.succeed(Programs.command(JCCL, "exec", "-h"))).contains("Examples:");
     Result missing = Programs.run(Programs.command(JCCL, "exec", "no-such-program", "-x"));
     assertThat(missing.status()).isEqualTo(2);
@@ -57,7 +57,7 @@ class InstallTest {
   }
 
   @Test
-  void worksWhereAPackagePutsIt() throws Exception {
+  void worksInTheInstalledLayout() throws Exception {
     Path home = install();
     String jccl = Files.createSymbolicLink(folder.resolve("jccl"), home.resolve("bin/jccl")) + "";
     assertThat(Programs.succeed(Programs.command(jccl, "classpath")))
@@ -76,8 +76,9 @@ class InstallTest {
   @Test
   void saysInOneLineThatThereIsNoJdk() throws Exception {
     Path home = install();
-    Path search = home.resolve("bin/java-home");
-    Files.writeString(search, Files.readString(search).replace("min_java=25", "min_java=9999"));
+    Path javaHomeScript = home.resolve("bin/java-home");
+    Files.writeString(
+        javaHomeScript, Files.readString(javaHomeScript).replace("min_java=25", "min_java=9999"));
     ProcessBuilder command = Programs.command(SCENARIOS, "jvm_start_fails");
     command.environment().put("LD_LIBRARY_PATH", home.resolve("lib").toString());
     Result result = Programs.run(command);

@@ -23,45 +23,47 @@ class BaselineTest {
 
   @Test
   void javaApi() throws IOException {
-    hold("java.txt", Stream.of("jccl.jar", "jccl-spark.jar").flatMap(JavaApi::of));
+    assertMatchesBaseline("java.txt", Stream.of("jccl.jar", "jccl-spark.jar").flatMap(JavaApi::of));
   }
 
   @Test
   @EnabledOnOs(OS.LINUX)
   void cInterface() throws IOException {
-    hold("c.txt", NativeApi.all());
+    assertMatchesBaseline("c.txt", NativeApi.all());
   }
 
   @Test
   void flags() throws IOException {
-    hold("flags.txt", Flags.all());
+    assertMatchesBaseline("flags.txt", Flags.all());
   }
 
   @Test
   void settings() throws IOException {
-    hold("settings.txt", Settings.ALL.stream().map(row -> row.name() + "=" + row.defaultText()));
+    assertMatchesBaseline(
+        "settings.txt", Settings.ALL.stream().map(row -> row.name() + "=" + row.defaultText()));
   }
 
   @Test
   @EnabledOnOs(OS.LINUX)
   void jsonKeys(@TempDir Path scratch) throws IOException {
-    hold("json.txt", JsonKeys.all(scratch));
+    assertMatchesBaseline("json.txt", JsonKeys.all(scratch));
   }
 
-  private static void hold(String name, Stream<String> promises) throws IOException {
+  private static void assertMatchesBaseline(String name, Stream<String> promises)
+      throws IOException {
     Path file = ROOT.resolve("packaging/baseline").resolve(name);
-    List<String> now = Stream.concat(Stream.of(HEADER), promises.distinct().sorted()).toList();
+    List<String> current = Stream.concat(Stream.of(HEADER), promises.distinct().sorted()).toList();
     if (Boolean.getBoolean("jccl.record")) {
-      for (String promise : without(Files.readAllLines(file), now)) {
+      for (String promise : without(Files.readAllLines(file), current)) {
         System.err.println("This breaks a promise of " + name + ": " + promise);
       }
-      Files.write(file, now);
+      Files.write(file, current);
     }
     List<String> recorded = Files.readAllLines(file);
-    assertThat(without(recorded, now))
+    assertThat(without(recorded, current))
         .as("promises in %s that this change breaks; keep them alongside the additions", name)
         .isEmpty();
-    assertThat(without(now, recorded))
+    assertThat(without(current, recorded))
         .as("new in %s; to promise it permanently, run `make baseline`", name)
         .isEmpty();
   }

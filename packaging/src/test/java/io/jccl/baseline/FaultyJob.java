@@ -13,7 +13,8 @@ final class FaultyJob {
    * A script that stops a process, and queries the status of that process and of the shell's
    * parent.
    */
-  private static final String ASK = "kill -STOP $0; jccl status --json $0 $PPID; kill -CONT $0";
+  private static final String STATUS_SCRIPT =
+      "kill -STOP $0; jccl status --json $0 $PPID; kill -CONT $0";
 
   private FaultyJob() {}
 
@@ -25,7 +26,10 @@ final class FaultyJob {
       }
       comm.broadcast(Buffer.of(pid), Buffer.of(pid), 1);
       if (comm.rank() == 0 && args[0].equals("stopped")) {
-        new ProcessBuilder("sh", "-c", ASK, String.valueOf(pid[0])).inheritIO().start().waitFor();
+        new ProcessBuilder("sh", "-c", STATUS_SCRIPT, String.valueOf(pid[0]))
+            .inheritIO()
+            .start()
+            .waitFor();
       } else if (comm.rank() == 0) {
         Thread.sleep(1500);
       }

@@ -19,9 +19,9 @@ import picocli.CommandLine.Model.CommandSpec;
  */
 final class JsonKeys {
   /** The keys under this key are data, and not part of the format. */
-  private static final String TIMES = "algorithms";
+  private static final String DATA_KEY = "algorithms";
 
-  private static final String TROUBLE = "jccl run -n 2 java " + FaultyJob.class.getName() + " ";
+  private static final String FAULTY_JOB = "jccl run -n 2 java " + FaultyJob.class.getName() + " ";
 
   private record Sample(String command, String script) {}
 
@@ -36,9 +36,9 @@ final class JsonKeys {
           new Sample("perf", "jccl run -n 2 jccl perf all_reduce --json -b 8 -e 8 -I 1 -f 2"),
           new Sample("perf", "jccl perf all_reduce --json -b 8 -e 8 -C 1"),
           new Sample("perf", "jccl perf all_reduce --json -b 8 -e 8 --simulate --hosts 2"),
-          new Sample("status", TROUBLE + "stopped"),
+          new Sample("status", FAULTY_JOB + "stopped"),
           new Sample(
-              "trace", "JCCL_TRACE_DIR=traces " + TROUBLE + "late; jccl trace --json traces"),
+              "trace", "JCCL_TRACE_DIR=traces " + FAULTY_JOB + "late; jccl trace --json traces"),
           new Sample("topo", "jccl topo --json \"$SAMPLES/matrix.txt\""),
           new Sample("topo", "jccl topo --json \"$SAMPLES/graph.xml\""),
           new Sample("tune", "NCCL_SHM_DISABLE=1 jccl run -n 2 jccl tune --json -o tuning.txt"));
@@ -56,7 +56,7 @@ final class JsonKeys {
                 .toList());
     Shell shell =
         new Shell(scratch)
-            .firstOnPath(ROOT.resolve("bin"))
+            .prependToPath(ROOT.resolve("bin"))
             .set("CLASSPATH", System.getProperty("java.class.path"))
             .set("JDK_JAVA_OPTIONS", "-XX:TieredStopAtLevel=1")
             .set("CUDA_VISIBLE_DEVICES", "")
@@ -69,7 +69,7 @@ final class JsonKeys {
   private static Stream<String> paths(String path, JsonElement value) {
     return switch (value) {
       case JsonArray array -> array.asList().stream().flatMap(item -> paths(path + "[]", item));
-      case JsonObject object when !path.endsWith(TIMES) ->
+      case JsonObject object when !path.endsWith(DATA_KEY) ->
           object.keySet().stream()
               .flatMap(
                   key ->

@@ -19,27 +19,27 @@ final class JavaSnippets {
   private JavaSnippets() {}
 
   /** Wraps statements in a method, where they may use the class's fields without declaring them. */
-  private static String framed(String statements) {
+  private static String wrapInClass(String statements) {
     return """
-      import io.jccl.*;
-      import module java.base;
+    import io.jccl.*;
+    import module java.base;
 
-      abstract class Snippet {
-        Communicator comm;
-        CudaDevice gpu;
-        CudaStream stream;
-        UniqueId id;
-        Buffer in, out, part, whole, send, recv, data, gradients, sum;
-        int n, rank, size, step, steps;
+    abstract class Snippet {
+      Communicator comm;
+      CudaDevice gpu;
+      CudaStream stream;
+      UniqueId id;
+      Buffer in, out, part, whole, send, recv, data, gradients, sum;
+      int n, rank, size, step, steps;
 
-        abstract void apply(Buffer sum);
-        abstract void trainOneEpoch();
+      abstract void apply(Buffer sum);
+      abstract void trainOneEpoch();
 
-        void run() throws Exception {
-      %s
-        }
+      void run() throws Exception {
+    %s
       }
-      """
+    }
+    """
         .formatted(statements);
   }
 
@@ -50,7 +50,7 @@ final class JavaSnippets {
     }
     boolean isModule = text.startsWith("module ");
     Path source = scratch.resolve(isModule ? "module-info.java" : "Snippet.java");
-    Files.writeString(source, isModule || text.contains(" main(") ? text : framed(text));
+    Files.writeString(source, isModule || text.contains(" main(") ? text : wrapInClass(text));
     String library = ROOT.resolve("core/target/jccl.jar").toString();
     String[] arguments = {
       "-cp", scratch.toString(), "-p", library, "--add-modules=io.jccl", source.toString()

@@ -13,7 +13,7 @@ import org.junit.jupiter.params.provider.MethodSource;
 class LinksTest {
   @ParameterizedTest(name = "{0}")
   @MethodSource("io.jccl.manual.Page#all")
-  void leadSomewhere(Page page) {
+  void allLinksResolve(Page page) {
     assertThat(page.brokenLinks()).as(page.name()).isEmpty();
   }
 

@@ -88,8 +88,8 @@ class ManualTest {
           python  ! print(                                      ! SyntaxError
           rust    ! fn main() {}                                ! names a language
           """)
-  void aWrongSnippetFails(String language, String text, String complaint) {
+  void aWrongSnippetFails(String language, String text, String message) {
     assertThatThrownBy(() -> compiles(new Snippet("a page", language, text)))
-        .hasMessageContaining(complaint);
+        .hasMessageContaining(message);
   }
 }

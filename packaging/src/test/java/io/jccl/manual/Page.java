@@ -54,13 +54,13 @@ record Page(String name) {
             node ->
                 switch (node) {
                   case Link link -> Stream.of(link.getDestination());
-                  case Image picture -> Stream.of(picture.getDestination());
+                  case Image image -> Stream.of(image.getDestination());
                   default -> Stream.empty();
                 })
-        .filter(link -> !link.matches("[a-z]+:.*") && !leadsSomewhere(link));
+        .filter(link -> !link.matches("[a-z]+:.*") && !resolves(link));
   }
 
-  private boolean leadsSomewhere(String link) {
+  private boolean resolves(String link) {
     String[] parts = link.split("#", 2);
     Path file = parts[0].isEmpty() ? path() : path().resolveSibling(parts[0]);
     return Files.exists(file)
@@ -71,12 +71,12 @@ record Page(String name) {
   private Stream<String> anchors() {
     return nodes()
         .filter(Heading.class::isInstance)
-        .map(heading -> tree(heading).map(Page::words).collect(joining()))
+        .map(heading -> tree(heading).map(Page::literalText).collect(joining()))
         .map(title -> title.toLowerCase(Locale.ROOT).replace(' ', '-'))
         .map(title -> title.replaceAll("(?U)[^\\w-]", ""));
   }
 
-  private static String words(Node node) {
+  private static String literalText(Node node) {
     return switch (node) {
       case Text text -> text.getLiteral();
       case Code code -> code.getLiteral();

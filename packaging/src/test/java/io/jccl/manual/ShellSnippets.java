@@ -40,7 +40,7 @@ final class ShellSnippets {
   /** Runs a script in a folder that looks like the checkout and is also the home folder. */
   static void run(String script, Path scratch) {
     new Shell(scratch)
-        .firstOnPath(ROOT.resolve("bin"))
+        .prependToPath(ROOT.resolve("bin"))
         .set("HOME", scratch)
         .set("SNIPPET", script)
         .run("ln -s \"$ROOT\"/{bin,examples} .; trap 'rm bin examples' EXIT; eval \"$SNIPPET\"");

@@ -20,13 +20,13 @@ public record Snippet(String page, String language, String text) {
   }
 
   /** Returns a page's first command that begins with {@code prefix}. */
-  public static String line(String page, String start) {
+  public static String line(String page, String prefix) {
     return new Page(page)
         .snippets()
         .flatMap(Snippet::lines)
-        .filter(line -> line.startsWith(start))
+        .filter(line -> line.startsWith(prefix))
         .findFirst()
-        .orElseThrow(() -> new AssertionError(page + " has no command " + start));
+        .orElseThrow(() -> new AssertionError(page + " has no command " + prefix));
   }
 
   /** Returns the lines, with backslash continuations joined. */

@@ -32,14 +32,14 @@ class CloneTest {
   static void cloneTheProject() throws IOException {
     assumeTrue(Files.exists(ROOT.resolve(".git")), "this is no git checkout");
     Path repository = folder.resolve("repository");
-    borrowAllButOurs(Path.of(System.getProperty("jccl.repository")), repository);
+    linkRepositoryWithoutJccl(Path.of(System.getProperty("jccl.repository")), repository);
     shell = new Shell(folder).set("MAVEN_OPTS", "-Dmaven.repo.local=" + repository);
     shell.run("git clone -q --depth 1 \"file://$ROOT\" jccl");
   }
 
   /** Deletes the symbolic links, because JUnit would warn about each one. */
   @AfterAll
-  static void returnWhatWasBorrowed() {
+  static void deleteLinks() {
     new Shell(folder).run("find . -type l -delete");
   }
 
@@ -66,9 +66,9 @@ class CloneTest {
         mvn -B -q compiler:compile org.apache.maven.plugins:maven-dependency-plugin:3.11.0:copy-dependencies
         """);
     assertThat(shell.run("ls app/target/dependency")).isEqualTo("jccl-" + Version.TEXT + ".jar\n");
-    shell.firstOnPath(folder.resolve("jccl/bin"));
+    shell.prependToPath(folder.resolve("jccl/bin"));
     for (String start : new String[] {"java --add-modules", "java --enable-native-access"}) {
-      Shell.Result result = shell.attempt("cd app; jccl run -n 2 $JAVA_HOME/bin/" + line(start));
+      Shell.Result result = shell.tryRun("cd app; jccl run -n 2 $JAVA_HOME/bin/" + line(start));
       assertThat(result.err()).doesNotContain("restricted method", "jccl");
       MainJob.assertSums(result.out());
     }
@@ -95,16 +95,16 @@ class CloneTest {
 
   private static String pom(String dependency) {
     return """
-      <project>
-        <modelVersion>4.0.0</modelVersion>
-        <groupId>example</groupId><artifactId>app</artifactId><version>1</version>
-        <properties><maven.compiler.release>25</maven.compiler.release></properties>
-        <dependencies>%s</dependencies>
-        <build><plugins><plugin>
-          <artifactId>maven-compiler-plugin</artifactId><version>3.14.1</version>
-        </plugin></plugins></build>
-      </project>
-      """
+    <project>
+      <modelVersion>4.0.0</modelVersion>
+      <groupId>example</groupId><artifactId>app</artifactId><version>1</version>
+      <properties><maven.compiler.release>25</maven.compiler.release></properties>
+      <dependencies>%s</dependencies>
+      <build><plugins><plugin>
+        <artifactId>maven-compiler-plugin</artifactId><version>3.14.1</version>
+      </plugin></plugins></build>
+    </project>
+    """
         .formatted(dependency);
   }
 
@@ -116,12 +116,13 @@ class CloneTest {
    * Creates a local Maven repository that links to everything in the user's except io.jccl. Nothing
    * is downloaded again, and the test installs no jccl in the user's repository.
    */
-  private static void borrowAllButOurs(Path theirs, Path ours) throws IOException {
-    Files.createDirectories(ours.resolve("io/jccl"));
-    try (Stream<Path> top = Files.list(theirs);
-        Stream<Path> io = Files.list(theirs.resolve("io"))) {
+  private static void linkRepositoryWithoutJccl(Path userRepository, Path testRepository)
+      throws IOException {
+    Files.createDirectories(testRepository.resolve("io/jccl"));
+    try (Stream<Path> top = Files.list(userRepository);
+        Stream<Path> io = Files.list(userRepository.resolve("io"))) {
       for (Path group : Stream.concat(top, io).toList()) {
-        Path link = ours.resolve(theirs.relativize(group));
+        Path link = testRepository.resolve(userRepository.relativize(group));
         if (Files.notExists(link)) {
           Files.createSymbolicLink(link, group);
         }

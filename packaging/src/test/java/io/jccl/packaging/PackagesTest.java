@@ -54,7 +54,7 @@ class PackagesTest {
 
     assertWorks(prefix);
     MainJob.assertTimings(shell.run("jccl perf all_reduce -b 8 -e 8 -g 2 --device cpu"));
-    assertThat(shell.run(completing("jccl perf --maxb"))).isEqualTo("--maxbytes\n");
+    assertThat(shell.run(completionScript("jccl perf --maxb"))).isEqualTo("--maxbytes\n");
 
     shell.run(MAKE + "uninstall");
     assertThat(shell.run("find . ! -type d -path '*tools*'")).isEmpty();
@@ -102,17 +102,18 @@ class PackagesTest {
   }
 
   @Test
-  void standsInForNcclOnlyWhenAskedAndNeverOverwritesIt() throws IOException {
-    Path theirs = Files.createDirectories(folder.resolve("usr/lib")).resolve("libnccl.so.2");
-    Files.writeString(theirs, "NVIDIA's");
+  void installsAsNcclOnlyWhenAskedAndNeverOverwritesIt() throws IOException {
+    Path nvidiaLibrary = Files.createDirectories(folder.resolve("usr/lib")).resolve("libnccl.so.2");
+    Files.writeString(nvidiaLibrary, "NVIDIA's");
     shell.set("DESTDIR", folder).set("PREFIX", "/usr");
 
-    assertThat(shell.attempt(MAKE + "install AS_NCCL=1").err()).contains(theirs + " is not jccl's");
+    assertThat(shell.tryRun(MAKE + "install AS_NCCL=1").err())
+        .contains(nvidiaLibrary + " is not jccl's");
     assertThat(folder.resolve("usr/lib/jccl")).doesNotExist();
     shell.run(MAKE + "install && " + MAKE + "uninstall");
-    assertThat(theirs).hasContent("NVIDIA's");
+    assertThat(nvidiaLibrary).hasContent("NVIDIA's");
 
-    Files.delete(theirs);
+    Files.delete(nvidiaLibrary);
     Files.writeString(folder.resolve("sum.c"), C_PROGRAM);
     shell.run(MAKE + "install AS_NCCL=1");
     shell.run("cc sum.c -Iusr/include -Lusr/lib -lnccl && LD_LIBRARY_PATH=usr/lib ./a.out");
@@ -138,7 +139,7 @@ class PackagesTest {
     Files.createDirectories(folder.resolve(file).getParent());
     Files.writeString(folder.resolve(file), "mine");
 
-    Result result = shell.set("PREFIX", folder).attempt(MAKE + goal);
+    Result result = shell.set("PREFIX", folder).tryRun(MAKE + goal);
 
     assertThat(result.status()).isNotZero();
     assertThat(result.err()).contains(message);
@@ -151,7 +152,7 @@ class PackagesTest {
    * compiler searches.
    */
   private void assertWorks(Path prefix) throws IOException {
-    shell.firstOnPath(prefix.resolve("bin")).set("AT", prefix);
+    shell.prependToPath(prefix.resolve("bin")).set("AT", prefix);
     assertThat(shell.run("jccl classpath")).isEqualTo(prefix + "/lib/jccl/jars/jccl.jar\n");
     shell.run("cp \"$AT/share/doc/jccl/examples/First.java\" .");
     MainJob.assertSums(shell.run(Snippet.line("docs/install.md", "jccl run -n 2 java -cp")));
@@ -166,12 +167,12 @@ class PackagesTest {
   }
 
   /** Returns a script that prints the completions that the Tab key would offer. */
-  private static String completing(String line) {
+  private static String completionScript(String line) {
     return """
-        set +e; source "$AT/share/bash-completion/completions/jccl"
-        COMP_LINE='%s'; COMP_WORDS=($COMP_LINE); COMP_CWORD=$((${#COMP_WORDS[@]} - 1))
-        _complete_jccl; echo "${COMPREPLY[@]}"
-        """
+    set +e; source "$AT/share/bash-completion/completions/jccl"
+    COMP_LINE='%s'; COMP_WORDS=($COMP_LINE); COMP_CWORD=$((${#COMP_WORDS[@]} - 1))
+    _complete_jccl; echo "${COMPREPLY[@]}"
+    """
         .formatted(line);
   }
 }

@@ -20,7 +20,7 @@ public final class Shell {
    * The variables that are removed from the environment: the user's settings, and those that `make
    * test PREFIX=…` would pass down.
    */
-  private static final String FOREIGN =
+  private static final String REMOVED_VARIABLES =
       "[NJ]CCL_(?!SOCKET_IFNAME|FLIGHT_DIR).*|MAKE.*|MFLAGS|PREFIX|DESTDIR|AS_NCCL|PACKAGES";
 
   private final Path folder;
@@ -39,22 +39,22 @@ public final class Shell {
     return this;
   }
 
-  public Shell firstOnPath(Path commands) {
+  public Shell prependToPath(Path commands) {
     return set("PATH", commands + ":" + variables.get("PATH"));
   }
 
   public boolean has(String command) {
-    return attempt("command -v " + command).status() == 0;
+    return tryRun("command -v " + command).status() == 0;
   }
 
   /** Runs a script in which every command must succeed, and returns its output. */
   public String run(String script) {
-    Result result = attempt(script);
+    Result result = tryRun(script);
     assertThat(result.status()).as("%s%n%s%s", script, result.out(), result.err()).isZero();
     return result.out();
   }
 
-  public Result attempt(String script) {
+  public Result tryRun(String script) {
     try {
       Path out = Files.createTempFile("jccl", ".out");
       Path err = Files.createTempFile("jccl", ".err");
@@ -72,7 +72,7 @@ public final class Shell {
 
   private ProcessBuilder bash(String script) {
     ProcessBuilder bash = new ProcessBuilder("bash", "-eo", "pipefail", "-c", script);
-    bash.environment().keySet().removeIf(name -> name.matches(FOREIGN));
+    bash.environment().keySet().removeIf(name -> name.matches(REMOVED_VARIABLES));
     bash.environment().putAll(variables);
     return bash.directory(folder.toFile());
   }

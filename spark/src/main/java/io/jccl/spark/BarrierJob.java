@@ -31,8 +31,8 @@ final class BarrierJob<T, R extends @Nullable Object> {
         TaskSlots.await(data, () -> true);
         return await(submit()).stream().sorted(comparing(Tuple2::_1)).map(Tuple2::_2).toList();
       } catch (ExecutionException e) {
-        Throwable verdict = requireNonNullElse(e.getCause(), e);
-        throw failed(listener.cause().orElse(verdict), verdict);
+        Throwable sparkFailure = requireNonNullElse(e.getCause(), e);
+        throw jobFailure(listener.cause().orElse(sparkFailure), sparkFailure);
       }
     } catch (InterruptedException e) {
       Thread.currentThread().interrupt();
@@ -65,12 +65,12 @@ final class BarrierJob<T, R extends @Nullable Object> {
     }
   }
 
-  private static JcclException failed(Throwable cause, Throwable verdict) {
+  private static JcclException jobFailure(Throwable cause, Throwable sparkFailure) {
     JcclException failure =
         new JcclException(ResultCodes.REMOTE_ERROR, "the Spark job failed: " + cause);
     failure.initCause(cause);
-    if (!verdict.equals(cause)) {
-      failure.addSuppressed(verdict);
+    if (!sparkFailure.equals(cause)) {
+      failure.addSuppressed(sparkFailure);
     }
     return failure;
   }

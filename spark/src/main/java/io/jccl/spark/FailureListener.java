@@ -25,20 +25,20 @@ final class FailureListener extends SparkListener implements AutoCloseable {
    * How long to wait for the job's end event. Events arrive late, and a busy Spark driver drops
    * some.
    */
-  private static final long PATIENCE_SECONDS = 5;
+  private static final long JOB_END_TIMEOUT_SECONDS = 5;
 
   private final SparkContext spark;
-  private final int rdd;
+  private final int rddId;
   private final CountDownLatch jobEnd = new CountDownLatch(1);
   private volatile @Nullable Throwable cause;
 
   // Only the thread that delivers events uses these.
-  private int job = -1;
+  private int jobId = -1;
   private @Nullable StageInfo attempt;
 
   private FailureListener(RDD<?> barrier) {
     spark = barrier.context();
-    rdd = barrier.id();
+    rddId = barrier.id();
   }
 
   static FailureListener of(RDD<?> barrier) {
@@ -52,20 +52,20 @@ final class FailureListener extends SparkListener implements AutoCloseable {
    * job has failed.
    */
   Optional<Throwable> cause() throws InterruptedException {
-    boolean _ = jobEnd.await(PATIENCE_SECONDS, SECONDS);
+    boolean _ = jobEnd.await(JOB_END_TIMEOUT_SECONDS, SECONDS);
     return Optional.ofNullable(cause);
   }
 
   @Override
   public void onJobStart(SparkListenerJobStart start) {
-    if (start.stageInfos().exists(this::isOurs)) {
-      job = start.jobId();
+    if (start.stageInfos().exists(this::isBarrierStage)) {
+      jobId = start.jobId();
     }
   }
 
   @Override
   public void onStageSubmitted(SparkListenerStageSubmitted submitted) {
-    if (isOurs(submitted.stageInfo())) {
+    if (isBarrierStage(submitted.stageInfo())) {
       attempt = submitted.stageInfo();
       cause = null;
     }
@@ -86,7 +86,7 @@ final class FailureListener extends SparkListener implements AutoCloseable {
 
   @Override
   public void onJobEnd(SparkListenerJobEnd end) {
-    if (end.jobId() == job) {
+    if (end.jobId() == jobId) {
       jobEnd.countDown();
     }
   }
@@ -96,7 +96,7 @@ final class FailureListener extends SparkListener implements AutoCloseable {
     spark.removeSparkListener(this);
   }
 
-  private boolean isOurs(StageInfo stage) {
-    return stage.rddInfos().exists(info -> info.id() == rdd);
+  private boolean isBarrierStage(StageInfo stage) {
+    return stage.rddInfos().exists(info -> info.id() == rddId);
   }
 }

@@ -20,20 +20,20 @@ record RankTask<T, R extends @Nullable Object>(
    * How long a rank delays reporting a peer's failure, so that Spark hears from the rank at fault
    * first.
    */
-  private static final Duration DEFERENCE = Duration.ofSeconds(5);
+  private static final Duration PEER_FAILURE_DELAY = Duration.ofSeconds(5);
 
-  private static final int MOST_CAUSES = 32;
+  private static final int MAX_CAUSES = 32;
 
   R run(Iterator<T> rows) throws Exception {
     BarrierTaskContext task = BarrierTaskContext.get();
-    try (TaskKillWatcher kill = TaskKillWatcher.of(task)) {
+    try (TaskKillWatcher killWatcher = TaskKillWatcher.of(task)) {
       try (Communicator comm = join(task)) {
-        kill.cover(comm);
+        killWatcher.abortOnKill(comm);
         return call(comm, rows);
       } catch (Exception e) {
-        if (isAnothersFault(e)) {
+        if (isCausedByPeer(e)) {
           // Spark's kill interrupts this sleep, and Spark then counts no failure for this task.
-          Thread.sleep(DEFERENCE);
+          Thread.sleep(PEER_FAILURE_DELAY);
         }
         throw e;
       }
@@ -55,11 +55,11 @@ record RankTask<T, R extends @Nullable Object>(
     settings.forEach(config::set);
     AssignedGpu.of(task).ifPresent(config::device);
     int rank = task.partitionId();
-    UniqueId id = rank == 0 ? announceNewId(task) : UniqueId.parse(task.allGather("")[0]);
+    UniqueId id = rank == 0 ? broadcastNewId(task) : UniqueId.parse(task.allGather("")[0]);
     return Communicator.initRank(task.numPartitions(), id, rank, config.build());
   }
 
-  private static UniqueId announceNewId(BarrierTaskContext task) {
+  private static UniqueId broadcastNewId(BarrierTaskContext task) {
     UniqueId id = UniqueId.create();
     try {
       task.allGather(id.toString());
@@ -74,9 +74,9 @@ record RankTask<T, R extends @Nullable Object>(
    * Tests the result code, because a {@code shrink} or {@code grow} that fails because of a peer
    * has that code but names no rank.
    */
-  private static boolean isAnothersFault(Throwable failure) {
+  private static boolean isCausedByPeer(Throwable failure) {
     return Stream.iterate(failure, Objects::nonNull, Throwable::getCause)
-        .limit(MOST_CAUSES)
+        .limit(MAX_CAUSES)
         .anyMatch(
             cause -> cause instanceof JcclException e && e.code() == ResultCodes.REMOTE_ERROR);
   }

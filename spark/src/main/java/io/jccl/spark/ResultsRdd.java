@@ -27,9 +27,9 @@ final class ResultsRdd<T, R extends @Nullable Object> extends RDD<Tuple2<Integer
   }
 
   static <T, R extends @Nullable Object> ResultsRdd<T, R> of(RDD<T> data, RankTask<T, R> task) {
-    var unchanged = (Function1<Iterator<T>, Iterator<T>> & Serializable) rows -> rows;
+    var identity = (Function1<Iterator<T>, Iterator<T>> & Serializable) rows -> rows;
     return new ResultsRdd<>(
-        data.barrier().mapPartitions(unchanged, false, data.elementClassTag()), task);
+        data.barrier().mapPartitions(identity, false, data.elementClassTag()), task);
   }
 
   @Override
@@ -43,7 +43,7 @@ final class ResultsRdd<T, R extends @Nullable Object> extends RDD<Tuple2<Integer
       R result = task.run(CollectionConverters.asJava(rows.iterator(partition, context)));
       return Iterator.single(new Tuple2<>(partition.index(), result));
     } catch (Exception e) {
-      throw ResultsRdd.<RuntimeException>asItIs(e);
+      throw ResultsRdd.<RuntimeException>throwUnchecked(e);
     }
   }
 
@@ -61,7 +61,7 @@ final class ResultsRdd<T, R extends @Nullable Object> extends RDD<Tuple2<Integer
    * should get this one unwrapped.
    */
   @SuppressWarnings({"unchecked", "TypeParameterUnusedInFormals"})
-  private static <E extends Exception> E asItIs(Exception e) throws E {
+  private static <E extends Exception> E throwUnchecked(Exception e) throws E {
     throw (E) e;
   }
 }

@@ -43,7 +43,7 @@ public final class SparkRanks<T> {
    * @return the ranks
    */
   public static <T> SparkRanks<T> of(RDD<T> data) {
-    return new SparkRanks<>(given(data, "data"), Map.of());
+    return new SparkRanks<>(checkNotNull(data, "data"), Map.of());
   }
 
   /**
@@ -54,7 +54,7 @@ public final class SparkRanks<T> {
    * @return the ranks
    */
   public static <T> SparkRanks<T> of(JavaRDD<T> data) {
-    return of(given(data, "data").rdd());
+    return of(checkNotNull(data, "data").rdd());
   }
 
   /**
@@ -65,7 +65,7 @@ public final class SparkRanks<T> {
    * @return the ranks
    */
   public static <T> SparkRanks<T> of(Dataset<T> data) {
-    return of(given(data, "data").rdd());
+    return of(checkNotNull(data, "data").rdd());
   }
 
   /**
@@ -75,7 +75,7 @@ public final class SparkRanks<T> {
    * @return the same partitions, with this configuration in place of any earlier one
    */
   public SparkRanks<T> with(Config config) {
-    if (given(config, "config").device().isPresent()) {
+    if (checkNotNull(config, "config").device().isPresent()) {
       throw new IllegalArgumentException(
           "config has a device; expected none, as spark.task.resource.gpu.amount assigns them");
     }
@@ -94,7 +94,8 @@ public final class SparkRanks<T> {
    *     cause is then the first exception of the last attempt, or else Spark's own.
    */
   public <R extends @Nullable Object> List<R> run(RankFunction<T, R> function) {
-    return new BarrierJob<>(data, new RankTask<>(given(function, "function"), settings)).run();
+    return new BarrierJob<>(data, new RankTask<>(checkNotNull(function, "function"), settings))
+        .run();
   }
 
   /**
@@ -109,7 +110,7 @@ public final class SparkRanks<T> {
     return AssignedGpu.of(task);
   }
 
-  private static <V> V given(@Nullable V argument, String name) {
+  private static <V> V checkNotNull(@Nullable V argument, String name) {
     if (argument == null) {
       throw new IllegalArgumentException(name + " is null");
     }

@@ -19,16 +19,16 @@ final class TaskKillWatcher implements TaskInterruptListener, AutoCloseable {
 
   /** Returns a watcher for the task that runs on the current thread. */
   static TaskKillWatcher of(TaskContext task) {
-    TaskKillWatcher kill = new TaskKillWatcher();
-    task.addTaskInterruptListener(kill);
-    return kill;
+    TaskKillWatcher watcher = new TaskKillWatcher();
+    task.addTaskInterruptListener(watcher);
+    return watcher;
   }
 
   /**
    * Sets the communicator to abort, so that peers learn of a kill at once, even while this rank
    * computes.
    */
-  synchronized void cover(Communicator comm) {
+  synchronized void abortOnKill(Communicator comm) {
     this.comm = comm;
   }
 

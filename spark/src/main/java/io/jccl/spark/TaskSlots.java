@@ -12,8 +12,8 @@ import org.apache.spark.resource.ResourceProfile;
  * to reject a new stage that does not fit, and lets a retried stage wait forever.
  */
 final class TaskSlots {
-  private static final String PATIENCE = "spark.scheduler.maxRegisteredResourcesWaitingTime";
-  private static final Duration PAUSE = Duration.ofMillis(50);
+  private static final String WAIT_TIME_KEY = "spark.scheduler.maxRegisteredResourcesWaitingTime";
+  private static final Duration POLL_INTERVAL = Duration.ofMillis(50);
 
   private TaskSlots() {}
 
@@ -22,36 +22,36 @@ final class TaskSlots {
    */
   static void await(RDD<?> data, BooleanSupplier needed) throws InterruptedException {
     SparkContext spark = data.context();
-    long millis = spark.isLocal() ? 0 : spark.getConf().getTimeAsMs(PATIENCE, "30s");
-    long start = System.nanoTime();
+    long timeoutMillis = spark.isLocal() ? 0 : spark.getConf().getTimeAsMs(WAIT_TIME_KEY, "30s");
+    long startNanos = System.nanoTime();
     while (needed.getAsBoolean() && !spark.isStopped()) {
       int slots = count(data);
       if (slots >= data.getNumPartitions()) {
         return;
       }
-      if ((System.nanoTime() - start) / 1_000_000 >= millis) {
-        throw tooFew(data.getNumPartitions(), slots, millis);
+      if ((System.nanoTime() - startNanos) / 1_000_000 >= timeoutMillis) {
+        throw tooFewSlots(data.getNumPartitions(), slots, timeoutMillis);
       }
-      Thread.sleep(PAUSE);
+      Thread.sleep(POLL_INTERVAL);
     }
   }
 
   private static int count(RDD<?> data) {
     SparkContext spark = data.context();
-    ResourceProfile own = data.getResourceProfile();
+    ResourceProfile profile = data.getResourceProfile();
     return spark.maxNumConcurrentTasks(
-        own != null ? own : spark.resourceProfileManager().defaultResourceProfile());
+        profile != null ? profile : spark.resourceProfileManager().defaultResourceProfile());
   }
 
-  private static JcclException tooFew(int ranks, int slots, long millis) {
+  private static JcclException tooFewSlots(int ranks, int slots, long timeoutMillis) {
     return new JcclException(
         ResultCodes.INVALID_USAGE,
         "%d partitions must run at once, and Spark has %d task slots; ".formatted(ranks, slots)
             + (slots == 0 ? "" : "use repartition(%d), or ".formatted(slots))
             + "give the application more cores"
-            + (millis == 0
+            + (timeoutMillis == 0
                 ? ""
                 : ". Too few executors started within %d ms, which %s sets"
-                    .formatted(millis, PATIENCE)));
+                    .formatted(timeoutMillis, WAIT_TIME_KEY)));
   }
 }

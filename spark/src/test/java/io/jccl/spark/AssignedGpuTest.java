@@ -19,7 +19,7 @@ class AssignedGpuTest {
           1     | GPU-a,GPU-b  | 1
           GPU-b | GPU-a,GPU-b  | 1
           """)
-  void anAddressIsCountedAmongTheVisibleDevices(String address, String visible, int ordinal) {
+  void addressMapsToItsPositionAmongTheVisibleDevices(String address, String visible, int ordinal) {
     assertThat(AssignedGpu.ordinal(address, visible)).isEqualTo(ordinal);
   }
 

@@ -23,12 +23,12 @@ class ExampleTest {
 
   @Test
   @Timeout(300)
-  void givesTheModelOfTreeAggregateThoughAnExecutorIsKilled() throws Exception {
+  void matchesTreeAggregateDespiteAKilledExecutor() throws Exception {
     assumeTrue(
         Files.isDirectory(Path.of("/usr/share/datasets/fashion-mnist")),
         "Debian's dataset-fashion-mnist is not installed");
     List<ProcessHandle> others = CLUSTER.executors().toList();
-    int logged = Files.readString(CLUSTER.log).length();
+    int logOffset = Files.readString(CLUSTER.log).length();
 
     Process driver =
         CLUSTER.submit(
@@ -43,7 +43,7 @@ class ExampleTest {
 
     String output = CLUSTER.output("example");
     assertThat(status).as(output).isZero();
-    assertThat(Files.readString(CLUSTER.log).substring(logged))
+    assertThat(Files.readString(CLUSTER.log).substring(logOffset))
         .contains("due to barrier stage failure");
     assertThat(numbers(output, "accuracy (.*)%")).hasSize(2).allMatch(percent -> percent > 70);
     assertThat(numbers(output, "differ by at most (.*)").getFirst()).isLessThan(1e-9);
@@ -54,12 +54,12 @@ class ExampleTest {
     String jar = scratch.resolve("example.jar").toString();
     Path sources = ROOT.resolve("examples");
     String main = sources + "/spark/TrainOnSpark.java";
-    run("javac", "-proc:none", "-d", classes, "-sourcepath", sources.toString(), main);
-    run("jar", "-cf", jar, "-C", classes, ".");
+    runTool("javac", "-proc:none", "-d", classes, "-sourcepath", sources.toString(), main);
+    runTool("jar", "-cf", jar, "-C", classes, ".");
     return jar;
   }
 
-  static void run(String tool, String... arguments) {
+  static void runTool(String tool, String... arguments) {
     assertThat(ToolProvider.findFirst(tool).orElseThrow().run(System.out, System.err, arguments))
         .isZero();
   }

@@ -32,13 +32,13 @@ import org.junit.jupiter.api.io.TempDir;
  * end by JCCL_TIMEOUT.
  */
 class FailureTest {
-  private static final Duration FOR_EVER = Duration.ofHours(1);
+  private static final Duration FOREVER = Duration.ofHours(1);
 
-  private FileSignals mail;
+  private FileSignals fileSignals;
 
   @BeforeEach
   void makeSignals(@TempDir Path folder) {
-    mail = new FileSignals(folder.toString());
+    fileSignals = new FileSignals(folder.toString());
   }
 
   @Test
@@ -52,7 +52,7 @@ class FailureTest {
           } else if (comm.rank() == 1) {
             throw new JcclException(6, "another member failed to grow");
           } else if (comm.rank() == 3) {
-            Thread.sleep(FOR_EVER); // occupies a slot that the retry needs
+            Thread.sleep(FOREVER); // occupies a slot that the retry needs
           }
           return total(comm, rows);
         };
@@ -66,7 +66,7 @@ class FailureTest {
   }
 
   @Test
-  void callsThatDifferReachTheDriver() {
+  void mismatchExceptionReachesTheDriver() {
     RankFunction<Integer, Integer> function =
         (comm, _) -> {
           Buffer data = Buffer.of(new int[1 + comm.rank()]);
@@ -80,7 +80,7 @@ class FailureTest {
 
   @Test
   void theRetryWorksInTheSameExecutorsAndARankThatLingersIsRefused() throws Exception {
-    FileSignals signals = mail;
+    FileSignals signals = fileSignals;
     List<Long> executors = SharedCluster.CLUSTER.executors().map(ProcessHandle::pid).toList();
 
     List<Integer> totals =
@@ -126,14 +126,14 @@ class FailureTest {
 
   @Test
   void aKilledExecutorEndsItsPeerAndTheRetryUsesItsReplacement() throws Exception {
-    FileSignals signals = mail;
+    FileSignals signals = fileSignals;
     RankFunction<Integer, Integer> function =
         (comm, rows) -> {
           if (attempt() == 0) {
             comm.barrier();
             signals.send("pid " + comm.rank(), ProcessHandle.current().pid());
             if (comm.rank() == 0) {
-              Thread.sleep(FOR_EVER);
+              Thread.sleep(FOREVER);
             }
             try {
               comm.barrier();
@@ -186,13 +186,13 @@ class FailureTest {
 
   /** One rank sleeps, and the other waits for it in a communicator that they have split off. */
   private void runStuckRanks() {
-    FileSignals signals = mail;
+    FileSignals signals = fileSignals;
     SparkRanks.of(pair())
         .run(
             (comm, rows) -> {
               try (Communicator child = comm.split(0, 0)) {
                 signals.send("stuck " + comm.rank(), "");
-                Thread.sleep(comm.rank() == 0 ? FOR_EVER : Duration.ZERO);
+                Thread.sleep(comm.rank() == 0 ? FOREVER : Duration.ZERO);
                 return total(child, rows);
               } finally {
                 signals.send("ended " + comm.rank(), "");
@@ -201,23 +201,23 @@ class FailureTest {
   }
 
   private void awaitBoth(String signal) throws IOException {
-    mail.await(signal + " 0");
-    mail.await(signal + " 1");
+    fileSignals.await(signal + " 0");
+    fileSignals.await(signal + " 1");
   }
 
   @Test
   void tooFewSlotsIsAClearError() {
-    String patience = "spark.scheduler.maxRegisteredResourcesWaitingTime";
+    String waitTimeKey = "spark.scheduler.maxRegisteredResourcesWaitingTime";
     JavaRDD<Integer> five = SPARK.parallelize(List.of(1), SharedCluster.SLOTS + 1);
-    SPARK.sc().conf().set(patience, "200ms");
+    SPARK.sc().conf().set(waitTimeKey, "200ms");
     try {
       assertThatExceptionOfType(JcclException.class)
           .isThrownBy(() -> SparkRanks.of(five).run(RanksTest::total))
-          .withMessageContainingAll("5 partitions", "4 task slots", "repartition(4)", patience);
+          .withMessageContainingAll("5 partitions", "4 task slots", "repartition(4)", waitTimeKey);
       // A job that was cancelled meanwhile has its own cause, so the wait must not throw.
       assertThatNoException().isThrownBy(() -> TaskSlots.await(five.rdd(), () -> false));
     } finally {
-      SPARK.sc().conf().remove(patience);
+      SPARK.sc().conf().remove(waitTimeKey);
     }
   }
 

@@ -8,8 +8,8 @@ import java.nio.file.Path;
 /** Passes messages between a test and its tasks, as files in a folder. */
 record FileSignals(String folder) implements Serializable {
   void send(String name, Object value) throws IOException {
-    Path draft = Files.writeString(Path.of(folder, name + ".draft"), value.toString());
-    Files.move(draft, Path.of(folder, name));
+    Path temporary = Files.writeString(Path.of(folder, name + ".draft"), value.toString());
+    Files.move(temporary, Path.of(folder, name));
   }
 
   /** Waits for a message and ignores interrupts, like a task that computes. */

@@ -27,7 +27,7 @@ class GpuTest {
   void ranksSumOnTheGpusThatSparkAssigned(@TempDir Path scratch) throws Exception {
     assumeTrue(Files.exists(EMULATOR.resolve("built")), "needs make emulator");
     String jar = scratch.resolve("tests.jar").toString();
-    ExampleTest.run(
+    ExampleTest.runTool(
         "jar", "-cf", jar, "-C", SharedCluster.ROOT + "/spark/target/test-classes", ".");
 
     Process driver =

@@ -42,7 +42,8 @@ final class LocalSparkCluster implements AutoCloseable {
     String listen = "--host " + LOOPBACK + " --port 0 --webui-port 0";
     Process master = start("master", "master.Master", listen.split(" "));
     url = awaitLog(master, "Starting Spark master at (\\S+)");
-    List<String> worker = new ArrayList<>(List.of("--properties-file", offerGpus().toString()));
+    List<String> worker =
+        new ArrayList<>(List.of("--properties-file", writeGpuSettings().toString()));
     worker.addAll(List.of((listen + " --cores 8 --memory 16g " + url).split(" ")));
     start("worker", "worker.Worker", worker.toArray(String[]::new));
   }
@@ -52,16 +53,16 @@ final class LocalSparkCluster implements AutoCloseable {
    * and of the tests.
    */
   SparkConf conf(String name, int coresEach) {
-    return bareConf(name, coresEach)
+    return baseConf(name, coresEach)
         .set(
             "spark.executor.extraClassPath",
-            classPath().filter(entry -> !isSparks(entry)).collect(joining(File.pathSeparator)));
+            classPath().filter(entry -> !isSparkJar(entry)).collect(joining(File.pathSeparator)));
   }
 
   /** Starts spark-submit. Its class path has no jccl jars except those that the arguments name. */
   Process submit(String name, String... arguments) throws IOException {
     List<String> words = new ArrayList<>();
-    for (var setting : bareConf(name, 1).getAll()) {
+    for (var setting : baseConf(name, 1).getAll()) {
       words.addAll(List.of("--conf", setting._1() + "=" + setting._2()));
     }
     words.addAll(List.of(arguments));
@@ -85,7 +86,7 @@ final class LocalSparkCluster implements AutoCloseable {
     }
   }
 
-  private SparkConf bareConf(String name, int coresEach) {
+  private SparkConf baseConf(String name, int coresEach) {
     return new SparkConf()
         .setMaster(url)
         .setAppName(name)
@@ -101,7 +102,7 @@ final class LocalSparkCluster implements AutoCloseable {
 
   private void install(String logLevel) throws IOException {
     Path jars = Files.createDirectory(home.resolve("jars"));
-    for (Path jar : classPath().filter(LocalSparkCluster::isSparks).map(Path::of).toList()) {
+    for (Path jar : classPath().filter(LocalSparkCluster::isSparkJar).map(Path::of).toList()) {
       Files.createSymbolicLink(jars.resolve(jar.getFileName()), jar);
     }
     Path logging = Files.createDirectory(home.resolve("conf")).resolve("log4j2.properties");
@@ -126,7 +127,7 @@ final class LocalSparkCluster implements AutoCloseable {
    * Writes the worker's GPU settings. Spark only assigns the addresses, and never checks that the
    * GPUs exist.
    */
-  private Path offerGpus() throws IOException {
+  private Path writeGpuSettings() throws IOException {
     Path gpus =
         Files.writeString(
             home.resolve("gpus.json"),
@@ -188,7 +189,7 @@ final class LocalSparkCluster implements AutoCloseable {
     return Stream.of(System.getProperty("java.class.path").split(File.pathSeparator));
   }
 
-  private static boolean isSparks(String entry) {
+  private static boolean isSparkJar(String entry) {
     return entry.endsWith(".jar") && !Path.of(entry).getFileName().toString().startsWith("jccl");
   }
 }

@@ -19,7 +19,7 @@ import org.junit.jupiter.api.Test;
 class ManualTest {
   @Test
   void javaOnAnRdd() throws Exception {
-    String frame =
+    String template =
         """
         import io.jccl.*;
         import io.jccl.spark.*;
@@ -29,7 +29,7 @@ class ManualTest {
           public static Object run(JavaSparkContext spark) { %s return totals; }
         }
         """;
-    ExampleTest.run("javac", "-proc:none", write("InJava.java", frame, "java"));
+    ExampleTest.runTool("javac", "-proc:none", write("InJava.java", template, "java"));
 
     assertThat(call("InJava", JavaSparkContext.class, SharedCluster.SPARK))
         .isEqualTo(List.of(10L, 10L));
@@ -37,13 +37,13 @@ class ManualTest {
 
   @Test
   void scalaOnADataset() throws Exception {
-    String frame =
+    String template =
         """
         object InScala {
           def run(spark: org.apache.spark.sql.SparkSession): AnyRef = { %s; totals }
         }
         """;
-    String source = write("InScala.scala", frame, "scala");
+    String source = write("InScala.scala", template, "scala");
     String[] arguments = {"-usejavacp", "-d", SNIPPETS.toString(), source};
     assertThat(scala.tools.nsc.Main.process(arguments)).isTrue();
 
@@ -52,12 +52,12 @@ class ManualTest {
     assertThat(call("InScala", SparkSession.class, session)).isEqualTo(List.of(10L, 10L));
   }
 
-  private static String write(String file, String frame, String language) throws IOException {
+  private static String write(String file, String template, String language) throws IOException {
     Matcher snippet =
         Pattern.compile("(?s)```" + language + "\n(.*?)```")
             .matcher(Files.readString(SharedCluster.ROOT.resolve("docs/spark.md")));
     assertThat(snippet.find()).isTrue();
-    Path source = Files.writeString(SNIPPETS.resolve(file), frame.formatted(snippet.group(1)));
+    Path source = Files.writeString(SNIPPETS.resolve(file), template.formatted(snippet.group(1)));
     return source.toString();
   }
 
