@@ -69,7 +69,7 @@ final class RunScheduler implements AutoCloseable {
     List<Callable<Void>> runners = new ArrayList<>();
     try {
       while (runners.size() < Math.min(CLUSTERS, plans.size())) {
-        Namespaces cluster = new Namespaces(root.resolve("bench/hosts"), scratch);
+        NamespaceCluster cluster = new NamespaceCluster(root.resolve("bench/hosts"), scratch);
         environments.add(cluster);
         runners.add(runner(plans, cluster));
         if (!cluster.hasFirewall()

@@ -70,7 +70,7 @@ public final class Main {
         .setOverwrittenOptionsAllowed(true)
         .setParameterExceptionHandler((usageError, _) -> reportError(usageError))
         .setExecutionExceptionHandler(Main::reportError);
-    Numbers.register(jccl);
+    NumberConverters.register(jccl);
     return jccl;
   }
 

@@ -8,7 +8,7 @@ import com.google.gson.JsonArray;
 import com.google.gson.JsonObject;
 import com.google.gson.JsonParser;
 import io.jccl.cli.Jccl.Result;
-import io.jccl.cli.nccl.Inputs;
+import io.jccl.cli.nccl.NcclTestInputs;
 import java.io.OutputStream;
 import java.nio.file.Files;
 import java.nio.file.Path;
@@ -78,14 +78,15 @@ class ExplainTest {
     explain.environment().put("JAVA_TOOL_OPTIONS", "-Xmx16m");
     Process process = explain.start();
     String lines =
-        Inputs.info(
+        NcclTestInputs.info(
                 "a",
                 0,
                 "Using network IB",
                 "Channel 00/0 : 0[0] -> 1[1] via P2P/IPC",
                 "AllReduce: opCount 1 count 8 [nranks=2]")
             + "step 100 loss 0.25\n"
-            + Inputs.warn("NET/IB : Got completion with error 12, opcode 0, len 0, vendor err 129");
+            + NcclTestInputs.warn(
+                "NET/IB : Got completion with error 12, opcode 0, len 0, vendor err 129");
     byte[] block = lines.repeat(1000).getBytes(UTF_8);
     try (OutputStream in = process.getOutputStream()) {
       for (int i = 0; i < 210; i++) {
@@ -119,9 +120,9 @@ class ExplainTest {
     Path input =
         Files.writeString(
             folder.resolve("<iframe>.txt"),
-            Inputs.table(10, 20, 8, 32, 31).replace("NVIDIA", evil)
-                + Inputs.table(1, 2, 3)
-                + Inputs.warn(evil + "w".repeat(200)));
+            NcclTestInputs.table(10, 20, 8, 32, 31).replace("NVIDIA", evil)
+                + NcclTestInputs.table(1, 2, 3)
+                + NcclTestInputs.warn(evil + "w".repeat(200)));
     Path page = folder.resolve("page.html");
     assertThat(Jccl.run(Jccl.command("explain", "--html", "" + page, "" + input)).status())
         .isZero();

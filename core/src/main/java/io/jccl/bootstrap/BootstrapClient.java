@@ -6,7 +6,7 @@ import io.jccl.net.AuthenticatingListener;
 import io.jccl.net.BootstrapHandle;
 import io.jccl.net.BootstrapHandle.ServerHost;
 import io.jccl.net.Connection;
-import io.jccl.net.Dialer;
+import io.jccl.net.Connector;
 import io.jccl.net.FailureMessage;
 import io.jccl.net.Frame;
 import io.jccl.net.Frame.FrameKind;
@@ -28,8 +28,8 @@ import org.jspecify.annotations.Nullable;
  * server, the client also opens it.
  */
 public final class BootstrapClient implements AutoCloseable {
-  private static final Dialer.RetryPolicy RETRY_FOREVER =
-      new Dialer.RetryPolicy(Long.MAX_VALUE, 5, 250, true);
+  private static final Connector.RetryPolicy RETRY_FOREVER =
+      new Connector.RetryPolicy(Long.MAX_VALUE, 5, 250, true);
 
   /** How long a failing rank waits for the server to acknowledge its failure. */
   private static final long FAILURE_ACK_NANOS = 1_000_000_000;
@@ -43,7 +43,7 @@ public final class BootstrapClient implements AutoCloseable {
   private final Hello self;
   private final BootstrapClientInfo clientInfo;
   private final @Nullable BootstrapServer server;
-  private final Dialer dialer;
+  private final Connector connector;
   private final List<Frame> contributions = new ArrayList<>();
   private @Nullable Connection connection;
   private @Nullable Frame outgoing;
@@ -71,8 +71,8 @@ public final class BootstrapClient implements AutoCloseable {
         atRankZero
             ? new BootstrapClientInfo(0, "rank 0", true)
             : clientInfo.runsServer() ? clientInfo : null;
-    dialer =
-        new Dialer(
+    connector =
+        new Connector(
             server == null ? routes : server.routes(), handle.secret(), self, RETRY_FOREVER, null);
   }
 
@@ -112,7 +112,7 @@ public final class BootstrapClient implements AutoCloseable {
       failure =
           Errors.usage(
               "rank %d has another secret than the job at %s; give all ranks the same JCCL_SECRET, or one home folder"
-                  .formatted(self.rank(), Dialer.name(dialer.route())));
+                  .formatted(self.rank(), Connector.name(connector.route())));
     } catch (IOException e) {
       String gone = hostName() + ", which runs the bootstrap server, has gone during init";
       failure = Errors.withCause(new RankFailedException(hostRank(), gone), e);
@@ -139,7 +139,7 @@ public final class BootstrapClient implements AutoCloseable {
       current.post(outgoing);
       isSent = true;
     }
-    Hello serverHello = dialer.listenerHello();
+    Hello serverHello = connector.listenerHello();
     self.checkAgainst(new Hello("", serverHello.rank(), self.size(), 0, serverHello.version()));
     try {
       receiveFrames(current);
@@ -150,7 +150,7 @@ public final class BootstrapClient implements AutoCloseable {
       // A server whose session has just ended closes late connections. That is not a death, so the
       // client connects again.
       current.close();
-      dialer.close();
+      connector.close();
       connection = null;
       isSent = false;
     }
@@ -178,7 +178,7 @@ public final class BootstrapClient implements AutoCloseable {
   }
 
   private @Nullable Connection connect() throws IOException {
-    connection = dialer.poll();
+    connection = connector.poll();
     if (connection != null) {
       connection.post(new Frame(FrameKind.CLIENT_INFO, clientInfo));
     }
@@ -245,7 +245,7 @@ public final class BootstrapClient implements AutoCloseable {
       return "";
     }
     if (connection == null) {
-      String attempts = dialer.describeAttempts();
+      String attempts = connector.describeAttempts();
       return ". The bootstrap server could not be reached at "
           + attempts
           + (attempts.contains(Connection.HUNG_UP)
@@ -295,7 +295,7 @@ public final class BootstrapClient implements AutoCloseable {
 
   @Override
   public void close() {
-    dialer.close();
+    connector.close();
     if (server != null) {
       server.dismiss(handle, BootstrapServer.LINGER_NANOS);
     }

@@ -76,7 +76,7 @@ public final class AuthenticatingListener implements AutoCloseable {
         local ? List.of(loopbackOf(wanted.getFirst())) : usable(settings),
         wanted.stream().mapToInt(InetSocketAddress::getPort).distinct().toArray(),
         "rank 0 finds no free port among %s; choose another with JCCL_PORT or NCCL_COMM_ID"
-            .formatted(wanted.stream().map(Dialer::name).toList()));
+            .formatted(wanted.stream().map(Connector::name).toList()));
   }
 
   /**

@@ -82,10 +82,10 @@ public final class ConnectionManager implements AutoCloseable {
   private final BootstrapHandle handle;
   private final int rank;
   private final int size;
-  private final Dialer.RetryPolicy retries;
+  private final Connector.RetryPolicy retries;
   private final AuthenticatingListener listener;
   private final Map<ConnectionId, SocketChannel> ready = new ConcurrentHashMap<>();
-  private final Map<ConnectionId, Dialer> connectors = new ConcurrentHashMap<>();
+  private final Map<ConnectionId, Connector> connectors = new ConcurrentHashMap<>();
   private final Map<Integer, InetSocketAddress> knownGoodRoutes = new HashMap<>();
   private final Map<ConnectionId, Connection> pendingRdmaSockets =
       new HashMap<>(); // guarded by this
@@ -99,7 +99,7 @@ public final class ConnectionManager implements AutoCloseable {
     this.rank = rank;
     this.size = size;
     retries =
-        new Dialer.RetryPolicy(
+        new Connector.RetryPolicy(
             settings.get(Settings.SOCKET_RETRY_CNT),
             settings.get(Settings.SOCKET_RETRY_SLEEP_MSEC),
             Long.MAX_VALUE,
@@ -205,9 +205,9 @@ public final class ConnectionManager implements AutoCloseable {
         .collect(joining());
   }
 
-  private Dialer newConnector(ConnectionId connectionId) {
+  private Connector newConnector(ConnectionId connectionId) {
     InetSocketAddress knownGood = knownGoodRoutes.get(connectionId.peer);
-    return new Dialer(
+    return new Connector(
         knownGood != null ? List.of(knownGood) : listenAddresses.get(connectionId.peer).routes(),
         handle.secret(),
         new Hello(handle.listenerName(connectionId.peer), rank, size, connectionId.tag),
@@ -263,7 +263,7 @@ public final class ConnectionManager implements AutoCloseable {
       return connectors.isEmpty() && shortage == null ? 0 : CONNECT_TICK_MILLIS;
     }
 
-    private boolean pollConnector(ConnectionId connectionId, Dialer connector) {
+    private boolean pollConnector(ConnectionId connectionId, Connector connector) {
       try {
         Connection connection = connector.poll();
         if (connection != null && loop != null) {

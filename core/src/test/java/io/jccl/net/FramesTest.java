@@ -95,12 +95,12 @@ class FramesTest {
   void serverReportsAVersionMismatch() throws Exception {
     BootstrapHandle handle = UniqueIdCodec.createHandle(Settings.of(Map.of()));
     Hello newer = new Hello(handle.listenerName(BootstrapHandle.ROOT), 1, 2, 0, "9.9");
-    Dialer connector =
-        new Dialer(
+    Connector connector =
+        new Connector(
             handle.addresses(),
             handle.secret(),
             newer,
-            new Dialer.RetryPolicy(0, 0, 0, false),
+            new Connector.RetryPolicy(0, 0, 0, false),
             null);
     Connection connection;
     while ((connection = connector.poll()) == null) {
@@ -122,12 +122,12 @@ class FramesTest {
     BootstrapHandle ours = UniqueIdCodec.createHandle(Settings.of(Map.of()));
     BootstrapHandle theirs = BootstrapHandle.ofCreator(Secret.random(), ours.addresses());
     Hello hello = new Hello(theirs.listenerName(BootstrapHandle.ROOT), 0, 2, 0);
-    Dialer connector =
-        new Dialer(
+    Connector connector =
+        new Connector(
             theirs.addresses(),
             theirs.secret(),
             hello,
-            new Dialer.RetryPolicy(0, 0, 0, false),
+            new Connector.RetryPolicy(0, 0, 0, false),
             null);
     assertThatThrownBy(
             () -> {

@@ -9,7 +9,7 @@ import org.junit.jupiter.api.io.TempDir;
 class FirstTest {
   @Test
   void bothRanksPrintTheSums(@TempDir Path scratch) throws Exception {
-    Run run = Run.of(scratch, 2, "examples/First.java");
+    ExampleResult run = ExampleResult.of(scratch, 2, "examples/First.java");
 
     assertThat(run.status()).as(run.err()).isZero();
     assertThat(run.out().lines())

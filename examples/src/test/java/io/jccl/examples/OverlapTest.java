@@ -16,7 +16,8 @@ class OverlapTest {
   @Test
   @Timeout(240)
   void eachSumFollowsTheKernelThatMakesItsInput(@TempDir Path scratch) throws Exception {
-    Run run = Run.of(scratch, gpuOrEmulator(), 1, "examples/gpu/Overlap.java", "" + COUNT);
+    ExampleResult run =
+        ExampleResult.of(scratch, gpuOrEmulator(), 1, "examples/gpu/Overlap.java", "" + COUNT);
 
     assertThat(run.status()).as(run.err()).isZero();
     assertThat(run.out().replaceAll(": .* total", "").lines())

@@ -23,8 +23,8 @@ class TrainTest {
   @Timeout(300)
   @EnabledOnOs(OS.LINUX)
   void twoRanksReach85PercentWithIdenticalWeightsDespiteAKillOrCompression() throws Exception {
-    Run run = trainAndKillRankZero();
-    Run compressed = train(List.of("NCCL_SHM_DISABLE=1", "JCCL_COMPRESSION=bf16"), 2);
+    ExampleResult run = trainAndKillRankZero();
+    ExampleResult compressed = train(List.of("NCCL_SHM_DISABLE=1", "JCCL_COMPRESSION=bf16"), 2);
 
     double accuracy = numbers(run, "test accuracy (.*)%")[0];
     assertThat(accuracy).isGreaterThanOrEqualTo(85);
@@ -40,7 +40,7 @@ class TrainTest {
   @Test
   void threeRanksWithUnevenSharesFollowOneRanksLoss() throws Exception {
     double[] alone = numbers(train(List.of(), 1, "--steps", "50"), "loss (.*)");
-    Run three = train(List.of(), 3, "--steps", "50");
+    ExampleResult three = train(List.of(), 3, "--steps", "50");
 
     assertThat(alone).hasSize(10);
     assertThat(alone[9]).isLessThan(alone[0] / 2);
@@ -51,7 +51,7 @@ class TrainTest {
 
   @Test
   void missingDataIsOneLineAndStatus2() throws Exception {
-    Run run = Run.of(scratch, 1, SOURCE, "--data", scratch.toString());
+    ExampleResult run = ExampleResult.of(scratch, 1, SOURCE, "--data", scratch.toString());
 
     assertThat(run.status()).isEqualTo(2);
     assertThat(run.err())
@@ -59,18 +59,19 @@ class TrainTest {
         .doesNotContain("\tat ");
   }
 
-  private Run trainAndKillRankZero() throws Exception {
+  private ExampleResult trainAndKillRankZero() throws Exception {
     assumeData();
-    try (Launch launch = new Launch(scratch, List.of(), "-n 2 --restart", SOURCE)) {
-      launch.awaitProgress("step 120 of"); // the kill must not affect the first printed loss
-      launch.kill(0);
-      return succeeded(launch.finish());
+    try (RunningExample example =
+        new RunningExample(scratch, List.of(), "-n 2 --restart", SOURCE)) {
+      example.awaitProgress("step 120 of"); // the kill must not affect the first printed loss
+      example.kill(0);
+      return succeeded(example.finish());
     }
   }
 
-  private Run train(List<String> settings, int ranks, String... flags) throws Exception {
+  private ExampleResult train(List<String> settings, int ranks, String... flags) throws Exception {
     assumeData();
-    return succeeded(Run.of(scratch, settings, ranks, SOURCE, flags));
+    return succeeded(ExampleResult.of(scratch, settings, ranks, SOURCE, flags));
   }
 
   private static void assumeData() {
@@ -79,12 +80,12 @@ class TrainTest {
         "Debian's dataset-fashion-mnist is not installed");
   }
 
-  private static Run succeeded(Run run) {
+  private static ExampleResult succeeded(ExampleResult run) {
     assertThat(run.status()).as(run.err()).isZero();
     return run;
   }
 
-  private static double[] numbers(Run run, String regex) {
+  private static double[] numbers(ExampleResult run, String regex) {
     return Pattern.compile(regex)
         .matcher(run.out())
         .results()

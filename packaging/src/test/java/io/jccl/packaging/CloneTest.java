@@ -46,8 +46,9 @@ class CloneTest {
   @Test
   @Order(1)
   void theReadmesCommandsBuildWhatTheyNeed() {
-    MainJob.assertTimings(shell.run("cd jccl; " + Snippet.line("README.md", "bin/jccl perf")));
-    MainJob.assertSums(shell.run("cd jccl; " + Snippet.line("README.md", "bin/jccl run")));
+    ExpectedOutput.assertTimings(
+        shell.run("cd jccl; " + Snippet.line("README.md", "bin/jccl perf")));
+    ExpectedOutput.assertSums(shell.run("cd jccl; " + Snippet.line("README.md", "bin/jccl run")));
   }
 
   @Test
@@ -70,7 +71,7 @@ class CloneTest {
     for (String start : new String[] {"java --add-modules", "java --enable-native-access"}) {
       Shell.Result result = shell.tryRun("cd app; jccl run -n 2 $JAVA_HOME/bin/" + line(start));
       assertThat(result.err()).doesNotContain("restricted method", "jccl");
-      MainJob.assertSums(result.out());
+      ExpectedOutput.assertSums(result.out());
     }
   }
 

@@ -53,7 +53,7 @@ class PackagesTest {
     shell.set("PREFIX", "~/Ann's tools").run(MAKE + "install && " + MAKE + "install");
 
     assertWorks(prefix);
-    MainJob.assertTimings(shell.run("jccl perf all_reduce -b 8 -e 8 -g 2 --device cpu"));
+    ExpectedOutput.assertTimings(shell.run("jccl perf all_reduce -b 8 -e 8 -g 2 --device cpu"));
     assertThat(shell.run(completionScript("jccl perf --maxb"))).isEqualTo("--maxbytes\n");
 
     shell.run(MAKE + "uninstall");
@@ -155,7 +155,7 @@ class PackagesTest {
     shell.prependToPath(prefix.resolve("bin")).set("AT", prefix);
     assertThat(shell.run("jccl classpath")).isEqualTo(prefix + "/lib/jccl/jars/jccl.jar\n");
     shell.run("cp \"$AT/share/doc/jccl/examples/First.java\" .");
-    MainJob.assertSums(shell.run(Snippet.line("docs/install.md", "jccl run -n 2 java -cp")));
+    ExpectedOutput.assertSums(shell.run(Snippet.line("docs/install.md", "jccl run -n 2 java -cp")));
 
     Files.writeString(folder.resolve("sum.c"), C_PROGRAM);
     shell.run("cc sum.c -I\"$AT/lib/jccl/include\" -L\"$AT/lib/jccl/lib\" -lnccl");

@@ -45,7 +45,7 @@ public final class TopologyDrawing {
           svg.bottom() + LINE_HEIGHT,
           "Wiring " + connectivity.kind() + ": " + connectivity.description());
     }
-    TreeDrawing tree = new TreeDrawing(svg, topology, svg.bottom() + LINE_HEIGHT);
+    PcieTreeDrawing tree = new PcieTreeDrawing(svg, topology, svg.bottom() + LINE_HEIGHT);
     drawDirectLinks(tree);
     drawSwitches(tree);
     if (topology.gpus().size() > 1) {
@@ -55,7 +55,7 @@ public final class TopologyDrawing {
     return svg.toString();
   }
 
-  private void drawSwitches(TreeDrawing tree) {
+  private void drawSwitches(PcieTreeDrawing tree) {
     List<Gpu> switched = topology.gpus().stream().filter(gpu -> gpu.switchLinks() > 0).toList();
     if (switched.isEmpty()) {
       return;
@@ -66,14 +66,14 @@ public final class TopologyDrawing {
       svg.text("count", tree.x(gpu), y - 12, "NV" + gpu.switchLinks());
     }
     var span = switched.stream().mapToDouble(tree::x).summaryStatistics();
-    double width = span.getMax() - span.getMin() + TreeDrawing.BOX_WIDTH;
+    double width = span.getMax() - span.getMin() + PcieTreeDrawing.BOX_WIDTH;
     svg.box("gpu", (span.getMin() + span.getMax()) / 2, y, width, "NVSwitches");
   }
 
   /**
    * Draws the direct NVLinks, shortest first, each on the highest level where it overlaps no other.
    */
-  private void drawDirectLinks(TreeDrawing tree) {
+  private void drawDirectLinks(PcieTreeDrawing tree) {
     List<DirectLink> links = new ArrayList<>();
     for (int a : topology.allGpus()) {
       for (int b : GpuConnectivity.nvLinkPeers(topology, a)) {
@@ -108,13 +108,13 @@ public final class TopologyDrawing {
    * Returns the x coordinate at which a link leaves a GPU's box. It is on the peer's side, and the
    * nearest peer's link is outermost.
    */
-  private double attachmentX(TreeDrawing tree, int from, int to) {
+  private double attachmentX(PcieTreeDrawing tree, int from, int to) {
     double x = tree.x(gpu(from));
     List<Integer> peers =
         GpuConnectivity.nvLinkPeers(topology, from).stream()
             .sorted(Comparator.comparing(peer -> 1 / (tree.x(gpu(peer)) - x)))
             .toList();
-    return x + TreeDrawing.BOX_WIDTH * ((peers.indexOf(to) + 1.0) / (peers.size() + 1) - 0.5);
+    return x + PcieTreeDrawing.BOX_WIDTH * ((peers.indexOf(to) + 1.0) / (peers.size() + 1) - 0.5);
   }
 
   private void drawRings() {

@@ -1,13 +1,13 @@
 package io.jccl.cli.nccl;
 
-import static io.jccl.cli.nccl.Inputs.each;
-import static io.jccl.cli.nccl.Inputs.explain;
-import static io.jccl.cli.nccl.Inputs.finding;
-import static io.jccl.cli.nccl.Inputs.info;
-import static io.jccl.cli.nccl.Inputs.init;
-import static io.jccl.cli.nccl.Inputs.problemIds;
-import static io.jccl.cli.nccl.Inputs.table;
-import static io.jccl.cli.nccl.Inputs.warn;
+import static io.jccl.cli.nccl.NcclTestInputs.each;
+import static io.jccl.cli.nccl.NcclTestInputs.explain;
+import static io.jccl.cli.nccl.NcclTestInputs.finding;
+import static io.jccl.cli.nccl.NcclTestInputs.info;
+import static io.jccl.cli.nccl.NcclTestInputs.init;
+import static io.jccl.cli.nccl.NcclTestInputs.problemIds;
+import static io.jccl.cli.nccl.NcclTestInputs.table;
+import static io.jccl.cli.nccl.NcclTestInputs.warn;
 import static org.assertj.core.api.Assertions.assertThat;
 
 import io.jccl.cli.explain.Finding;

@@ -1,15 +1,15 @@
 package io.jccl.cli.nccl;
 
-import static io.jccl.cli.nccl.Inputs.BANNER;
-import static io.jccl.cli.nccl.Inputs.FOOTER;
-import static io.jccl.cli.nccl.Inputs.HEADER;
-import static io.jccl.cli.nccl.Inputs.deviceList;
-import static io.jccl.cli.nccl.Inputs.each;
-import static io.jccl.cli.nccl.Inputs.explain;
-import static io.jccl.cli.nccl.Inputs.finding;
-import static io.jccl.cli.nccl.Inputs.problemIds;
-import static io.jccl.cli.nccl.Inputs.rows;
-import static io.jccl.cli.nccl.Inputs.table;
+import static io.jccl.cli.nccl.NcclTestInputs.BANNER;
+import static io.jccl.cli.nccl.NcclTestInputs.FOOTER;
+import static io.jccl.cli.nccl.NcclTestInputs.HEADER;
+import static io.jccl.cli.nccl.NcclTestInputs.deviceList;
+import static io.jccl.cli.nccl.NcclTestInputs.each;
+import static io.jccl.cli.nccl.NcclTestInputs.explain;
+import static io.jccl.cli.nccl.NcclTestInputs.finding;
+import static io.jccl.cli.nccl.NcclTestInputs.problemIds;
+import static io.jccl.cli.nccl.NcclTestInputs.rows;
+import static io.jccl.cli.nccl.NcclTestInputs.table;
 import static org.assertj.core.api.Assertions.assertThat;
 import static org.assertj.core.api.Assertions.within;
 
@@ -125,7 +125,8 @@ class ResultsTest {
   void logLineRightAfterTheOperation() {
     String old = table(10, 20, 8, 32, 31).replace("      -1", "");
     String interleaved =
-        old.replaceFirst("(16777216 +4194304 +float +sum)", "$1" + Inputs.info("a", 0, "x"));
+        old.replaceFirst(
+            "(16777216 +4194304 +float +sum)", "$1" + NcclTestInputs.info("a", 0, "x"));
     assertThat(interleaved).isNotEqualTo(old);
     assertThat(problemIds(interleaved)).containsExactly("bandwidth-dip");
   }
@@ -247,7 +248,8 @@ class ResultsTest {
   @Test
   void resultsPastTheLimitAreDroppedWithAWarning() {
     String many =
-        each(1001, _ -> BANNER + FOOTER) + Inputs.warn("Bootstrap : no socket interface found");
+        each(1001, _ -> BANNER + FOOTER)
+            + NcclTestInputs.warn("Bootstrap : no socket interface found");
     assertThat(explain(many).runs()).hasSize(1000);
     assertThat(problemIds(many)).containsExactly("no-interface", "too-many-results");
   }

@@ -39,6 +39,6 @@ class SamplesTest {
     assertThat(last)
         .extracting("ranks", "rows", "peakBusbw", "benchmark.averageBusbw")
         .containsExactly(ranks, rows, peak, average);
-    assertThat(Inputs.problemIds(explanation)).isEqualTo(Stream.ofNullable(fault).toList());
+    assertThat(NcclTestInputs.problemIds(explanation)).isEqualTo(Stream.ofNullable(fault).toList());
   }
 }

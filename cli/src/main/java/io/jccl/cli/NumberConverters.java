@@ -6,8 +6,8 @@ import picocli.CommandLine.ITypeConverter;
 import picocli.CommandLine.TypeConversionException;
 
 /** Parses the values of numeric flags, with error messages that mention no Java types. */
-final class Numbers {
-  private Numbers() {}
+final class NumberConverters {
+  private NumberConverters() {}
 
   /** Registers the converters with the subcommands that have been added so far. */
   static void register(CommandLine jccl) {

@@ -21,7 +21,7 @@ import org.junit.jupiter.api.AfterEach;
 import org.junit.jupiter.api.Test;
 
 /** Tests groups, {@code submit} and {@link Work}. Most tests call both ranks from one thread. */
-class BackgroundTest {
+class GroupAndSubmitTest {
   private final List<Communicator> comms = Communicator.initAll(2, ThreadRanks.CONFIG);
   private final Communicator rank0 = comms.get(0);
   private final Communicator rank1 = comms.get(1);
@@ -187,7 +187,7 @@ class BackgroundTest {
 
   @Test
   void millionSubmittedCallsAreCorrectUnderGarbageCollection() throws Exception {
-    ProcessRanks.run(2, BackgroundTest.class, "submitMillionCalls");
+    ProcessRanks.run(2, GroupAndSubmitTest.class, "submitMillionCalls");
   }
 
   @ProcessRanks.NeedsFullJit

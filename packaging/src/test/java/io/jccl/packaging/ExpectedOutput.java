@@ -3,8 +3,8 @@ package io.jccl.packaging;
 import static org.assertj.core.api.Assertions.assertThat;
 
 /** Checks the output of the two programs that must work however jccl was installed. */
-final class MainJob {
-  private MainJob() {}
+final class ExpectedOutput {
+  private ExpectedOutput() {}
 
   /** Checks the output of {@code examples/First.java} on two ranks. */
   static void assertSums(String output) {

@@ -11,7 +11,7 @@ import java.util.List;
 import java.util.Map;
 
 /** Draws the PCIe tree from the NUMA nodes down, with all devices in its last row. */
-final class TreeDrawing {
+final class PcieTreeDrawing {
   static final double BOX_WIDTH = 88;
 
   private static final double COLUMN_WIDTH = BOX_WIDTH + 10;
@@ -26,7 +26,7 @@ final class TreeDrawing {
   private int columns;
 
   /** Draws the tree. Virtual interfaces are left out, unless there are no other NICs. */
-  TreeDrawing(Svg svg, Topology topology, double top) {
+  PcieTreeDrawing(Svg svg, Topology topology, double top) {
     this.svg = svg;
     this.top = top;
     boolean hasPhysicalNic = topology.nics().stream().anyMatch(nic -> !nic.virtual());

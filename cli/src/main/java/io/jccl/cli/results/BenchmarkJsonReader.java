@@ -21,7 +21,7 @@ import org.jspecify.annotations.Nullable;
 /**
  * Finds and parses the JSON documents of nccl-tests' {@code -J} and of {@code jccl perf} in a file.
  */
-public final class JsonReader {
+public final class BenchmarkJsonReader {
   private static final Gson GSON =
       new GsonBuilder()
           .setFieldNamingPolicy(FieldNamingPolicy.LOWER_CASE_WITH_UNDERSCORES)
@@ -91,7 +91,7 @@ public final class JsonReader {
   private int depth;
   private boolean isBenchmark;
 
-  public JsonReader(BenchmarkStore store, Consumer<Finding> warnings) {
+  public BenchmarkJsonReader(BenchmarkStore store, Consumer<Finding> warnings) {
     this.store = store;
     this.warnings = warnings;
   }

@@ -27,7 +27,7 @@ import org.junit.jupiter.api.io.TempDir;
  * Tests pasted, truncated and oversized flight records. All inputs derive from the records of a job
  * whose rank 2 was killed.
  */
-class FilesTest {
+class RecordFilesTest {
   /** Records that jccl 0.1.0 wrote. Every release must read them, so never change them. */
   private static final Path VERSION_1 =
       Path.of(

@@ -20,7 +20,7 @@ import org.jspecify.annotations.Nullable;
  * Opens one authenticated connection without blocking. It tries each route in turn, and then starts
  * another pass over all of them. The caller polls it.
  */
-public final class Dialer implements AutoCloseable {
+public final class Connector implements AutoCloseable {
   /**
    * The policy for retrying after all routes have failed.
    *
@@ -63,7 +63,7 @@ public final class Dialer implements AutoCloseable {
   private long attemptNanos = System.nanoTime();
 
   /** Creates a connector. The selector, if given, wakes whenever a poll would make progress. */
-  public Dialer(
+  public Connector(
       List<InetSocketAddress> routes,
       Secret secret,
       Hello self,
@@ -117,7 +117,7 @@ public final class Dialer implements AutoCloseable {
   /** Describes the outcome on each route so far. */
   public String describeAttempts() {
     return routes.stream()
-        .map(Dialer::name)
+        .map(Connector::name)
         .map(name -> name + " (" + reasons.getOrDefault(name, "no answer yet") + ")")
         .collect(joining(", "));
   }

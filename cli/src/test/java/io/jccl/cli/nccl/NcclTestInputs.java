@@ -13,7 +13,7 @@ import java.util.function.IntFunction;
 import java.util.stream.IntStream;
 
 /** Generates output of nccl-tests and NCCL, and runs the readers on it. */
-public final class Inputs {
+public final class NcclTestInputs {
   static final String BANNER =
       "# nThread 1 nGpus 1 minBytes 1048576 maxBytes 268435456 step: 4(factor) warmup iters: 5"
           + " iters: 20 validation: 1\n";
@@ -25,7 +25,7 @@ public final class Inputs {
       """;
   static final String FOOTER = "# Out of bounds values : 0 OK\n# Avg bus bandwidth    : 12.5 \n#\n";
 
-  private Inputs() {}
+  private NcclTestInputs() {}
 
   /** Returns a run of two ranks on one machine, with these bandwidths at 1 MiB, 4 MiB and so on. */
   public static String table(double... busbw) {

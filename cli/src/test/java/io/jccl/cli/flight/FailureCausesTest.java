@@ -19,7 +19,7 @@ import org.junit.jupiter.api.Test;
 import org.junit.jupiter.api.io.TempDir;
 
 /** Makes real ranks fail, and explains the records that they leave. */
-class CausesTest {
+class FailureCausesTest {
   @TempDir Path folder;
 
   @Test

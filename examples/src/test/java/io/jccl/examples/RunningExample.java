@@ -11,7 +11,7 @@ import java.util.ArrayList;
 import java.util.List;
 
 /** A running example, started with the command that the manual gives. */
-final class Launch implements AutoCloseable {
+final class RunningExample implements AutoCloseable {
   private static final String COMMAND =
       """
       options=$1; shift
@@ -26,7 +26,8 @@ final class Launch implements AutoCloseable {
    * Starts an example with {@code settings} such as {@code NAME=value}, and launcher {@code
    * options} such as {@code -n 2}.
    */
-  Launch(Path scratch, List<String> settings, String options, String source, String... flags)
+  RunningExample(
+      Path scratch, List<String> settings, String options, String source, String... flags)
       throws IOException {
     List<String> command = new ArrayList<>(List.of("sh", "-c", COMMAND, "sh", options, source));
     command.addAll(List.of(flags));
@@ -59,8 +60,8 @@ final class Launch implements AutoCloseable {
     }
   }
 
-  Run finish() throws IOException, InterruptedException {
-    return new Run(launcher.waitFor(), Files.readString(out), Files.readString(err));
+  ExampleResult finish() throws IOException, InterruptedException {
+    return new ExampleResult(launcher.waitFor(), Files.readString(out), Files.readString(err));
   }
 
   @Override

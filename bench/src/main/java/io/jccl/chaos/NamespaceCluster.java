@@ -10,7 +10,7 @@ import java.util.stream.IntStream;
  * A cluster of network namespaces from {@code bench/hosts}, in which a host can be cut off. It
  * serves one run at a time.
  */
-final class Namespaces implements TestEnvironment {
+final class NamespaceCluster implements TestEnvironment {
   /** Answers every TCP packet that enters or leaves a host with a reset. */
   private static final String FIREWALL =
       "nft add table inet wall ;"
@@ -28,7 +28,7 @@ final class Namespaces implements TestEnvironment {
    * Throws with the script's error message if the cluster cannot be created, for example without
    * root.
    */
-  Namespaces(Path script, Path scratch) throws IOException {
+  NamespaceCluster(Path script, Path scratch) throws IOException {
     this.script = script;
     cluster =
         new ProcessBuilder(script.toString(), "up", String.valueOf(RunPlan.MAX_MACHINES))
