@@ -2,6 +2,7 @@
 NCCL_HEADER = nccl/src/main/include/nccl.h
 NCCL_CFLAGS = -std=gnu11 -D_GNU_SOURCE -O2 -Wall -Wextra -Werror -pthread -I$(dir $(NCCL_HEADER))
 NCCL_JDK = $(shell bin/java-home)
+NCCL_JNI = -I"$(NCCL_JDK)/include" -I"$(NCCL_JDK)/include/linux"
 NCCL_RELEASE = $(shell awk '/define NCCL_(MAJOR|MINOR|PATCH)/ { print $$3 }' $(NCCL_HEADER) | paste -sd.)
 
 .PHONY: nccl
@@ -12,7 +13,7 @@ nccl: nccl/target/libnccl.so.2 nccl/target/include/nccl.h nccl/target/pkgconfig/
 # It is never unloaded, since a JVM cannot be.
 nccl/target/libnccl.so.2: $(wildcard nccl/src/main/c/*) $(NCCL_HEADER) nccl/rules.mk
 	mkdir -p $(@D)
-	$(CC) $(NCCL_CFLAGS) -fPIC -shared -I"$(NCCL_JDK)/include" -I"$(NCCL_JDK)/include/linux" \
+	$(CC) $(NCCL_CFLAGS) $(NCCL_JNI) -fPIC -shared \
 	  -Wl,-soname,$(@F),--version-script,nccl/src/main/c/exports.map,-Bsymbolic,-z,nodelete,-z,defs \
 	  -o $@ $(filter %.c,$^) -ldl
 	ln -sf $(@F) $(@D)/libnccl.so
@@ -35,4 +36,4 @@ nccl/target/%/nccl.pc: nccl/nccl.pc.in $(NCCL_HEADER)
 	sed 's|@INCLUDE@|$(NCCL_INCLUDE)|; s|@VERSION@|$(NCCL_RELEASE)|' $< >$@
 
 nccl/target/scenarios: $(wildcard nccl/src/test/c/*) $(NCCL_HEADER) | nccl/target/libnccl.so.2
-	$(CC) $(NCCL_CFLAGS) -o $@ $(filter %.c,$^) -L$(@D) -lnccl -ldl
+	$(CC) $(NCCL_CFLAGS) $(NCCL_JNI) -o $@ $(filter %.c,$^) -L$(@D) -lnccl -ldl

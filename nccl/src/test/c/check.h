@@ -36,6 +36,9 @@ ncclResult_t await_ready(ncclComm_t comm);
 /* Polls until the state is an error, and returns it. */
 ncclResult_t await_failure(ncclComm_t comm);
 
+/* clock.c: moves the library's clock forward, and gives the waiting ranks a moment to see it. */
+void advance_clock(int seconds);
+
 /* ---- buffers.c: data is on GPU 0 if the scenario is started with "gpu", else on the host ---- */
 
 extern bool on_gpu;

@@ -195,7 +195,11 @@ static void wait_for_an_idle_root(int rank, int size, ncclUniqueId id) {
   ncclComm_t comm;
   OK(ncclCommInitRank(&comm, size, id, rank));
   int data = rank == 0 ? 42 : 0;
-  if (rank == 0) sleep(32);
+  if (rank == 0) {
+    /* This passes the warning after 30 s, and then the Java API's default time-out of 600 s. */
+    for (int step = 0; step < 32; step++) advance_clock(1);
+    for (int step = 0; step < 12; step++) advance_clock(60);
+  }
   OK(ncclBcast(&data, 1, ncclInt, 0, comm, NULL));
   CHECK(data == 42);
   OK(ncclCommDestroy(comm));

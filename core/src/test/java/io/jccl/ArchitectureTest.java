@@ -7,6 +7,7 @@ import com.tngtech.archunit.core.domain.JavaClass;
 import com.tngtech.archunit.core.domain.JavaClasses;
 import com.tngtech.archunit.core.importer.ClassFileImporter;
 import com.tngtech.archunit.core.importer.ImportOption;
+import io.jccl.wait.MonotonicClock;
 import java.lang.foreign.Linker;
 import java.nio.file.Path;
 import java.util.List;
@@ -105,6 +106,19 @@ class ArchitectureTest {
         .should()
         .dependOnClassesThat()
         .resideInAnyPackage(PACKAGES.toArray(String[]::new))
+        .check(CLASSES);
+  }
+
+  /** Traces and the JIT's warm-up measure real time. All other code must follow a test's clock. */
+  @Test
+  void timeOutsReadTheMonotonicClock() {
+    noClasses()
+        .that()
+        .resideOutsideOfPackages("io.jccl.trace", "io.jccl.reduce")
+        .and()
+        .doNotBelongToAnyOf(MonotonicClock.class)
+        .should()
+        .callMethod(System.class, "nanoTime")
         .check(CLASSES);
   }
 

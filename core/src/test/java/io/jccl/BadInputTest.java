@@ -7,6 +7,7 @@ import static org.assertj.core.api.Assertions.assertThatIllegalArgumentException
 import static org.assertj.core.api.Assertions.assertThatIllegalStateException;
 
 import io.jccl.testing.LoopbackMachines;
+import io.jccl.testing.TestClock;
 import io.jccl.testing.ThreadRanks;
 import java.lang.foreign.Arena;
 import java.lang.foreign.MemorySegment;
@@ -144,7 +145,7 @@ class BadInputTest {
         layout,
         comm -> {
           if (comm.rank() == 0) {
-            Thread.sleep(1200);
+            TestClock.advanceMillis(1200);
             assertThatIllegalArgumentException().isThrownBy(() -> comm.send(ints(1), 9));
             Thread.sleep(100);
           }
@@ -160,9 +161,9 @@ class BadInputTest {
         2,
         comm -> {
           assertThatIllegalArgumentException().isThrownBy(() -> comm.send(ints(1), 9));
-          Thread.sleep(comm.rank() * 1200L);
+          TestClock.advanceMillis(comm.rank() * 1200L);
           comm.barrier();
-          Thread.sleep(comm.rank() * 1200L);
+          TestClock.advanceMillis(comm.rank() * 1200L);
           comm.barrier();
         });
   }

@@ -6,16 +6,14 @@ import static org.assertj.core.api.Assertions.catchThrowable;
 
 import io.jccl.communicator.CommunicatorImpl;
 import io.jccl.peers.LocalPeers.PeerState;
+import io.jccl.testing.LibraryClasses;
 import io.jccl.testing.ProcessRanks;
 import io.jccl.wait.Polling;
 import java.io.FileInputStream;
 import java.io.IOException;
-import java.nio.file.Files;
-import java.nio.file.Path;
 import java.util.ArrayList;
 import java.util.List;
 import java.util.function.Consumer;
-import java.util.stream.Stream;
 import org.junit.jupiter.api.Test;
 import org.junit.jupiter.api.Timeout;
 import org.junit.jupiter.api.condition.EnabledOnOs;
@@ -75,22 +73,10 @@ class OutOfDescriptorsTest {
     }
   }
 
-  /**
-   * Loads classes in advance. Tests load them from folders, which takes a descriptor for each
-   * class, whereas loading from the jar takes none.
-   */
+  /** Loads the classes of AssertJ and of the library that are used without descriptors. */
   private static void loadClasses() throws Exception {
     assertThat(catchThrowable(List.of()::getFirst)).isNotNull();
-    Path root =
-        Path.of(CommunicatorImpl.class.getProtectionDomain().getCodeSource().getLocation().toURI());
-    try (Stream<Path> files = Files.walk(root)) {
-      for (Path file : files.toList()) {
-        String name = root.relativize(file).toString().replace('/', '.');
-        if (name.matches("io\\.jccl\\.(?!cuda|reduce).*\\.class")) {
-          Class.forName(name.replace(".class", ""), false, CommunicatorImpl.class.getClassLoader());
-        }
-      }
-    }
+    LibraryClasses.load();
   }
 
   private static void failAndRecover(

@@ -6,18 +6,16 @@ import static org.assertj.core.api.Assertions.assertThatThrownBy;
 import static org.assertj.core.api.Assertions.catchThrowable;
 import static org.junit.jupiter.api.Assumptions.assumeFalse;
 
+import io.jccl.testing.LibraryClasses;
 import io.jccl.testing.NamespaceHosts;
 import io.jccl.testing.ProcessRanks;
 import java.io.FileInputStream;
 import java.io.IOException;
 import java.io.InputStream;
 import java.io.PrintStream;
-import java.nio.file.Files;
-import java.nio.file.Path;
 import java.util.ArrayList;
 import java.util.List;
 import java.util.stream.IntStream;
-import java.util.stream.Stream;
 import org.junit.jupiter.api.Test;
 import org.junit.jupiter.params.ParameterizedTest;
 import org.junit.jupiter.params.provider.CsvSource;
@@ -236,7 +234,7 @@ class PartitionTest {
    * Returns the files that this rank holds open.
    */
   private static List<InputStream> failForLackOfDescriptors(Communicator comm) throws Exception {
-    loadLibraryClasses();
+    LibraryClasses.load();
     comm.barrier();
     List<InputStream> files = new ArrayList<>();
     try {
@@ -256,22 +254,5 @@ class PartitionTest {
             })
         .hasMessageContaining("ulimit -n");
     return files;
-  }
-
-  /**
-   * Loads the library's classes in advance. Tests load them from a folder, which takes a descriptor
-   * for each class, whereas a jar stays open.
-   */
-  private static void loadLibraryClasses() throws Exception {
-    Path folder =
-        Path.of(Communicator.class.getProtectionDomain().getCodeSource().getLocation().toURI());
-    try (Stream<Path> files = Files.walk(folder.resolve("io"))) {
-      for (Path file : files.filter(path -> path.toString().endsWith(".class")).toList()) {
-        String name = folder.relativize(file).toString().replace(".class", "").replace('/', '.');
-        if (!name.contains(".reduce.")) { // those classes may need the vector module
-          Class.forName(name, false, Communicator.class.getClassLoader());
-        }
-      }
-    }
   }
 }

@@ -11,6 +11,7 @@ import static org.assertj.core.api.Assertions.catchThrowable;
 
 import io.jccl.testing.LoopbackMachines;
 import io.jccl.testing.ProcessRanks;
+import io.jccl.testing.TestClock;
 import io.jccl.testing.ThreadRanks;
 import java.lang.foreign.ValueLayout;
 import java.time.Duration;
@@ -307,7 +308,8 @@ class RecoveryTest {
           if (comm.rank() == 0) {
             comm.send(Buffer.of(new int[1]), 1);
           } else {
-            Thread.sleep(1300); // longer than a rank has to repeat a call that was refused
+            TestClock.advanceMillis(
+                1300); // longer than a rank has to repeat a call that was refused
             comm.recv(Buffer.of(new int[1]), 0);
           }
           assertAllReduceWorks(comm);

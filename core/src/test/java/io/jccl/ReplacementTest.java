@@ -12,6 +12,7 @@ import io.jccl.launch.ReplacementQueue;
 import io.jccl.settings.Settings;
 import io.jccl.testing.LoopbackMachines;
 import io.jccl.testing.ThreadRanks;
+import io.jccl.wait.MonotonicClock;
 import java.util.List;
 import java.util.Map;
 import java.util.UUID;
@@ -134,7 +135,7 @@ class ReplacementTest {
   }
 
   private static long deadline() {
-    return System.nanoTime() + TimeUnit.MINUTES.toNanos(1);
+    return MonotonicClock.nanoTime() + TimeUnit.MINUTES.toNanos(1);
   }
 
   private static <T> Future<T> runInBackground(Callable<T> work) {

@@ -7,6 +7,7 @@ import static org.assertj.core.api.Assertions.catchThrowableOfType;
 
 import io.jccl.testing.LoopbackMachines;
 import io.jccl.testing.ProcessRanks;
+import io.jccl.testing.TestClock;
 import io.jccl.testing.ThreadRanks;
 import java.time.Duration;
 import java.util.List;
@@ -77,7 +78,7 @@ class StallTest {
         "JCCL_TIMEOUT=2",
         comm -> {
           if (comm.rank() == 1) {
-            Thread.sleep(700); // so that the barrier's time-out comes first
+            TestClock.advanceMillis(700); // so that the barrier's time-out comes first
             Work receive = comm.submit(calls -> calls.recv(ints(1), 2));
             timedOut.await();
             assertThatThrownBy(receive::await).isInstanceOf(JcclTimeoutException.class);
@@ -204,7 +205,7 @@ class StallTest {
                   int rank = comm.rank();
                   Work receive = comm.submit(calls -> calls.recv(ints(1), (rank + 1) % 4));
                   if (rank == 0) {
-                    Thread.sleep(3000);
+                    TestClock.advanceMillis(3000);
                   } else {
                     comm.recv(ints(1), rank - 1);
                   }

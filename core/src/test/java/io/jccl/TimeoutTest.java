@@ -5,6 +5,7 @@ import static org.assertj.core.api.Assertions.assertThatThrownBy;
 import static org.assertj.core.api.Assertions.catchThrowableOfType;
 
 import io.jccl.testing.LoopbackMachines;
+import io.jccl.testing.TestClock;
 import io.jccl.testing.ThreadRanks;
 import io.jccl.trace.Log;
 import java.time.Duration;
@@ -27,7 +28,7 @@ class TimeoutTest {
             "JCCL_TIMEOUT=2",
             comm -> {
               if (comm.rank() == 0) {
-                Thread.sleep(3500);
+                TestClock.advanceMillis(3500);
                 comm.barrier();
               } else if (comm.rank() == 1) {
                 comm.withoutTimeout().barrier();

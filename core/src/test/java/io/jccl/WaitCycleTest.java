@@ -5,6 +5,7 @@ import static org.assertj.core.api.Assertions.assertThatThrownBy;
 
 import io.jccl.testing.LoopbackMachines;
 import io.jccl.testing.ProcessRanks;
+import io.jccl.testing.TestClock;
 import io.jccl.testing.ThreadRanks;
 import io.jccl.trace.Log;
 import java.util.ArrayList;
@@ -112,7 +113,7 @@ class WaitCycleTest {
                 column.barrier();
                 int peer = world.rank() ^ 3;
                 Work early = world.submit(calls -> calls.recv(Buffer.of(new int[1]), peer));
-                Thread.sleep(world.rank() % 3 == 0 ? 3500 : 0);
+                TestClock.advanceMillis(world.rank() % 3 == 0 ? 3500 : 0);
                 row.barrier();
                 column.barrier();
                 world.send(Buffer.of(new int[1]), peer);

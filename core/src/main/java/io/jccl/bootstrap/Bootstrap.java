@@ -20,6 +20,7 @@ import io.jccl.peers.RankLayout;
 import io.jccl.peers.RemotePeers;
 import io.jccl.peers.ThreadPeers;
 import io.jccl.settings.Settings;
+import io.jccl.wait.MonotonicClock;
 import io.jccl.wait.Polling;
 import java.net.InetAddress;
 import java.util.List;
@@ -302,8 +303,8 @@ public final class Bootstrap implements AutoCloseable {
    * connected.
    */
   private void await(BooleanSupplier done) {
-    for (long sinceNanos = System.nanoTime(); ; ) {
-      sinceNanos = rendezvous.poll() ? System.nanoTime() : sinceNanos;
+    for (long sinceNanos = MonotonicClock.nanoTime(); ; ) {
+      sinceNanos = rendezvous.poll() ? MonotonicClock.nanoTime() : sinceNanos;
       if (client != null && rendezvous.peerHasConnectedAll()) {
         // The server may have closed before this rank reached it.
         client.dismiss();

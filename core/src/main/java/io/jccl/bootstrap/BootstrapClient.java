@@ -14,6 +14,7 @@ import io.jccl.net.Handshake.WrongSecretException;
 import io.jccl.net.Hello;
 import io.jccl.os.Errors;
 import io.jccl.settings.Settings;
+import io.jccl.wait.MonotonicClock;
 import io.jccl.wait.Polling;
 import java.io.IOException;
 import java.net.InetAddress;
@@ -51,7 +52,7 @@ public final class BootstrapClient implements AutoCloseable {
   private boolean hasReceived;
   private @Nullable JcclException failure;
   private @Nullable BootstrapClientInfo host;
-  private long lastReceivedNanos = System.nanoTime();
+  private long lastReceivedNanos = MonotonicClock.nanoTime();
   private List<Integer> missing = List.of();
   private boolean dismissed;
   private int rounds;
@@ -160,7 +161,7 @@ public final class BootstrapClient implements AutoCloseable {
     current.flush();
     for (Frame frame; !dismissed && failure == null && (frame = current.next()) != null; ) {
       hasReceived = true;
-      lastReceivedNanos = System.nanoTime();
+      lastReceivedNanos = MonotonicClock.nanoTime();
       switch (frame.kind()) {
         case CLIENT_INFO -> host = BootstrapClientInfo.readFrom(frame.fields());
         case PEER_INFO -> contributions.add(frame);
@@ -190,7 +191,7 @@ public final class BootstrapClient implements AutoCloseable {
   }
 
   private boolean isSilent() {
-    return !isOver() && System.nanoTime() - lastReceivedNanos > SILENCE_NANOS;
+    return !isOver() && MonotonicClock.nanoTime() - lastReceivedNanos > SILENCE_NANOS;
   }
 
   /**
@@ -271,11 +272,11 @@ public final class BootstrapClient implements AutoCloseable {
     enqueue(new Frame(FrameKind.FAILURE, own));
     boolean pointless = connection == null && own.kind() == FailureMessage.FailureKind.TIMEOUT;
     try {
-      for (long start = System.nanoTime();
+      for (long start = MonotonicClock.nanoTime();
           !pointless
               && !dismissed
               && failure == null
-              && System.nanoTime() - start < FAILURE_ACK_NANOS;
+              && MonotonicClock.nanoTime() - start < FAILURE_ACK_NANOS;
           Polling.pause(start)) {
         exchangeFrames();
       }

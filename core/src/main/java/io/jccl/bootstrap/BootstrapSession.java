@@ -12,6 +12,7 @@ import io.jccl.net.Hello;
 import io.jccl.net.Secret;
 import io.jccl.net.SelectorLoop;
 import io.jccl.os.Errors;
+import io.jccl.wait.MonotonicClock;
 import java.io.ByteArrayOutputStream;
 import java.io.IOException;
 import java.util.ArrayList;
@@ -182,7 +183,7 @@ final class BootstrapSession {
 
   private void fail(FailureMessage message) {
     failure = message;
-    failedAtNanos = System.nanoTime();
+    failedAtNanos = MonotonicClock.nanoTime();
     clients.forEach(this::notifyFailure);
     clients.clear();
     contributions.clear();
@@ -223,7 +224,7 @@ final class BootstrapSession {
    * the connections are closed.
    */
   boolean tick() {
-    long now = System.nanoTime();
+    long now = MonotonicClock.nanoTime();
     boolean isDue =
         !clients.isEmpty() && now - reportedAtNanos > (changed ? UPDATE_NANOS : HEARTBEAT_NANOS);
     if (isDue && failure == null && round < ROUNDS) {

@@ -5,6 +5,7 @@ import io.jccl.call.Timeout;
 import io.jccl.call.TimeoutMessages;
 import io.jccl.os.Errors;
 import io.jccl.trace.Log;
+import io.jccl.wait.MonotonicClock;
 import java.time.Duration;
 import java.util.List;
 import java.util.function.Supplier;
@@ -16,7 +17,7 @@ import java.util.function.Supplier;
 public final class InitDeadline {
   private static final long GRACE_NANOS = 1_000_000_000;
 
-  private final long startNanos = System.nanoTime();
+  private final long startNanos = MonotonicClock.nanoTime();
   private final Duration timeout;
   private final Runnable checkParent;
   private boolean warned;
@@ -27,7 +28,7 @@ public final class InitDeadline {
   }
 
   long elapsedNanos() {
-    return System.nanoTime() - startNanos;
+    return MonotonicClock.nanoTime() - startNanos;
   }
 
   /**

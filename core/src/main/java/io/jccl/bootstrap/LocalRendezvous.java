@@ -9,6 +9,7 @@ import io.jccl.os.Errors;
 import io.jccl.os.UnixSocket;
 import io.jccl.peers.LocalMessage;
 import io.jccl.peers.LocalPeerConnection;
+import io.jccl.wait.MonotonicClock;
 import io.jccl.wait.Polling;
 import java.io.IOException;
 import java.util.HashMap;
@@ -54,7 +55,7 @@ final class LocalRendezvous implements AutoCloseable {
   private List<Integer> expected;
   private boolean isConnecting;
   private boolean peerHasConnectedAll;
-  private long checkedAtNanos = System.nanoTime();
+  private long checkedAtNanos = MonotonicClock.nanoTime();
 
   /** Starts to listen. A rank that is {@code alone} neither listens nor connects. */
   LocalRendezvous(Secret secret, int rank, int size, boolean alone, boolean thisUserOnly) {
@@ -213,8 +214,8 @@ final class LocalRendezvous implements AutoCloseable {
    * has connected to all ranks, so a disconnect is always a failure.
    */
   private void checkPeers() {
-    if (System.nanoTime() - checkedAtNanos > CHECK_NANOS) {
-      checkedAtNanos = System.nanoTime();
+    if (MonotonicClock.nanoTime() - checkedAtNanos > CHECK_NANOS) {
+      checkedAtNanos = MonotonicClock.nanoTime();
       authenticated.values().stream()
           .filter(UnixSocket::hasPeerEnded)
           .forEach(UnixSocket::shutDown);

@@ -9,6 +9,7 @@ import io.jccl.launch.ReplacementConnection;
 import io.jccl.launch.ReplacementQueue;
 import io.jccl.os.Errors;
 import io.jccl.settings.Settings;
+import io.jccl.wait.MonotonicClock;
 import org.jspecify.annotations.Nullable;
 
 /**
@@ -24,7 +25,7 @@ final class ReplacementJoin {
   ReplacementJoin(Config config, Settings settings) {
     this.config = config;
     this.settings = settings;
-    deadlineNanos = System.nanoTime() + settings.get(Settings.TIMEOUT).toNanos();
+    deadlineNanos = MonotonicClock.nanoTime() + settings.get(Settings.TIMEOUT).toNanos();
   }
 
   Communicator join(int replacedRank) {

@@ -12,6 +12,7 @@ import io.jccl.health.FailureDetector;
 import io.jccl.os.Errors;
 import io.jccl.peers.Peers;
 import io.jccl.peers.RankLayout;
+import io.jccl.wait.MonotonicClock;
 import io.jccl.wait.Polling;
 import java.security.SecureRandom;
 import java.util.Comparator;
@@ -72,7 +73,7 @@ record Split(
         assistOtherColors();
         return registration.communicatorIfAllRegistered();
       }
-      long start = System.nanoTime();
+      long start = MonotonicClock.nanoTime();
       return CommunicatorAssembler.of(
           child,
           Bootstrap.runWithLayout(
@@ -131,7 +132,7 @@ record Split(
   private void checkParent(long startNanos) {
     try {
       failureDetector.checkAll();
-      failureDetector.checkUnresponsive("split", System.nanoTime() - startNanos);
+      failureDetector.checkUnresponsive("split", MonotonicClock.nanoTime() - startNanos);
     } catch (JcclException e) {
       throw toChildFailure(e);
     }
@@ -160,9 +161,9 @@ record Split(
    * have left the child only because another rank failed.
    */
   private @Nullable JcclException awaitCause() {
-    for (long start = System.nanoTime(); ; Polling.pause(start)) {
+    for (long start = MonotonicClock.nanoTime(); ; Polling.pause(start)) {
       JcclException cause = failureDetector.peerFailure(Long.MAX_VALUE);
-      if (cause != null || System.nanoTime() - start > CAUSE_WAIT_NANOS) {
+      if (cause != null || MonotonicClock.nanoTime() - start > CAUSE_WAIT_NANOS) {
         return cause;
       }
     }

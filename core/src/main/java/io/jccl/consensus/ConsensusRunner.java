@@ -12,6 +12,7 @@ import io.jccl.peers.RemotePeers;
 import io.jccl.peers.state.ConsensusState;
 import io.jccl.peers.state.ConsensusState.ConsensusStage;
 import io.jccl.peers.state.MembershipProposal;
+import io.jccl.wait.MonotonicClock;
 import io.jccl.wait.Polling;
 import java.util.BitSet;
 import java.util.Comparator;
@@ -150,7 +151,7 @@ public final class ConsensusRunner {
 
   private void publish(ConsensusState state) {
     own = state;
-    ownSinceNanos = System.nanoTime();
+    ownSinceNanos = MonotonicClock.nanoTime();
     peers.publish(state);
   }
 
@@ -175,7 +176,7 @@ public final class ConsensusRunner {
   private final class ConsensusInstance implements ConsensusRules.ConsensusView {
     private final ConsensusSubject subject;
     private final Runnable checkCancelled;
-    private final long start = System.nanoTime();
+    private final long start = MonotonicClock.nanoTime();
     private final ConsensusRules rules = new ConsensusRules(peers.rank(), peers.size(), this);
     private final List<Integer> blamedRanks =
         failureDetector.failure() instanceof JcclTimeoutException timeout
@@ -194,8 +195,8 @@ public final class ConsensusRunner {
         reportEndedLocalPeers(presence -> presence != PeerState.ALIVE);
         ConsensusState next = rules.next(own);
         if (next.stage() != ConsensusStage.WITHDRAWN) {
-          minoritySinceNanos = System.nanoTime();
-        } else if (System.nanoTime() - minoritySinceNanos > MINORITY_NANOS) {
+          minoritySinceNanos = MonotonicClock.nanoTime();
+        } else if (MonotonicClock.nanoTime() - minoritySinceNanos > MINORITY_NANOS) {
           throw noMajority();
         }
         if (next.equals(own) || next.stage() == ConsensusStage.WITHDRAWN) {
@@ -215,7 +216,7 @@ public final class ConsensusRunner {
     }
 
     private void pause() {
-      long waited = System.nanoTime() - ownSinceNanos;
+      long waited = MonotonicClock.nanoTime() - ownSinceNanos;
       if (waited > CONTACT_NANOS / 2) {
         IntStream.range(own.leader(), peers.rank())
             .limit(MAX_NEXT_LEADERS)
@@ -257,7 +258,8 @@ public final class ConsensusRunner {
             : PeerLiveness.GONE;
       }
       PeerLiveness liveness = remotePeers.reachability().liveness(peer);
-      if (liveness == PeerLiveness.REACHABLE && System.nanoTime() - ownSinceNanos > GRACE_NANOS) {
+      if (liveness == PeerLiveness.REACHABLE
+          && MonotonicClock.nanoTime() - ownSinceNanos > GRACE_NANOS) {
         // The existing connection may lead to a machine that has gone silent.
         remotePeers.reachability().monitor(peer);
       }
@@ -270,7 +272,7 @@ public final class ConsensusRunner {
           subject.excludes(peer) ? ConsensusState.INITIAL : peers.consensusState(peer);
       Observation last = observations.get(peer);
       if (last == null || !last.state.equals(state)) {
-        observations.put(peer, new Observation(state, System.nanoTime()));
+        observations.put(peer, new Observation(state, MonotonicClock.nanoTime()));
         overdue.remove(peer);
       }
       return state;
@@ -279,7 +281,7 @@ public final class ConsensusRunner {
     @Override
     public boolean isOverdue(int peer) {
       Observation last = observations.get(peer);
-      if (last != null && hasMissedDeadline(peer, last, System.nanoTime())) {
+      if (last != null && hasMissedDeadline(peer, last, MonotonicClock.nanoTime())) {
         overdue.add(peer);
       }
       return overdue.contains(peer);
@@ -327,7 +329,7 @@ public final class ConsensusRunner {
       return new JcclTimeoutException(
           missing,
           ("rank %d cannot go on without %s, which may be alive or in a new communicator; a new"
-               + " communicator needs a majority of the ranks that are not known to be dead")
+                  + " communicator needs a majority of the ranks that are not known to be dead")
               .formatted(peers.rank(), TimeoutMessages.formatRanks(missing)));
     }
   }

@@ -1,5 +1,6 @@
 package io.jccl.cuda;
 
+import io.jccl.wait.MonotonicClock;
 import io.jccl.wait.PeriodicThread;
 import java.util.List;
 import java.util.Queue;
@@ -29,8 +30,8 @@ final class DeferredCleanup {
    * longest delay has passed.
    */
   void whenIdle(Runnable work) {
-    long since = System.nanoTime();
-    when(() -> isIdle.getAsBoolean() || System.nanoTime() - since > MAX_DELAY_NANOS, work);
+    long since = MonotonicClock.nanoTime();
+    when(() -> isIdle.getAsBoolean() || MonotonicClock.nanoTime() - since > MAX_DELAY_NANOS, work);
   }
 
   void when(BooleanSupplier isDue, Runnable work) {

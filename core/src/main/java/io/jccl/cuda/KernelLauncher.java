@@ -4,6 +4,7 @@ import static io.jccl.cuda.CudaDriver.cuLaunchKernelEx;
 import static java.lang.foreign.ValueLayout.JAVA_INT;
 import static java.lang.foreign.ValueLayout.JAVA_LONG;
 
+import io.jccl.wait.MonotonicClock;
 import java.lang.foreign.Arena;
 import java.lang.foreign.MemorySegment;
 
@@ -63,13 +64,13 @@ final class KernelLauncher {
     config.set(JAVA_INT, BLOCK_X, threads);
     config.set(JAVA_LONG, STREAM, stream);
     config.set(JAVA_INT, ATTRIBUTE_COUNT, startsEarly && canStartEarly ? 1 : 0);
-    if (stream == lastStream && System.nanoTime() - lastNanos < STREAM_IDLE_NANOS) {
+    if (stream == lastStream && MonotonicClock.nanoTime() - lastNanos < STREAM_IDLE_NANOS) {
       cuLaunchKernelEx.check(
           device.invokeOn(stream, cuLaunchKernelEx, config.address(), kernel, arguments.address()));
     } else {
       device.callSerialized(cuLaunchKernelEx, config.address(), kernel, arguments.address(), 0);
     }
     lastStream = stream;
-    lastNanos = System.nanoTime();
+    lastNanos = MonotonicClock.nanoTime();
   }
 }

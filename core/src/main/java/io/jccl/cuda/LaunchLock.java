@@ -1,5 +1,6 @@
 package io.jccl.cuda;
 
+import io.jccl.wait.MonotonicClock;
 import io.jccl.wait.Polling;
 import java.util.concurrent.atomic.AtomicBoolean;
 
@@ -24,9 +25,9 @@ final class LaunchLock {
    * #unlock}.
    */
   boolean tryLock() {
-    long start = System.nanoTime();
+    long start = MonotonicClock.nanoTime();
     while (isLocked.get() || !isLocked.compareAndSet(false, true)) {
-      if (System.nanoTime() - start > MAX_WAIT_NANOS) {
+      if (MonotonicClock.nanoTime() - start > MAX_WAIT_NANOS) {
         return false;
       }
       Polling.pause(start);

@@ -8,6 +8,7 @@ import io.jccl.memory.CleanupStack;
 import io.jccl.os.Errors;
 import io.jccl.peers.Peers;
 import io.jccl.transport.ProxyLinks;
+import io.jccl.wait.MonotonicClock;
 import io.jccl.wait.Polling;
 import io.jccl.wait.Threads;
 import java.util.ArrayList;
@@ -140,18 +141,19 @@ final class ProxyThread {
 
   private void run(BooleanSupplier kernelsMayRun) {
     try {
-      long movedAt = System.nanoTime();
+      long movedAt = MonotonicClock.nanoTime();
       boolean wasBusy = false;
       while (shouldContinue(movedAt)) {
         boolean isBusy = kernelsMayRun.getAsBoolean() || hasUnsent;
         if (poll() || (isBusy && !wasBusy)) {
-          movedAt = System.nanoTime();
-        } else if (System.nanoTime() - movedAt < (isBusy ? BUSY_POLL_NANOS : SHORT_SLEEP_NANOS)) {
+          movedAt = MonotonicClock.nanoTime();
+        } else if (MonotonicClock.nanoTime() - movedAt
+            < (isBusy ? BUSY_POLL_NANOS : SHORT_SLEEP_NANOS)) {
           Thread.yield();
         } else if (sleep(kernelsMayRun)) {
-          movedAt = System.nanoTime();
-        } else if (System.nanoTime() - movedAt > GpuWatchdog.IN_FLIGHT_NANOS) {
-          checkReceivers(System.nanoTime() - movedAt);
+          movedAt = MonotonicClock.nanoTime();
+        } else if (MonotonicClock.nanoTime() - movedAt > GpuWatchdog.IN_FLIGHT_NANOS) {
+          checkReceivers(MonotonicClock.nanoTime() - movedAt);
         }
         wasBusy = isBusy;
       }
@@ -178,7 +180,7 @@ final class ProxyThread {
     }
     return hasUnsent
         && health.hasAbortedWhileIdle()
-        && System.nanoTime() - movedAt < LAST_SEND_NANOS;
+        && MonotonicClock.nanoTime() - movedAt < LAST_SEND_NANOS;
   }
 
   /**

@@ -1,6 +1,7 @@
 package io.jccl.cuda;
 
 import io.jccl.health.WaitProbe;
+import io.jccl.wait.MonotonicClock;
 import java.util.List;
 import org.jspecify.annotations.Nullable;
 
@@ -31,7 +32,7 @@ final class StallTracker {
    * wait has lasted.
    */
   long observe(@Nullable GpuStall seen, List<Integer> peers) {
-    long now = System.nanoTime();
+    long now = MonotonicClock.nanoTime();
     if (seen == null || !seen.equals(stall)) {
       stall = seen;
       since = now;

@@ -7,6 +7,7 @@ import io.jccl.os.Errors;
 import io.jccl.os.HostInfo;
 import io.jccl.os.MemoryFile;
 import io.jccl.os.UnixSocket;
+import io.jccl.wait.MonotonicClock;
 import java.io.EOFException;
 import java.io.IOException;
 import java.lang.foreign.Arena;
@@ -37,7 +38,7 @@ public record StatusProtocol(String name, long pid) {
    * same pid in another namespace.
    */
   static String newSocketName() {
-    return prefix() + HostInfo.PID + "-" + Long.toHexString(System.nanoTime());
+    return prefix() + HostInfo.PID + "-" + Long.toHexString(MonotonicClock.nanoTime());
   }
 
   private static String prefix() {

@@ -16,6 +16,7 @@ import io.jccl.trace.CounterRecorder;
 import io.jccl.transport.Links;
 import io.jccl.transport.TcpSockets;
 import io.jccl.wait.Backoff;
+import io.jccl.wait.MonotonicClock;
 import io.jccl.wait.WakeupSignal;
 import java.util.List;
 import java.util.function.BooleanSupplier;
@@ -44,7 +45,7 @@ final class ProgressEngine implements StallMonitor.StalledCalls {
   private final @Nullable TcpSockets sockets;
   private final WakeupSignal wakeup;
   private final Backoff backoff = new Backoff();
-  private long nextDiagnosisNanos = System.nanoTime();
+  private long nextDiagnosisNanos = MonotonicClock.nanoTime();
 
   /** The batch in which the rank's caller is blocked, or null. */
   private @Nullable CallBatch blockingBatch;
@@ -217,7 +218,7 @@ final class ProgressEngine implements StallMonitor.StalledCalls {
 
   /** Returns the reason why further waiting is pointless, or null if none is known. */
   private @Nullable JcclException diagnose(long stalledNanos) {
-    long now = System.nanoTime();
+    long now = MonotonicClock.nanoTime();
     if (now - nextDiagnosisNanos < 0) {
       return null;
     }

@@ -1,6 +1,7 @@
 package io.jccl.engine;
 
 import io.jccl.health.FailureDetector;
+import io.jccl.wait.MonotonicClock;
 import io.jccl.wait.Polling;
 import io.jccl.wait.Threads;
 import io.jccl.wait.WakeupSignal;
@@ -97,7 +98,7 @@ final class ProgressThread {
       wakeEngine();
       // This polls, because queueing for the lock would allocate, and the background thread unlocks
       // within one poll.
-      for (long start = System.nanoTime(); !engineLock.tryLock(); Polling.pause(start)) {
+      for (long start = MonotonicClock.nanoTime(); !engineLock.tryLock(); Polling.pause(start)) {
         // After a failure, the background thread may be waiting behind a kernel that holds its
         // stream until the failure is seen.
         failureDetector.markSeen();

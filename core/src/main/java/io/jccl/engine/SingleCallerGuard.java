@@ -1,5 +1,6 @@
 package io.jccl.engine;
 
+import io.jccl.wait.MonotonicClock;
 import io.jccl.wait.Polling;
 import java.util.concurrent.atomic.AtomicLong;
 import org.jspecify.annotations.Nullable;
@@ -45,7 +46,7 @@ public final class SingleCallerGuard {
    * @return false if the guard was already closed
    */
   public boolean close(boolean failed) {
-    for (long other, start = System.nanoTime();
+    for (long other, start = MonotonicClock.nanoTime();
         (other = owner.compareAndExchange(NOBODY, CLOSED)) != NOBODY;
         Polling.pause(start)) {
       if (other == CLOSED) {

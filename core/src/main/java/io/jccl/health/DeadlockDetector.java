@@ -7,6 +7,7 @@ import io.jccl.call.CallRecord;
 import io.jccl.peers.Peers;
 import io.jccl.peers.state.ProgressReport;
 import io.jccl.peers.state.StallInfo;
+import io.jccl.wait.MonotonicClock;
 import java.util.ArrayList;
 import java.util.HashMap;
 import java.util.List;
@@ -39,7 +40,7 @@ final class DeadlockDetector {
 
   private final Peers peers;
   private @Nullable StatusPoll statusPoll;
-  private long nextPollNanos = System.nanoTime() + INTERVAL_NANOS;
+  private long nextPollNanos = MonotonicClock.nanoTime() + INTERVAL_NANOS;
   private List<WaitEdge> lastCycle = List.of();
 
   DeadlockDetector(Peers peers) {
@@ -48,7 +49,7 @@ final class DeadlockDetector {
 
   /** Returns the exception to throw once this rank is certain to be in a cycle, or else null. */
   @Nullable MismatchException poll() {
-    if (System.nanoTime() - nextPollNanos < 0) {
+    if (MonotonicClock.nanoTime() - nextPollNanos < 0) {
       return null;
     }
     StatusPoll current = statusPoll != null ? statusPoll : new StatusPoll(peers);
@@ -60,7 +61,7 @@ final class DeadlockDetector {
     if (!cycle.isEmpty() || current.isOutOfTime()) {
       lastCycle = cycle;
       statusPoll = null;
-      nextPollNanos = System.nanoTime() + INTERVAL_NANOS;
+      nextPollNanos = MonotonicClock.nanoTime() + INTERVAL_NANOS;
     }
     return null;
   }

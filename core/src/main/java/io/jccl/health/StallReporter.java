@@ -11,6 +11,7 @@ import io.jccl.peers.Peers;
 import io.jccl.peers.RemotePeers;
 import io.jccl.peers.state.StallInfo;
 import io.jccl.trace.Log;
+import io.jccl.wait.MonotonicClock;
 import io.jccl.wait.Polling;
 import java.util.List;
 import java.util.function.Supplier;
@@ -49,7 +50,7 @@ public final class StallReporter {
    */
   public List<RankProgress> pollAllRanks() {
     StatusPoll statusPoll = new StatusPoll(peers);
-    for (long start = System.nanoTime(); ; Polling.pause(start)) {
+    for (long start = MonotonicClock.nanoTime(); ; Polling.pause(start)) {
       synchronized (this) {
         if (isStopped || statusPoll.askAll()) {
           return isStopped ? List.of() : statusPoll.progresses();

@@ -8,6 +8,7 @@ import io.jccl.peers.Peers;
 import io.jccl.peers.RemotePeers;
 import io.jccl.peers.state.ProgressReport;
 import io.jccl.peers.state.StallInfo;
+import io.jccl.wait.MonotonicClock;
 import java.util.HashMap;
 import java.util.List;
 import java.util.Map;
@@ -31,7 +32,7 @@ final class StatusPoll {
   /** The number of the request that was sent to each rank on another machine. */
   private final Map<Integer, Long> requests = new HashMap<>();
 
-  private long lastAskedNanos = System.nanoTime();
+  private long lastAskedNanos = MonotonicClock.nanoTime();
 
   StatusPoll(Peers peers) {
     this.peers = peers;
@@ -69,7 +70,7 @@ final class StatusPoll {
     }
     Long firstWaited = firstWaitedMillis.putIfAbsent(rank, report.waitedMillis());
     if (firstWaited == null) {
-      lastAskedNanos = System.nanoTime();
+      lastAskedNanos = MonotonicClock.nanoTime();
     }
     return firstWaited == null || firstWaited == report.waitedMillis() ? null : report;
   }
@@ -78,14 +79,14 @@ final class StatusPoll {
     Long request = requests.get(rank);
     if (request == null) {
       requests.put(rank, remotePeers.requestReport(rank));
-      lastAskedNanos = System.nanoTime();
+      lastAskedNanos = MonotonicClock.nanoTime();
       return null;
     }
     return remotePeers.reportFor(rank, request);
   }
 
   boolean isOutOfTime() {
-    return System.nanoTime() - lastAskedNanos > ANSWER_NANOS;
+    return MonotonicClock.nanoTime() - lastAskedNanos > ANSWER_NANOS;
   }
 
   /** Asks all ranks. Returns true once all have answered or the time is up. */

@@ -7,6 +7,7 @@ import io.jccl.net.Hello;
 import io.jccl.net.Secret;
 import io.jccl.os.HostInfo;
 import io.jccl.os.UnixSocket;
+import io.jccl.wait.MonotonicClock;
 import io.jccl.wait.Polling;
 import java.io.IOException;
 import java.util.List;
@@ -132,9 +133,9 @@ public final class ReplacementConnection implements AutoCloseable {
   private <T> @Nullable T await(PollAttempt<T> attempt, long deadlineNanos) {
     try {
       T result;
-      long start = System.nanoTime();
+      long start = MonotonicClock.nanoTime();
       while ((result = attempt.poll()) == null
-          && System.nanoTime() - deadlineNanos < 0
+          && MonotonicClock.nanoTime() - deadlineNanos < 0
           && !Thread.currentThread().isInterrupted()) {
         Polling.pause(start, millis -> UnixSocket.awaitReadable(List.of(socket), millis));
       }
@@ -145,7 +146,7 @@ public final class ReplacementConnection implements AutoCloseable {
   }
 
   private static long answerDeadline() {
-    return System.nanoTime() + ANSWER_NANOS;
+    return MonotonicClock.nanoTime() + ANSWER_NANOS;
   }
 
   @Override

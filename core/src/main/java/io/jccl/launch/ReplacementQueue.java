@@ -6,6 +6,7 @@ import io.jccl.os.Errors;
 import io.jccl.os.HostInfo;
 import io.jccl.os.UnixSocket;
 import io.jccl.settings.Settings;
+import io.jccl.wait.MonotonicClock;
 import io.jccl.wait.Polling;
 import java.util.ArrayList;
 import java.util.List;
@@ -81,14 +82,14 @@ public final class ReplacementQueue {
 
   /**
    * Waits as the replacement for a rank until a coordinator connects. The deadline is a value of
-   * {@link System#nanoTime}.
+   * {@link MonotonicClock#nanoTime}.
    */
   public ReplacementConnection await(int rank, long deadlineNanos) {
     try (UnixSocket listener = UnixSocket.listen(socketName(rank), BACKLOG)) {
       if (listener == null) {
         throw Errors.usage("another process is already waiting to replace rank " + rank);
       }
-      for (long start = System.nanoTime(); ; ) {
+      for (long start = MonotonicClock.nanoTime(); ; ) {
         checkDeadline(rank, deadlineNanos);
         UnixSocket socket = listener.accept();
         ReplacementConnection connection =
@@ -105,7 +106,7 @@ public final class ReplacementQueue {
     if (Thread.currentThread().isInterrupted()) {
       throw Errors.interrupted();
     }
-    if (System.nanoTime() - deadlineNanos > 0) {
+    if (MonotonicClock.nanoTime() - deadlineNanos > 0) {
       throw new JcclTimeoutException(
           List.of(),
           "nobody has admitted this replacement for rank %d; the survivors must call"

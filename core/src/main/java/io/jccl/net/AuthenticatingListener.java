@@ -7,6 +7,7 @@ import io.jccl.os.Errors;
 import io.jccl.os.HostInfo;
 import io.jccl.os.ProcessIdentity;
 import io.jccl.settings.Settings;
+import io.jccl.wait.MonotonicClock;
 import java.io.IOException;
 import java.net.BindException;
 import java.net.InetAddress;
@@ -205,7 +206,7 @@ public final class AuthenticatingListener implements AutoCloseable {
     } else if (key != null) {
       key.interestOps(0);
       shortage = Errors.system("accept a connection from another rank", reason);
-      pausedAt = System.nanoTime();
+      pausedAt = MonotonicClock.nanoTime();
     }
   }
 
@@ -214,7 +215,7 @@ public final class AuthenticatingListener implements AutoCloseable {
    * must call this again soon, which resumes accepting once the pause is over.
    */
   public @Nullable JcclException pollShortage() {
-    if (shortage != null && key != null && System.nanoTime() - pausedAt > PAUSE_NANOS) {
+    if (shortage != null && key != null && MonotonicClock.nanoTime() - pausedAt > PAUSE_NANOS) {
       shortage = null;
       key.interestOps(SelectionKey.OP_ACCEPT);
     }

@@ -5,6 +5,7 @@ import static java.util.stream.Collectors.joining;
 
 import io.jccl.JcclException;
 import io.jccl.net.Handshake.WrongSecretException;
+import io.jccl.wait.MonotonicClock;
 import java.io.IOException;
 import java.net.ConnectException;
 import java.net.InetSocketAddress;
@@ -57,10 +58,10 @@ public final class Connector implements AutoCloseable {
    */
   private int failedPasses;
 
-  private long answeredAt = System.nanoTime();
+  private long answeredAt = MonotonicClock.nanoTime();
 
   /** The time at which the current attempt started, or else at which the next one may start. */
-  private long attemptNanos = System.nanoTime();
+  private long attemptNanos = MonotonicClock.nanoTime();
 
   /** Creates a connector. The selector, if given, wakes whenever a poll would make progress. */
   public Connector(
@@ -83,7 +84,7 @@ public final class Connector implements AutoCloseable {
    * @throws JcclException if this process cannot open another socket; it may be polled again
    */
   public @Nullable Connection poll() throws IOException {
-    while (System.nanoTime() - attemptNanos >= 0) {
+    while (MonotonicClock.nanoTime() - attemptNanos >= 0) {
       try {
         return advance();
       } catch (IOException e) {
@@ -111,7 +112,7 @@ public final class Connector implements AutoCloseable {
 
   /** Returns how long no route has accepted the connection, or 0 until all have failed twice. */
   long unansweredNanos() {
-    return failedPasses < 2 || handshake != null ? 0 : System.nanoTime() - answeredAt;
+    return failedPasses < 2 || handshake != null ? 0 : MonotonicClock.nanoTime() - answeredAt;
   }
 
   /** Describes the outcome on each route so far. */
@@ -124,7 +125,7 @@ public final class Connector implements AutoCloseable {
 
   private @Nullable Connection advance() throws IOException {
     if (connection == null) {
-      attemptNanos = System.nanoTime();
+      attemptNanos = MonotonicClock.nanoTime();
       connection = Connection.to(resolved(route()));
       if (selector != null) {
         connection.register(selector, () -> {});
@@ -141,7 +142,7 @@ public final class Connector implements AutoCloseable {
     }
     // A listener that has received our proof may be using the connection, so never drop that one.
     boolean droppable = handshake == null || (routes.size() > 1 && !handshake.hasPeerHello());
-    if (droppable && System.nanoTime() - attemptNanos > ROUTE_TIMEOUT_NANOS * (pass + 1)) {
+    if (droppable && MonotonicClock.nanoTime() - attemptNanos > ROUTE_TIMEOUT_NANOS * (pass + 1)) {
       backlogged |= handshake != null;
       throw new SocketTimeoutException("no answer");
     }
@@ -162,14 +163,14 @@ public final class Connector implements AutoCloseable {
     route = 0;
     pass++;
     failedPasses = backlogged ? 0 : failedPasses + 1;
-    answeredAt = backlogged ? System.nanoTime() : answeredAt;
+    answeredAt = backlogged ? MonotonicClock.nanoTime() : answeredAt;
     backlogged = false;
     if (failedPasses > retries.maxRetries || (wasRefused() && !retries.expectsRefusal)) {
       throw new ConnectException(describeAttempts());
     }
     refused = false;
     attemptNanos =
-        System.nanoTime()
+        MonotonicClock.nanoTime()
             + 1_000_000 * Math.min(retries.pauseMillis * pass, retries.maxPauseMillis);
   }
 

@@ -10,6 +10,7 @@ import io.jccl.peers.LocalPeers.PeerState;
 import io.jccl.peers.state.ConsensusState;
 import io.jccl.peers.state.ProgressReport;
 import io.jccl.peers.state.RankStatus;
+import io.jccl.wait.MonotonicClock;
 import java.io.DataInput;
 import java.io.DataOutput;
 import java.io.EOFException;
@@ -349,10 +350,12 @@ final class ControlConnections {
   synchronized void sendGoodbye() {
     leaving = true;
     broadcast(new Frame(FrameKind.GOODBYE));
-    long deadline = System.nanoTime() + GOODBYE_TIMEOUT_NANOS;
+    long deadline = MonotonicClock.nanoTime() + GOODBYE_TIMEOUT_NANOS;
     try {
-      while (failure == null && !connections.isEmpty() && deadline - System.nanoTime() > 0) {
-        NANOSECONDS.timedWait(this, deadline - System.nanoTime());
+      while (failure == null
+          && !connections.isEmpty()
+          && deadline - MonotonicClock.nanoTime() > 0) {
+        NANOSECONDS.timedWait(this, deadline - MonotonicClock.nanoTime());
       }
     } catch (InterruptedException e) {
       Thread.currentThread().interrupt();

@@ -1,6 +1,7 @@
 package io.jccl.peers;
 
 import io.jccl.JcclException;
+import io.jccl.wait.MonotonicClock;
 
 /** A period during which this process has had no free file descriptor for a connection. */
 record DescriptorShortage(JcclException error, long sinceNanos, long lastSeenNanos) {
@@ -11,13 +12,15 @@ record DescriptorShortage(JcclException error, long sinceNanos, long lastSeenNan
   private static final long GAP_NANOS = 1_000_000_000;
 
   static DescriptorShortage start(JcclException error) {
-    long now = System.nanoTime();
+    long now = MonotonicClock.nanoTime();
     return new DescriptorShortage(error, now, now);
   }
 
   /** Returns this shortage extended to now, or a new shortage if this one has ended. */
   DescriptorShortage seenAgain(JcclException latest) {
-    return isOver() ? start(latest) : new DescriptorShortage(latest, sinceNanos, System.nanoTime());
+    return isOver()
+        ? start(latest)
+        : new DescriptorShortage(latest, sinceNanos, MonotonicClock.nanoTime());
   }
 
   boolean isLasting() {
@@ -25,6 +28,6 @@ record DescriptorShortage(JcclException error, long sinceNanos, long lastSeenNan
   }
 
   private boolean isOver() {
-    return System.nanoTime() - lastSeenNanos > GAP_NANOS;
+    return MonotonicClock.nanoTime() - lastSeenNanos > GAP_NANOS;
   }
 }

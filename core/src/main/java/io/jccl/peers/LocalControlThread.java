@@ -5,6 +5,7 @@ import io.jccl.os.Errors;
 import io.jccl.os.UnixSocket;
 import io.jccl.peers.LocalPeers.PeerState;
 import io.jccl.peers.state.SharedRankState;
+import io.jccl.wait.MonotonicClock;
 import io.jccl.wait.Polling;
 import io.jccl.wait.Threads;
 import java.util.List;
@@ -28,7 +29,7 @@ final class LocalControlThread implements AutoCloseable {
   private final SharedRankState sharedState;
   private final ProcessLiveness liveness;
   private final Thread thread;
-  private long checkedAt = System.nanoTime();
+  private long checkedAt = MonotonicClock.nanoTime();
   private volatile @Nullable JcclException fault;
 
   LocalControlThread(
@@ -85,8 +86,8 @@ final class LocalControlThread implements AutoCloseable {
   /** Waits for incoming messages and handles them. */
   private void serve() {
     List<LocalPeerConnection> alive = peers.stream().filter(LocalControlThread::isAlive).toList();
-    if (System.nanoTime() - checkedAt >= IDLE_MILLIS * 1_000_000L) {
-      checkedAt = System.nanoTime();
+    if (MonotonicClock.nanoTime() - checkedAt >= IDLE_MILLIS * 1_000_000L) {
+      checkedAt = MonotonicClock.nanoTime();
       alive.forEach(LocalPeerConnection::checkAlive);
     }
     List<UnixSocket> ready =

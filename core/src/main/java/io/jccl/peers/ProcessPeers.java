@@ -13,6 +13,7 @@ import io.jccl.os.Errors;
 import io.jccl.os.HostInfo;
 import io.jccl.os.UnixSocket;
 import io.jccl.peers.state.SharedRankState;
+import io.jccl.wait.MonotonicClock;
 import io.jccl.wait.Polling;
 import io.jccl.wait.WakeupSignal;
 import java.lang.foreign.MemorySegment;
@@ -124,7 +125,7 @@ public final class ProcessPeers implements LocalPeers {
   }
 
   private SharedRankState awaitSharedState(int other, DeadlineCheck deadline) {
-    for (long start = System.nanoTime(); ; Polling.pause(start)) {
+    for (long start = MonotonicClock.nanoTime(); ; Polling.pause(start)) {
       Region region = peer(other).find(SHARED_STATE_KEY);
       if (region != null) {
         SharedRankState sharedState = new SharedRankState(region.address(), rankAt(other));

@@ -7,6 +7,7 @@ import io.jccl.net.KeepAlive;
 import io.jccl.os.HostInfo;
 import io.jccl.os.ProcessIdentity;
 import io.jccl.peers.state.ConsensusState;
+import io.jccl.wait.MonotonicClock;
 import java.nio.channels.Selector;
 import java.util.BitSet;
 import java.util.List;
@@ -86,7 +87,7 @@ public final class Reachability implements MonitorConnections.MonitorListener {
   void ensureConnected(int peer) {
     if (!controlConnections.statuses().containsKey(peer)
         && !controlConnections.isGone(peer)
-        && lastAttemptNanos.putIfAbsent(peer, System.nanoTime()) == null) {
+        && lastAttemptNanos.putIfAbsent(peer, MonotonicClock.nanoTime()) == null) {
       connectionManager.connect(peer, ConnectionManager.CONTROL);
     }
   }
@@ -138,7 +139,7 @@ public final class Reachability implements MonitorConnections.MonitorListener {
     }
     boolean connected = controlConnections.isConnected(peer);
     Long failedAt = lastFailureNanos.get(peer);
-    boolean answers = failedAt == null || System.nanoTime() - failedAt > UNREACHABLE_NANOS;
+    boolean answers = failedAt == null || MonotonicClock.nanoTime() - failedAt > UNREACHABLE_NANOS;
     if (connected && answers) {
       return PeerLiveness.REACHABLE;
     }
@@ -158,8 +159,8 @@ public final class Reachability implements MonitorConnections.MonitorListener {
 
   private void reconnect(int peer, boolean connected) {
     Long attemptedAt = lastAttemptNanos.get(peer);
-    if (attemptedAt == null || System.nanoTime() - attemptedAt > RECONNECT_NANOS) {
-      lastAttemptNanos.put(peer, System.nanoTime());
+    if (attemptedAt == null || MonotonicClock.nanoTime() - attemptedAt > RECONNECT_NANOS) {
+      lastAttemptNanos.put(peer, MonotonicClock.nanoTime());
       if (connected) {
         monitor(peer);
       } else {
@@ -193,14 +194,14 @@ public final class Reachability implements MonitorConnections.MonitorListener {
         && monitored.contains(connectionId.peer())) {
       onSilent(connectionId.peer()); // reported once per attempt, which may outlast the outage
     } else if (!connectionId.carriesData() && nanos > UNANSWERED_NANOS) {
-      lastFailureNanos.put(connectionId.peer(), System.nanoTime());
+      lastFailureNanos.put(connectionId.peer(), MonotonicClock.nanoTime());
     }
   }
 
   /** Records that a connection attempt has been abandoned. */
   void onAttemptAbandoned(ConnectionId connectionId) {
     if (!connectionId.carriesData()) {
-      lastFailureNanos.put(connectionId.peer(), System.nanoTime());
+      lastFailureNanos.put(connectionId.peer(), MonotonicClock.nanoTime());
     }
     if (connectionId.tag() == ConnectionManager.MONITOR) {
       monitored.remove(connectionId.peer());
@@ -209,7 +210,7 @@ public final class Reachability implements MonitorConnections.MonitorListener {
 
   @Override
   public void onSilent(int peer) {
-    lastFailureNanos.put(peer, System.nanoTime());
+    lastFailureNanos.put(peer, MonotonicClock.nanoTime());
     monitored.remove(peer);
     onSilence.accept(peer);
   }

@@ -18,6 +18,7 @@ import io.jccl.peers.state.ProgressReport;
 import io.jccl.peers.state.RankStatus;
 import io.jccl.peers.state.SharedRankState;
 import io.jccl.settings.Settings;
+import io.jccl.wait.MonotonicClock;
 import java.net.InetAddress;
 import java.nio.channels.Selector;
 import java.nio.channels.SocketChannel;
@@ -210,7 +211,7 @@ public final class RemotePeers implements AutoCloseable {
 
   /** Records that a call needs a link that has ended. */
   public void recordLinkLoss(int peer, String reason) {
-    linkLosses.putIfAbsent(peer, new LinkLoss(reason, System.nanoTime()));
+    linkLosses.putIfAbsent(peer, new LinkLoss(reason, MonotonicClock.nanoTime()));
   }
 
   /**
@@ -248,7 +249,8 @@ public final class RemotePeers implements AutoCloseable {
     }
     JcclException departure = failureIfDeparted(peer);
     boolean unexplained =
-        departure == null && System.nanoTime() - loss.sinceNanos > FAILURE_MESSAGE_WAIT_NANOS;
+        departure == null
+            && MonotonicClock.nanoTime() - loss.sinceNanos > FAILURE_MESSAGE_WAIT_NANOS;
     return unexplained ? rankFailure(peer, loss.reason) : departure;
   }
 

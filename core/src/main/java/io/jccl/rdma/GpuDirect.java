@@ -10,6 +10,7 @@ import io.jccl.settings.LogSubsystem;
 import io.jccl.settings.PathType;
 import io.jccl.settings.Settings;
 import io.jccl.trace.Log;
+import io.jccl.wait.MonotonicClock;
 import java.lang.foreign.MemorySegment;
 import java.util.List;
 import org.jspecify.annotations.Nullable;
@@ -126,13 +127,13 @@ public final class GpuDirect {
     int bytes = (int) Math.min(range.bytes, ProbePattern.BYTES);
     MemorySegment host = adapter.loopback.bounce.memory().asSlice(0, bytes);
     for (long offset : new long[] {0, range.bytes - bytes}) {
-      MemorySegment outward = ProbePattern.of(System.nanoTime()).asSlice(0, bytes);
+      MemorySegment outward = ProbePattern.of(MonotonicClock.nanoTime()).asSlice(0, bytes);
       range.write.copy(offset, host.copyFrom(outward));
       host.fill((byte) 0);
       adapter.loopback.copyFromGpu(range.address + offset, registration, bytes);
       boolean wasRead = host.mismatch(outward) < 0;
 
-      MemorySegment inward = ProbePattern.of(~System.nanoTime()).asSlice(0, bytes);
+      MemorySegment inward = ProbePattern.of(~MonotonicClock.nanoTime()).asSlice(0, bytes);
       host.copyFrom(inward);
       adapter.loopback.copyToGpu(range.address + offset, registration, bytes);
       range.read.copy(offset, host.fill((byte) 0));

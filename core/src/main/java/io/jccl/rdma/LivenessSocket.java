@@ -2,6 +2,7 @@ package io.jccl.rdma;
 
 import io.jccl.net.Connection;
 import io.jccl.peers.RemotePeers;
+import io.jccl.wait.MonotonicClock;
 import java.io.IOException;
 import org.jspecify.annotations.Nullable;
 
@@ -35,9 +36,9 @@ final class LivenessSocket {
     try {
       var _ = socket.next();
     } catch (IOException e) {
-      endedAt = hasEnded ? endedAt : System.nanoTime();
+      endedAt = hasEnded ? endedAt : MonotonicClock.nanoTime();
       hasEnded = true;
-      if (lossReason == null && System.nanoTime() - endedAt > LATE_COMPLETION_NANOS) {
+      if (lossReason == null && MonotonicClock.nanoTime() - endedAt > LATE_COMPLETION_NANOS) {
         lossReason = "has closed its communicator or died";
       }
     }

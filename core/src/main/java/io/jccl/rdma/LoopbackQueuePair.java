@@ -10,6 +10,7 @@ import io.jccl.os.Errors;
 import io.jccl.os.QueuePair;
 import io.jccl.os.RdmaDevice;
 import io.jccl.os.RdmaDevice.Registration;
+import io.jccl.wait.MonotonicClock;
 import java.lang.foreign.MemorySegment;
 import org.jspecify.annotations.Nullable;
 
@@ -100,9 +101,9 @@ final class LoopbackQueuePair implements AutoCloseable {
   }
 
   private void await() {
-    long start = System.nanoTime();
+    long start = MonotonicClock.nanoTime();
     for (int polls = 0; !queue.next(); polls++) {
-      boolean late = System.nanoTime() - start > ProbePattern.TIMEOUT.toNanos();
+      boolean late = MonotonicClock.nanoTime() - start > ProbePattern.TIMEOUT.toNanos();
       if (pair.postError() != null || late) {
         pair.halt();
         throw failure(late ? ProbePattern.TIMEOUT_MESSAGE : pair.postError());

@@ -7,6 +7,7 @@ import io.jccl.net.Connection;
 import io.jccl.net.ConnectionManager.ConnectionId;
 import io.jccl.net.Frame;
 import io.jccl.net.Frame.FrameKind;
+import io.jccl.wait.MonotonicClock;
 import java.io.IOException;
 import java.util.function.Supplier;
 import java.util.function.UnaryOperator;
@@ -124,12 +125,12 @@ final class RdmaHandshake implements AutoCloseable {
 
   private void sendPattern() {
     queuePairs().sendPattern();
-    patternSentAt = System.nanoTime();
+    patternSentAt = MonotonicClock.nanoTime();
     step = HandshakeStep.SEND_PATTERN;
   }
 
   private void awaitAcknowledgement() {
-    boolean late = System.nanoTime() - patternSentAt > ProbePattern.TIMEOUT.toNanos();
+    boolean late = MonotonicClock.nanoTime() - patternSentAt > ProbePattern.TIMEOUT.toNanos();
     if (queuePairs().hasSentPattern()) {
       send(
           _ -> {},

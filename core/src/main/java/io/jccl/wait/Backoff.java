@@ -46,8 +46,8 @@ public final class Backoff {
    */
   private long fastestYieldNanos = 1_000;
 
-  private long noYieldUntil = System.nanoTime();
-  private long parkedAt = System.nanoTime();
+  private long noYieldUntil = MonotonicClock.nanoTime();
+  private long parkedAt = MonotonicClock.nanoTime();
   private int spinLimit = MAX_SPINS;
   private int spins;
   private boolean stalled;
@@ -72,9 +72,9 @@ public final class Backoff {
   }
 
   private void shareCarrier() {
-    if (System.nanoTime() - parkedAt > MAX_CARRIER_NANOS) {
+    if (MonotonicClock.nanoTime() - parkedAt > MAX_CARRIER_NANOS) {
       Polling.sleep(MIN_SLEEP_NANOS);
-      parkedAt = System.nanoTime();
+      parkedAt = MonotonicClock.nanoTime();
     }
   }
 
@@ -88,7 +88,7 @@ public final class Backoff {
     if (spin()) {
       return true;
     }
-    long now = System.nanoTime();
+    long now = MonotonicClock.nanoTime();
     if (!stalled) {
       stalled = true;
       stalledSince = now;
@@ -97,7 +97,7 @@ public final class Backoff {
       return false;
     }
     Thread.yield();
-    adaptToYield(now, System.nanoTime());
+    adaptToYield(now, MonotonicClock.nanoTime());
     return true;
   }
 
@@ -113,7 +113,7 @@ public final class Backoff {
 
   /** Returns how long no poll has made progress. Valid after {@link #pause} has returned false. */
   public long stalledNanos() {
-    return System.nanoTime() - stalledSince;
+    return MonotonicClock.nanoTime() - stalledSince;
   }
 
   /**

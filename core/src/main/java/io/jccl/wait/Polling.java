@@ -31,8 +31,8 @@ public final class Polling {
    * Waits until {@code done} returns true or throws. Returns false if the time limit passes first.
    */
   public static boolean until(BooleanSupplier done, long limitNanos) {
-    for (long start = System.nanoTime(); !done.getAsBoolean(); pause(start)) {
-      if (System.nanoTime() - start > limitNanos) {
+    for (long start = MonotonicClock.nanoTime(); !done.getAsBoolean(); pause(start)) {
+      if (MonotonicClock.nanoTime() - start > limitNanos) {
         return false;
       }
     }
@@ -42,10 +42,10 @@ public final class Polling {
   /**
    * Pauses once, for a loop that must not allocate or that restarts its wait after progress.
    *
-   * @param since when the wait began, by {@link System#nanoTime}
+   * @param since when the wait began, by {@link MonotonicClock#nanoTime}
    */
   public static void pause(long since) {
-    long waited = System.nanoTime() - since;
+    long waited = MonotonicClock.nanoTime() - since;
     if (waited < YIELD_NANOS) {
       Thread.yield();
     } else {
@@ -60,7 +60,7 @@ public final class Polling {
    * @param blockMillis makes the system call, with the given time-out
    */
   public static void pause(long since, IntConsumer blockMillis) {
-    long millis = Math.max(1, sleepNanos(System.nanoTime() - since) / MILLISECOND);
+    long millis = Math.max(1, sleepNanos(MonotonicClock.nanoTime() - since) / MILLISECOND);
     if (Thread.currentThread().isVirtual()) {
       sleep(millis * MILLISECOND);
     } else {

@@ -46,10 +46,10 @@ public final class Threads {
   /** Waits for a thread like {@link #join(Thread)}, but for at most {@code limit}. */
   public static void join(Thread thread, Duration limit) {
     boolean interrupted = false;
-    long start = System.nanoTime();
-    while (thread.isAlive() && System.nanoTime() - start < limit.toNanos()) {
+    long start = MonotonicClock.nanoTime();
+    while (thread.isAlive() && MonotonicClock.nanoTime() - start < limit.toNanos()) {
       try {
-        thread.join(limit.minusNanos(System.nanoTime() - start));
+        thread.join(limit.minusNanos(MonotonicClock.nanoTime() - start));
       } catch (InterruptedException e) {
         interrupted = true;
       }

@@ -15,6 +15,7 @@ import io.jccl.net.Secret;
 import io.jccl.settings.Settings;
 import io.jccl.testing.LoopbackMachines;
 import io.jccl.testing.ProcessRanks;
+import io.jccl.testing.TestClock;
 import java.nio.channels.Selector;
 import java.nio.file.Files;
 import java.nio.file.Path;
@@ -116,7 +117,7 @@ class BootstrapClientTest {
         client(BootstrapHandle.ofCreator(Secret.random(), List.of()), 0, 2)) {
       client.dismiss();
       // This is longer than a server may stay silent.
-      Thread.sleep(1_100);
+      TestClock.advanceMillis(1_100);
       assertThat(client.canNameMissing()).isTrue();
     }
   }

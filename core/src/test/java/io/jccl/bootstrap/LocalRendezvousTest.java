@@ -19,6 +19,7 @@ import io.jccl.peers.LocalPeerConnection;
 import io.jccl.peers.ProcessPeers;
 import io.jccl.settings.Settings;
 import io.jccl.settings.Version;
+import io.jccl.wait.MonotonicClock;
 import java.io.IOException;
 import java.net.InetAddress;
 import java.net.InetSocketAddress;
@@ -79,7 +80,7 @@ class LocalRendezvousTest {
       var leaving = startRendezvous(2, 3);
       while (!zero.isComplete()) {
         zero.poll();
-        zero.pause(System.nanoTime());
+        zero.pause(MonotonicClock.nanoTime());
       }
       silent.join();
       for (UnixSocket socket : leaving.get().values()) {
@@ -172,7 +173,7 @@ class LocalRendezvousTest {
           .offer(LocalPeerConnection.SHARED_STATE_KEY, sharedState);
       while (!zero.peerHasConnectedAll()) {
         zero.poll();
-        zero.pause(System.nanoTime());
+        zero.pause(MonotonicClock.nanoTime());
       }
       try (LocalPeerConnection peer =
           new LocalPeerConnection(zero.takeSockets().get(2), LocalMessage::close)) {
@@ -208,7 +209,7 @@ class LocalRendezvousTest {
           try (LocalRendezvous rendezvous = new LocalRendezvous(secret, rank, size, false, true)) {
             rendezvous.connectTo(IntStream.range(0, size).boxed().toList());
             for (rendezvous.poll(); !rendezvous.isComplete(); rendezvous.poll()) {
-              rendezvous.pause(System.nanoTime());
+              rendezvous.pause(MonotonicClock.nanoTime());
             }
             return rendezvous.takeSockets();
           }
