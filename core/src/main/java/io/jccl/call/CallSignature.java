@@ -136,8 +136,8 @@ public final class CallSignature {
     return ((signature ^ otherSignature) & EPOCH_AND_NUMBER) == 0
         ? defaultText
         : "The ranks are out of step: their earlier calls differ, as when a call was refused on"
-              + " only some of them. A refused call keeps its place in the order, even if it is"
-              + " repeated.";
+            + " only some of them. A refused call keeps its place in the order, even if it is"
+            + " repeated.";
   }
 
   private static String describeSide(int rank, long signature, long count, long otherSignature) {

@@ -30,10 +30,7 @@ class ConfFileTest {
         "NCCL_DEBUG=INFO\rNCCL_SOCKET_IFNAME==eth0\r",
         "\n\n  NCCL_DEBUG = INFO \t\n\n\tNCCL_SOCKET_IFNAME==eth0\u00A0\n",
         "#!/bin/sh\nexport NCCL_DEBUG=\"INFO\"\nexport NCCL_SOCKET_IFNAME='=eth0' # the fast one",
-        "# NCCL_DEBUG=WARN\n"
-            + "nccl_debug=INFO # NCCL_DEBUG=WARN\n"
-            + "NCCL_SOCKET_IFNAME==eth0\n"
-            + "NCCL_DEBUG=TRACE",
+        "# NCCL_DEBUG=WARN\nnccl_debug=INFO # NCCL_DEBUG=WARN\nNCCL_SOCKET_IFNAME==eth0\nNCCL_DEBUG=TRACE",
         "me@node:~$ cat ~/.nccl.conf\nNCCL_DEBUG=INFO\nFI_PROVIDER=efa\nNCCL_SOCKET_IFNAME==eth0",
         "Our NCCL settings\n$ export NCCL_DEBUG=INFO\nme@node:~$ NCCL_SOCKET_IFNAME==eth0"
       })

@@ -21,7 +21,7 @@ public record DoctorReport(List<String> hosts, List<Finding> checks, List<LinkMe
   private static final List<String> IDS =
       List.of(
           ("java cores memory open-files memory-lock shared-memory driver nvrtc gpus peer-access"
-                  + " interfaces rdma settings job late-rank links slow-link all-reduce")
+                  + " gpu-use interfaces rdma settings job late-rank links slow-link all-reduce")
               .split(" "));
 
   private static final String ROW = "%-8s %-14s %s";
