@@ -2,14 +2,19 @@
 MVN = jdk=$$(bin/java-home) && JAVA_HOME=$$jdk mvn -B --no-transfer-progress
 SCRIPTS = bin/jccl bin/java-home bench/hosts bench/install-peers $(wildcard .ci/*) $(shell git ls-files "*.sh")
 
-.PHONY: build test stress lint format bench chaos clean
+.PHONY: build test test-all stress lint format bench chaos clean
 
 build::
 	$(MVN) -q -Dmaven.test.skip package
 
 test:: emulator
 	python3 -m unittest discover -s bench
-	$(MVN) verify
+	$(MVN) verify -DexcludedGroups=slow
+	@echo "Skipped the tests that are tagged slow. To run those too: make test-all"
+
+# Adds Spark, packages, browsers, launchers, network namespaces and other long tests.
+test-all: test
+	$(MVN) verify -Dgroups=slow
 
 # Needs 2 idle cores. For example: make stress ARGS='-t WakeupSignal -time 5000 -v'.
 stress:

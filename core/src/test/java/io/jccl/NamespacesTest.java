@@ -12,10 +12,12 @@ import java.nio.file.Path;
 import java.util.ArrayList;
 import java.util.Arrays;
 import java.util.List;
+import org.junit.jupiter.api.Tag;
 import org.junit.jupiter.api.Test;
 import org.junit.jupiter.api.io.TempDir;
 
 /** Tests jobs whose processes run on several hosts, each of which is a network namespace. */
+@Tag("slow")
 class NamespacesTest {
   private static final int COUNT = 2_000_000;
   private static final String IPV4_COMM_ID = "NCCL_COMM_ID=10.77.0.1:7000";

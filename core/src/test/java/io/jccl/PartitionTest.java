@@ -16,12 +16,14 @@ import java.io.PrintStream;
 import java.util.ArrayList;
 import java.util.List;
 import java.util.stream.IntStream;
+import org.junit.jupiter.api.Tag;
 import org.junit.jupiter.api.Test;
 import org.junit.jupiter.params.ParameterizedTest;
 import org.junit.jupiter.params.provider.CsvSource;
 import org.junit.jupiter.params.provider.ValueSource;
 
 /** Checks which ranks recover when ranks cannot reach each other. No rank has a time-out. */
+@Tag("slow")
 class PartitionTest {
   private static final String REJECT_WITH_RESET = "reject with tcp reset";
   private static final String NO_TIMEOUT = "JCCL_TIMEOUT=none";

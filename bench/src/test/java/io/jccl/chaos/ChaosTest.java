@@ -10,10 +10,12 @@ import java.util.List;
 import java.util.concurrent.CopyOnWriteArrayList;
 import java.util.function.Predicate;
 import java.util.stream.LongStream;
+import org.junit.jupiter.api.Tag;
 import org.junit.jupiter.api.Test;
 import org.junit.jupiter.api.io.TempDir;
 
 /** Runs a slice of {@code make chaos}, with every kind of fault and every phase. */
+@Tag("slow")
 class ChaosTest {
   private static final Path ROOT = Path.of(System.getProperty("jccl.root"));
 

@@ -12,6 +12,7 @@ import io.jccl.cli.nccl.NcclTestInputs;
 import java.io.OutputStream;
 import java.nio.file.Files;
 import java.nio.file.Path;
+import org.junit.jupiter.api.Tag;
 import org.junit.jupiter.api.Test;
 import org.junit.jupiter.api.io.TempDir;
 
@@ -115,6 +116,7 @@ class ExplainTest {
   }
 
   @Test
+  @Tag("slow")
   void browserShowsPlotsAndHostileTextIsEscaped() throws Exception {
     String evil = "</pre></title><img src=x onerror=\"alert(1)\"><script>a()</script>";
     Path input =

@@ -10,10 +10,12 @@ import io.jccl.cli.Jccl.Result;
 import java.nio.file.Path;
 import java.util.ArrayList;
 import java.util.List;
+import org.junit.jupiter.api.Tag;
 import org.junit.jupiter.api.Test;
 import org.junit.jupiter.api.io.TempDir;
 
 /** Tests that {@code doctor} reports a slow link, and that {@code trace} reports a late rank. */
+@Tag("slow")
 class SlowJobTest {
   private static final int UNAVAILABLE = 77;
 

@@ -19,6 +19,7 @@ import java.nio.file.Path;
 import java.util.List;
 import java.util.Map;
 import java.util.Optional;
+import org.junit.jupiter.api.Tag;
 import org.junit.jupiter.api.Test;
 import org.junit.jupiter.api.io.TempDir;
 import org.junit.jupiter.params.ParameterizedTest;
@@ -163,6 +164,7 @@ class TopoTest {
   }
 
   @Test
+  @Tag("slow")
   void drawingFitsInABrowserAndHostileTextIsEscaped() throws Exception {
     String hostile =
         Files.readString(EXAMPLE).replace("mlx5_0", "&lt;a>&amp;&#x9b;" + "w".repeat(99));

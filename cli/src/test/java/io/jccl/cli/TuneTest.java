@@ -12,6 +12,7 @@ import java.util.Comparator;
 import java.util.HashSet;
 import java.util.Map;
 import java.util.Set;
+import org.junit.jupiter.api.Tag;
 import org.junit.jupiter.api.Test;
 import org.junit.jupiter.api.Timeout;
 import org.junit.jupiter.api.io.TempDir;
@@ -25,6 +26,7 @@ class TuneTest {
   @TempDir Path folder;
 
   @Test
+  @Tag("slow")
   void aJobUsesTheFastestAlgorithmAndAnotherClusterRejectsTheFile() throws Exception {
     String file = folder.resolve("tuning.txt").toString();
     Result tuned = onTwoRanks("tune --json -o " + file, Map.of(SHM_DISABLE, "1"));

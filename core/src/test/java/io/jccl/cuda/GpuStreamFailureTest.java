@@ -25,6 +25,7 @@ import java.time.Duration;
 import java.util.List;
 import java.util.Map;
 import java.util.concurrent.CopyOnWriteArrayList;
+import org.junit.jupiter.api.Tag;
 import org.junit.jupiter.api.Test;
 import org.junit.jupiter.api.extension.ExtendWith;
 import org.junit.jupiter.params.ParameterizedTest;
@@ -199,6 +200,7 @@ class GpuStreamFailureTest {
   }
 
   @Test
+  @Tag("slow")
   void cudaFailsIfNobodyIsTold() throws Exception {
     ThreadRanks.runConcurrently(
         Thread.ofPlatform(),

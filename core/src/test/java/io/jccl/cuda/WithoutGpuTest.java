@@ -19,6 +19,7 @@ import java.util.List;
 import java.util.Map;
 import java.util.Optional;
 import java.util.stream.IntStream;
+import org.junit.jupiter.api.Tag;
 import org.junit.jupiter.api.Test;
 import org.junit.jupiter.api.Timeout;
 import org.junit.jupiter.api.io.TempDir;
@@ -39,6 +40,7 @@ class WithoutGpuTest {
 
   @Test
   @Timeout(400)
+  @Tag("slow")
   void theKernelsCompileForEachGpuThatNvrtcKnows() {
     Optional<Nvrtc> found = Nvrtc.find(Nvrtc.NEWEST_MAJOR);
     assumeTrue(found.isPresent(), "NVRTC was not found; set CUDA_HOME");

@@ -9,6 +9,7 @@ import java.util.List;
 import java.util.stream.IntStream;
 import org.junit.jupiter.api.AfterAll;
 import org.junit.jupiter.api.BeforeAll;
+import org.junit.jupiter.api.Tag;
 import org.junit.jupiter.api.Test;
 import org.junit.jupiter.api.condition.EnabledIfEnvironmentVariable;
 import org.junit.jupiter.api.io.TempDir;
@@ -24,6 +25,7 @@ import org.junit.jupiter.params.provider.ValueSource;
     named = "LAUNCHERS",
     matches = ".+",
     disabledReason = "needs root and the launchers; see .ci/install-launchers")
+@Tag("slow")
 class LaunchersTest {
   private static final String MPIRUN = "/bin/mpirun --allow-run-as-root --oversubscribe";
   private static final String MPIEXEC = "$LAUNCHERS/mpich/bin/mpiexec";

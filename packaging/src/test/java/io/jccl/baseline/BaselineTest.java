@@ -9,6 +9,7 @@ import java.nio.file.Files;
 import java.nio.file.Path;
 import java.util.List;
 import java.util.stream.Stream;
+import org.junit.jupiter.api.Tag;
 import org.junit.jupiter.api.Test;
 import org.junit.jupiter.api.condition.EnabledOnOs;
 import org.junit.jupiter.api.condition.OS;
@@ -18,6 +19,7 @@ import org.junit.jupiter.api.io.TempDir;
  * Compares the public interfaces with the files in packaging/baseline, where each line is one
  * compatibility promise.
  */
+@Tag("slow")
 class BaselineTest {
   private static final String HEADER = "# jccl baseline 1, as `make baseline` records it";
 

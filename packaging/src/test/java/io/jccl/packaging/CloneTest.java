@@ -14,6 +14,7 @@ import org.junit.jupiter.api.AfterAll;
 import org.junit.jupiter.api.BeforeAll;
 import org.junit.jupiter.api.MethodOrderer.OrderAnnotation;
 import org.junit.jupiter.api.Order;
+import org.junit.jupiter.api.Tag;
 import org.junit.jupiter.api.Test;
 import org.junit.jupiter.api.TestMethodOrder;
 import org.junit.jupiter.api.Timeout;
@@ -22,6 +23,7 @@ import org.junit.jupiter.api.io.TempDir;
 /** Follows a new user's first steps, in a clone of the last commit. */
 @Timeout(400)
 @TestMethodOrder(OrderAnnotation.class)
+@Tag("slow")
 class CloneTest {
   private static final String PAGE = "docs/install.md";
 

@@ -10,6 +10,7 @@ import java.io.IOException;
 import java.nio.file.Files;
 import java.nio.file.Path;
 import org.junit.jupiter.api.BeforeEach;
+import org.junit.jupiter.api.Tag;
 import org.junit.jupiter.api.Test;
 import org.junit.jupiter.api.condition.EnabledOnOs;
 import org.junit.jupiter.api.condition.OS;
@@ -21,6 +22,7 @@ import org.junit.jupiter.params.provider.CsvSource;
  * Builds each package, installs it with its own tool into a temporary folder, and uses it there.
  */
 @EnabledOnOs(OS.LINUX)
+@Tag("slow")
 class PackagesTest {
   /** With -o, make never rebuilds the jars under the tests that are running. */
   private static final String MAKE = "make -s -C \"$ROOT\" -o packaging/target/completion ";

@@ -13,11 +13,13 @@ import java.util.List;
 import java.util.Optional;
 import java.util.regex.Pattern;
 import java.util.spi.ToolProvider;
+import org.junit.jupiter.api.Tag;
 import org.junit.jupiter.api.Test;
 import org.junit.jupiter.api.Timeout;
 import org.junit.jupiter.api.io.TempDir;
 
 /** Tests the Spark example. The test is in this module so that it can share the cluster. */
+@Tag("slow")
 class ExampleTest {
   @TempDir private Path scratch;
 

@@ -24,6 +24,7 @@ import org.apache.spark.SparkException;
 import org.apache.spark.TaskContext;
 import org.apache.spark.api.java.JavaRDD;
 import org.junit.jupiter.api.BeforeEach;
+import org.junit.jupiter.api.Tag;
 import org.junit.jupiter.api.Test;
 import org.junit.jupiter.api.io.TempDir;
 
@@ -31,6 +32,7 @@ import org.junit.jupiter.api.io.TempDir;
  * Tests failures and retries. The tests' time-out is far below JCCL_TIMEOUT, so no wait here can
  * end by JCCL_TIMEOUT.
  */
+@Tag("slow")
 class FailureTest {
   private static final Duration FOREVER = Duration.ofHours(1);
 

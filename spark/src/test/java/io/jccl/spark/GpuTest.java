@@ -14,11 +14,13 @@ import java.nio.file.Files;
 import java.nio.file.Path;
 import java.util.List;
 import org.apache.spark.api.java.JavaSparkContext;
+import org.junit.jupiter.api.Tag;
 import org.junit.jupiter.api.Test;
 import org.junit.jupiter.api.Timeout;
 import org.junit.jupiter.api.io.TempDir;
 
 /** Runs an application whose two executors each get one of the worker's emulated GPUs. */
+@Tag("slow")
 class GpuTest {
   private static final Path EMULATOR = SharedCluster.ROOT.resolve("emulator/target");
 

@@ -13,9 +13,11 @@ import java.util.regex.Matcher;
 import java.util.regex.Pattern;
 import org.apache.spark.api.java.JavaSparkContext;
 import org.apache.spark.sql.SparkSession;
+import org.junit.jupiter.api.Tag;
 import org.junit.jupiter.api.Test;
 
 /** Compiles and runs the programs in docs/spark.md. */
+@Tag("slow")
 class ManualTest {
   @Test
   void javaOnAnRdd() throws Exception {

@@ -15,8 +15,10 @@ import java.nio.file.Path;
 import java.util.Iterator;
 import java.util.List;
 import org.apache.spark.api.java.JavaRDD;
+import org.junit.jupiter.api.Tag;
 import org.junit.jupiter.api.Test;
 
+@Tag("slow")
 class RanksTest {
   /** Returns the sum of all ranks' rows. */
   static int total(Communicator comm, Iterator<Integer> rows) {
