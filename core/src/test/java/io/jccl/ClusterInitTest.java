@@ -23,6 +23,7 @@ import java.util.Map;
 import java.util.SplittableRandom;
 import java.util.function.IntFunction;
 import java.util.stream.Stream;
+import org.junit.jupiter.api.Tag;
 import org.junit.jupiter.api.Test;
 import org.junit.jupiter.params.ParameterizedTest;
 import org.junit.jupiter.params.provider.ValueSource;
@@ -255,6 +256,7 @@ class ClusterInitTest {
   }
 
   @Test
+  @Tag("slow")
   void manyMachinesUseFewSocketsEachAndLeakNoSocketsOrThreads() throws Exception {
     ProcessRanks.runSingleProcess(Map.of(), getClass(), "openAndCloseManyMachines");
   }

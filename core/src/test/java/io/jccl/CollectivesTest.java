@@ -26,6 +26,7 @@ import java.util.List;
 import java.util.SplittableRandom;
 import java.util.concurrent.atomic.AtomicInteger;
 import java.util.stream.IntStream;
+import org.junit.jupiter.api.Tag;
 import org.junit.jupiter.api.Test;
 import org.junit.jupiter.api.io.TempDir;
 import org.junit.jupiter.params.ParameterizedTest;
@@ -255,6 +256,7 @@ class CollectivesTest {
   }
 
   @Test
+  @Tag("slow")
   void allReduceHandlesBuffersOverTwoGigabytes() {
     long count = (1L << 31) + 5;
     assumeTrue(HostInfo.availableMemory() > 3 * count, "needs 6 GB of free memory");

@@ -13,11 +13,13 @@ import java.net.ServerSocket;
 import java.net.Socket;
 import java.util.List;
 import java.util.concurrent.FutureTask;
+import org.junit.jupiter.api.Tag;
 import org.junit.jupiter.api.Test;
 import org.junit.jupiter.params.ParameterizedTest;
 import org.junit.jupiter.params.provider.ValueSource;
 
 /** Checks that the last rank can recover when all other ranks die right after init over TCP. */
+@Tag("slow")
 class DeathAfterInitTest {
   private static final InetAddress LOOPBACK = InetAddress.getLoopbackAddress();
   private static final String OVER_TCP = "NCCL_SHM_DISABLE=1";

@@ -18,6 +18,7 @@ import java.util.Queue;
 import java.util.concurrent.CompletableFuture;
 import java.util.concurrent.atomic.AtomicReference;
 import org.junit.jupiter.api.AfterEach;
+import org.junit.jupiter.api.Tag;
 import org.junit.jupiter.api.Test;
 
 /** Tests groups, {@code submit} and {@link Work}. Most tests call both ranks from one thread. */
@@ -186,6 +187,7 @@ class GroupAndSubmitTest {
   }
 
   @Test
+  @Tag("slow")
   void millionSubmittedCallsAreCorrectUnderGarbageCollection() throws Exception {
     ProcessRanks.run(2, GroupAndSubmitTest.class, "submitMillionCalls");
   }

@@ -13,6 +13,7 @@ import java.time.Duration;
 import java.util.List;
 import java.util.concurrent.CountDownLatch;
 import java.util.function.Consumer;
+import org.junit.jupiter.api.Tag;
 import org.junit.jupiter.params.ParameterizedTest;
 import org.junit.jupiter.params.provider.CsvSource;
 import org.junit.jupiter.params.provider.ValueSource;
@@ -71,6 +72,7 @@ class PeerExitTest {
 
   @ParameterizedTest
   @CsvSource({"aaa,exit", "abc,exit", "aaa,abort", "abc,abort", "aba,abortAndExit"})
+  @Tag("slow")
   void rankThatExitsOrAbortsFailsOnlyTheCallsThatStillNeedIt(String layout, String method)
       throws Exception {
     try (ProcessRanks job = start(layout, method)) {

@@ -12,6 +12,7 @@ import java.lang.foreign.Arena;
 import java.time.Duration;
 import java.util.List;
 import java.util.concurrent.CountDownLatch;
+import java.util.concurrent.CyclicBarrier;
 import java.util.function.Consumer;
 import java.util.stream.Stream;
 import org.junit.jupiter.api.Test;
@@ -110,12 +111,14 @@ class RefusedCallTest {
   @ParameterizedTest
   @ValueSource(ints = {16, 256})
   void refusalCountDoesNotWrapAroundToZero(int refusalCount) {
+    CyclicBarrier allRefused = new CyclicBarrier(2);
     ThreadRanks.run(
         2,
         comm -> {
           for (int i = 0; i < refusalCount * comm.rank(); i++) {
             assertThatIllegalArgumentException().isThrownBy(() -> comm.group(null));
           }
+          allRefused.await(); // The sum fails both ranks, which would hide later refusals.
           assertOutOfStep(() -> sum(comm, 1));
         });
   }
@@ -126,6 +129,7 @@ class RefusedCallTest {
         List.of(c -> c.allGather(null, null), c -> c.send(null, 1 - c.rank()), c -> c.group(null));
     List<String> histories =
         List.of("0", "1", "2", "00", "01", "02", "11", "12", "22", "000", "012", "111", "222");
+    CyclicBarrier allRefused = new CyclicBarrier(2);
     for (String first : histories) {
       for (String second : histories.subList(0, histories.indexOf(first))) {
         ThreadRanks.run(
@@ -135,6 +139,7 @@ class RefusedCallTest {
                 assertThatIllegalArgumentException()
                     .isThrownBy(() -> kinds.get(kind - '0').accept(comm));
               }
+              allRefused.await();
               assertOutOfStep(() -> sum(comm, 1));
             });
       }

@@ -18,6 +18,7 @@ import java.util.List;
 import java.util.Map;
 import java.util.function.Consumer;
 import java.util.stream.Stream;
+import org.junit.jupiter.api.Tag;
 import org.junit.jupiter.api.Test;
 
 /** Checks the library's use of heap, CPU time, native memory, descriptors and threads. */
@@ -158,6 +159,7 @@ class ResourceUsageTest {
   }
 
   @Test
+  @Tag("slow")
   void closedCommunicatorsReleaseTheirNativeMemory() throws Exception {
     // The whole heap is resident from the start, so that only native memory can grow.
     String heap = "-Xms48m -Xmn16m -XX:+AlwaysPreTouch";

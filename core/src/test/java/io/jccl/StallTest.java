@@ -12,6 +12,7 @@ import io.jccl.testing.ThreadRanks;
 import java.time.Duration;
 import java.util.List;
 import java.util.concurrent.CountDownLatch;
+import org.junit.jupiter.api.Tag;
 import org.junit.jupiter.api.Test;
 import org.junit.jupiter.params.ParameterizedTest;
 import org.junit.jupiter.params.provider.ValueSource;
@@ -119,6 +120,7 @@ class StallTest {
   }
 
   @Test
+  @Tag("slow")
   void stoppedProcessGetsOneWarningThenIsNamedAndExcluded() {
     runOnEachLayout(
         List.of("aaa", "abc"),

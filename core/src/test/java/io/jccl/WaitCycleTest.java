@@ -12,6 +12,7 @@ import java.util.ArrayList;
 import java.util.List;
 import java.util.concurrent.CountDownLatch;
 import java.util.function.Consumer;
+import org.junit.jupiter.api.Tag;
 import org.junit.jupiter.api.Test;
 import org.junit.jupiter.params.ParameterizedTest;
 import org.junit.jupiter.params.provider.ValueSource;
@@ -62,6 +63,7 @@ class WaitCycleTest {
 
   @ParameterizedTest
   @ValueSource(strings = {"aaa", "abc"})
+  @Tag("slow")
   void cycleAcrossThreeProcessesAndCommunicatorsIsReported(String layout) throws Exception {
     try (ProcessRanks job =
         ProcessRanks.start(

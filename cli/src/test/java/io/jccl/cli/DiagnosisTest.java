@@ -12,6 +12,7 @@ import io.jccl.cli.status.StatusQuery;
 import io.jccl.diagnosis.StatusResponse;
 import java.nio.file.Path;
 import java.util.List;
+import org.junit.jupiter.api.Tag;
 import org.junit.jupiter.api.Test;
 import org.junit.jupiter.api.io.TempDir;
 
@@ -38,6 +39,7 @@ class DiagnosisTest {
   }
 
   @Test
+  @Tag("slow")
   void statusShowsAHangAndExplainNamesTheKilledRank(@TempDir Path records) throws Exception {
     ProcessBuilder launcher = Jccl.line("run -n 3 java -XX:TieredStopAtLevel=1 -cp");
     launcher

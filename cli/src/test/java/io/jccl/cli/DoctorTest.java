@@ -9,6 +9,7 @@ import io.jccl.cli.Jccl.Result;
 import java.nio.file.Files;
 import java.nio.file.Path;
 import java.util.List;
+import org.junit.jupiter.api.Tag;
 import org.junit.jupiter.api.Test;
 import org.junit.jupiter.api.io.TempDir;
 
@@ -81,6 +82,7 @@ class DoctorTest {
   }
 
   @Test
+  @Tag("slow")
   void measuresTheGpuLinksOfAJob() throws Exception {
     Result result =
         onEmulator(
@@ -94,13 +96,13 @@ class DoctorTest {
   }
 
   @Test
+  @Tag("slow")
   void warnsAboutDroppedPeerWrites() throws Exception {
     Result result =
         onEmulator("run -n 2 " + Jccl.COMMAND + " doctor", "EMULATOR_PEERS=drop-writes");
     assertThat(result.status()).as(result.out() + result.err()).isZero();
     assertThat(result.out())
-        .containsPattern(
-            "warning +gpu-use .*rank 1 wrote to that of rank 0 never .*IOMMU.*\n +Fix: ");
+        .containsPattern("warning +gpu-use .*rank 1 to the GPU of rank 0 never .*IOMMU.*\n +Fix: ");
   }
 
   @Test

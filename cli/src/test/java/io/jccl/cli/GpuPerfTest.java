@@ -7,6 +7,7 @@ import io.jccl.cli.Jccl.Result;
 import java.nio.file.Files;
 import java.nio.file.Path;
 import java.util.List;
+import org.junit.jupiter.api.Tag;
 import org.junit.jupiter.api.Test;
 import org.junit.jupiter.api.Timeout;
 import org.junit.jupiter.params.ParameterizedTest;
@@ -33,6 +34,7 @@ class GpuPerfTest {
         "hypercube -g 4",
         "hypercube -g 2 -G 1"
       })
+  @Tag("slow")
   void passesWithThreads(String test) throws Exception {
     assertPassedOnGpus(Jccl.run(onGpu("perf " + test + SMALL)));
   }

@@ -10,6 +10,7 @@ import io.jccl.cli.Jccl.Result;
 import java.io.IOException;
 import java.nio.file.Path;
 import java.util.List;
+import org.junit.jupiter.api.Tag;
 import org.junit.jupiter.api.Test;
 import org.junit.jupiter.api.condition.EnabledOnOs;
 import org.junit.jupiter.api.condition.OS;
@@ -20,6 +21,7 @@ import org.junit.jupiter.api.io.TempDir;
  * output open, so a leaked process is noticed.
  */
 @EnabledOnOs(OS.LINUX)
+@Tag("slow")
 class RestartTest {
   @Test
   void withoutRestartASurvivorPrintsWhoDied() throws Exception {

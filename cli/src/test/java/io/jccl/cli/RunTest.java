@@ -12,6 +12,7 @@ import java.util.ArrayList;
 import java.util.List;
 import java.util.Map;
 import org.junit.jupiter.api.AfterEach;
+import org.junit.jupiter.api.Tag;
 import org.junit.jupiter.api.Test;
 import org.junit.jupiter.api.condition.EnabledOnOs;
 import org.junit.jupiter.api.condition.OS;
@@ -140,6 +141,7 @@ class RunTest {
 
   @Test
   @EnabledOnOs(OS.LINUX)
+  @Tag("slow")
   void killsSurvivorsThatIgnoreSigterm() throws Exception {
     String script =
         "trap '' TERM\n" + PROCESS_TREE_SCRIPT + "[ $JCCL_RANK = 1 ] && wait; read -r _; exit 5";

@@ -112,7 +112,7 @@ class LocalRendezvousTest {
     }
     assertThat(failureOf(zero))
         .isInstanceOf(RankFailedException.class)
-        .hasMessageContainingAll("rank 2 (pid ", "died", "lacked [1]");
+        .hasMessageContainingAll("rank 2 (pid ", "died", "ranks [1] were missing");
   }
 
   @Test

@@ -17,6 +17,7 @@ import java.util.Queue;
 import java.util.Set;
 import java.util.stream.IntStream;
 import java.util.stream.Stream;
+import org.junit.jupiter.api.Tag;
 import org.junit.jupiter.api.Test;
 import org.junit.jupiter.params.ParameterizedTest;
 import org.junit.jupiter.params.provider.CsvSource;
@@ -141,6 +142,7 @@ class ConsensusRulesTest {
 
   @ParameterizedTest(name = "{0} ranks, {1} deaths, faulty network: {2}")
   @CsvSource({"2, 1, true", "3, 2, false", "3, 2, true"})
+  @Tag("slow")
   void allDecideAlikeAndNoneWaitsForEver(int size, int deaths, boolean faultyNetwork) {
     World start = new World(Collections.nCopies(size, List.of(ConsensusState.INITIAL)), 0);
     Set<World> known = new HashSet<>(List.of(start));

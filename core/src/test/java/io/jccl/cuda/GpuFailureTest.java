@@ -20,6 +20,7 @@ import java.util.List;
 import java.util.concurrent.CompletableFuture;
 import java.util.concurrent.TimeoutException;
 import org.junit.jupiter.api.AfterEach;
+import org.junit.jupiter.api.Tag;
 import org.junit.jupiter.api.Test;
 import org.junit.jupiter.api.extension.ExtendWith;
 import org.junit.jupiter.params.ParameterizedTest;
@@ -100,6 +101,7 @@ class GpuFailureTest {
 
   @ParameterizedTest
   @EnumSource
+  @Tag("slow")
   void abortDuringRunningCallsEndsEveryRank(CallMode mode) {
     for (int count : COUNTS) {
       try (GpuRanks ranks = new GpuRanks(4, mode)) {

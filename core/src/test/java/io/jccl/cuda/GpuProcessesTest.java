@@ -25,6 +25,7 @@ import java.util.Map;
 import java.util.concurrent.locks.LockSupport;
 import java.util.function.BiConsumer;
 import java.util.stream.IntStream;
+import org.junit.jupiter.api.Tag;
 import org.junit.jupiter.api.Test;
 import org.junit.jupiter.api.Timeout;
 import org.junit.jupiter.api.extension.ExtendWith;
@@ -180,6 +181,7 @@ class GpuProcessesTest {
 
   @ParameterizedTest(name = "{0} {1}")
   @CsvSource({"aaa,EMULATOR_DEVICES=1", "aaa,EMULATOR_DEVICES=3", "abc,''"})
+  @Tag("slow")
   void survivorsNameADeadRankAndShrink(String layout, String settings) throws Exception {
     try (var job = start(layout, settings, "loseRankOne")) {
       job.awaitOutput(1, "ready");
@@ -246,6 +248,7 @@ class GpuProcessesTest {
 
   @ParameterizedTest
   @ValueSource(strings = {"aa", "ab"})
+  @Tag("slow")
   void mistakesEndAllWaits(String layout) throws Exception {
     try (var job = start(layout, "EMULATOR_DEVICES=1", "makeMistakes")) {
       job.awaitSuccess(0);

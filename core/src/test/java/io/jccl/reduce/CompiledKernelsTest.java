@@ -12,6 +12,7 @@ import java.nio.file.Path;
 import java.util.ArrayList;
 import java.util.List;
 import org.junit.jupiter.api.AfterEach;
+import org.junit.jupiter.api.Tag;
 import org.junit.jupiter.api.Test;
 import org.junit.jupiter.api.io.TempDir;
 
@@ -19,6 +20,7 @@ import org.junit.jupiter.api.io.TempDir;
  * Tests the warm-up and its compiled kernels, in child JVMs with various flags. See {@link
  * CompiledKernelsMain}.
  */
+@Tag("slow")
 class CompiledKernelsTest {
   private static final String MAIN = "target/classes";
   private static final String TESTS = "target/test-classes";

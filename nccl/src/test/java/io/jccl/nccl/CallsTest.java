@@ -2,6 +2,7 @@ package io.jccl.nccl;
 
 import static io.jccl.nccl.Programs.SCENARIOS;
 
+import org.junit.jupiter.api.Tag;
 import org.junit.jupiter.api.condition.EnabledOnOs;
 import org.junit.jupiter.api.condition.OS;
 import org.junit.jupiter.params.ParameterizedTest;
@@ -51,6 +52,7 @@ class CallsTest {
         "graphs",
         "streams"
       })
+  @Tag("slow")
   void onGpuMemory(String scenario) throws Exception {
     Programs.succeed(Programs.withGpu(SCENARIOS, scenario, "gpu"));
   }

@@ -3,6 +3,7 @@ package io.jccl.nccl;
 import static io.jccl.nccl.Programs.SCENARIOS;
 import static org.assertj.core.api.Assertions.assertThat;
 
+import org.junit.jupiter.api.Tag;
 import org.junit.jupiter.api.Test;
 import org.junit.jupiter.params.ParameterizedTest;
 import org.junit.jupiter.params.provider.ValueSource;
@@ -26,6 +27,7 @@ class FailuresTest {
         "abort_at_exit",
         "abort_after_the_driver"
       })
+  @Tag("slow")
   void onGpuMemory(String scenario) throws Exception {
     Programs.succeed(Programs.withGpu(SCENARIOS, scenario, "gpu"));
   }

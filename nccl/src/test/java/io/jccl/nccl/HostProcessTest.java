@@ -7,6 +7,7 @@ import static org.assertj.core.api.Assertions.assertThat;
 
 import io.jccl.nccl.Programs.Result;
 import java.util.List;
+import org.junit.jupiter.api.Tag;
 import org.junit.jupiter.api.Test;
 import org.junit.jupiter.api.condition.EnabledOnOs;
 import org.junit.jupiter.api.condition.OS;
@@ -17,6 +18,7 @@ import org.junit.jupiter.params.provider.CsvSource;
  * Checks that signals, forks and exits of C and Python programs behave as they would without a JVM.
  */
 @EnabledOnOs(OS.LINUX)
+@Tag("slow")
 class HostProcessTest {
   private static final String PYTHON =
       ROOT.resolve("nccl/src/test/python/host_process.py").toString();
