@@ -1,36 +1,53 @@
 #!/usr/bin/env python3
-"""Times jccl beside Open MPI, MPICH, Gloo and NCCL, and holds the ratios to their targets.
+"""Times jccl beside Open MPI, MPICH, Gloo and NCCL, and prints the speed-ups.
 
-jccl and its peers take turns on the same cores. In each round, a time is the median of 7 batches
-on the slowest rank. A speed-up is the median of the rounds' ratios against the peer that is
-fastest at that size, and a mean is geometric. A wrong result gives the run status 1.
-Cases on several hosts make them of network namespaces, and are skipped without root.
+Every library gets the flags of `jccl perf`, and they take turns in each round. All run on the CPUs
+that this command may use. What cannot run on this machine is skipped, with the reason. The exit
+status is 1 if a program failed or got a wrong result. docs/performance.md describes the method.
 """
 
 import argparse
 import sys
+import time
 from contextlib import ExitStack
+from copy import deepcopy
+from dataclasses import replace
 from fnmatch import fnmatchcase
 from pathlib import Path
 
-from runner import cases, gpu, jccl, machine, nccl, peers, sizes
-from runner.job import JobError
-from runner.machine import ROOT
-from runner.results import Results
-from runner.series import PAIR, Layout, Library, Series
-from runner.session import Session
+import report
+from runner import system, tables
+from runner.cases import CASES
+from runner.job import Sweep
+from runner.programs import Program
+from runner.results import Results, published_file
+from runner.system import ROOT, ProgramError, UnavailableError
 
+BUILD_TIMEOUT_SECONDS = 1800
 EXAMPLES = """
 examples:
-  bench/install-peers && bench/run.py
-  bench/run.py plain --sizes 8,32K,1M --rounds 3 --fresh
-  bench/run.py cost --against old/jccl.jar
-  bench/run.py 'gpu*' eight --java jdk/bin/java --jars jars --nccl nccl
+  bench/run.py all_reduce-2 tcp --rounds 3
+  bench/run.py 'gpu-*' --publish
+  bench/run.py all_reduce-8 --ranks 6 --sweep 12000,12000,2,200,5
+  bench/run.py all_reduce-2 --against ../old/bin/jccl
 """
 
 
+def positive(text: str) -> int:
+    if int(text) < 1:
+        raise ValueError(text)
+    return int(text)
+
+
+def sweep(text: str) -> Sweep:
+    first, last, factor, iterations, cycles = map(positive, text.split(","))
+    if factor < 2 or first > last:
+        raise ValueError(text)
+    return Sweep(first, last, factor, iterations, cycles)
+
+
 def parse_options() -> argparse.Namespace:
-    listed = "".join(f"  {name:20}{case.summary}\n" for name, case in cases.CASES.items())
+    listed = "".join(f"  {name:20}{case.title}\n" for name, case in CASES.items())
     parser = argparse.ArgumentParser(
         description=__doc__,
         epilog=f"cases:\n{listed}{EXAMPLES}",
@@ -38,87 +55,110 @@ def parse_options() -> argparse.Namespace:
     )
     add = parser.add_argument
     add("cases", nargs="*", metavar="CASE", help="a name, or a pattern with *; by default, all")
-    add("--sizes", help="in place of the standard ones, such as 8,32K,1M")
-    add("--threads", type=int, nargs="+", choices=gpu.THREADS, default=gpu.THREADS, help="on a GPU")
-    add("--rounds", type=int, default=5, help="default: 5; some long cases take fewer")
-    add("--alone", action="store_true", help="time jccl and no peer")
-    add("--fresh", action="store_true", help="do not first use every type, op and kind of buffer")
+    add("--rounds", type=positive, default=5, help="default: 5")
+    add("--jccl", type=Path, metavar="COMMAND", help="time this jccl, and build nothing")
+    add("--against", type=Path, metavar="COMMAND", help="time another jccl in place of the peers")
+    add("--ranks", type=positive, help="in place of each case's own number")
+    add("--sweep", type=sweep, metavar="B,E,F,N,CYCLES", help="jccl perf's -b, -e, -f, -n and -N")
     add("--json", type=Path, default=ROOT / "build/bench/results.json", help="where results go")
-    add("--peers", type=Path, default=ROOT / "build/peers", help="as install-peers makes it")
-    add("--nccl", type=Path, help="a folder with include/nccl.h and lib/libnccl.so.2")
-    add("--java", type=Path, help="the java command of a JDK 25")
-    add("--jars", type=Path, help="a folder with jccl.jar and jccl-bench.jar: nothing is built")
-    add("--against", type=Path, metavar="JAR", help="another build of jccl.jar, for the case cost")
+    add("--publish", action="store_true", help="update bench/results, the page and its plot")
+    add("--append", action="store_true", help="add these rounds to those that are saved")
     options = parser.parse_args()
-    named = {word: [c for c in cases.CASES if fnmatchcase(c, word)] for word in options.cases}
-    for word, matches in named.items():
-        if not matches:
-            parser.error(f"{word} is not a case; expected one of {', '.join(cases.CASES)}")
-    options.cases = [name for matches in named.values() for name in matches]
-    if options.rounds < 1:
-        parser.error(f"--rounds is {options.rounds}; expected 1 or more")
-    options.jars = options.jars and [options.jars / "jccl.jar", options.jars / "jccl-bench.jar"]
-    for file in options.jars or ():
-        if not file.is_file():
-            parser.error(f"{file} does not exist; --jars expects a folder with both jars")
-    if options.against and not options.against.is_file():
-        parser.error(f"{options.against} does not exist; --against expects a jccl.jar")
-    if "cost" in options.cases and not options.against:
-        parser.error("the case cost needs --against, with the jar to compare with")
-    try:
-        options.sizes = options.sizes and tuple(
-            sorted({*map(sizes.parse, options.sizes.split(","))})
-        )
-    except ValueError as error:
-        parser.error(str(error))
+    names = []
+    for pattern in options.cases or ["*"]:
+        if not (matches := [name for name in CASES if fnmatchcase(name, pattern)]):
+            parser.error(f"{pattern} is not a case; --help lists them")
+        names += matches
+    options.cases = list(dict.fromkeys(names))
+    if options.publish and (options.against or options.ranks or options.sweep):
+        parser.error("--publish takes only the standard cases: no --against, --ranks or --sweep")
+    if options.against and "spark" in options.cases:
+        parser.error("the case spark times only this checkout; name other cases for --against")
+    for command in filter(None, (options.jccl, options.against)):
+        if not command.is_file():
+            parser.error(f"{command} does not exist; expected the path of a jccl command")
     return options
 
 
-def measure(options: argparse.Namespace, results: Results) -> set[Series]:
-    """Returns the series that failed without ending the run."""
-    chosen = [cases.CASES[name] for name in dict.fromkeys(options.cases or cases.CASES)]
-    prefixes = options.peers.resolve()
-    with ExitStack() as jobs:
-        ours = jccl.Jccl(options.java, options.jars or jccl.build(), not options.fresh, jobs)
-        results.machine["jccl"] = ours.version
-        theirs: dict[str, Library] = {
-            "Open MPI": peers.OpenMpi(prefixes / "openmpi"),
-            "MPICH": peers.Mpich(prefixes / "mpich"),
-            "Gloo": peers.Gloo(prefixes / "gloo", jobs),
-            "TCP stream": peers.TcpStream(jobs),
-            "NCCL": nccl.Nccl((options.nccl or prefixes / "nccl").resolve(), ours.gpu_jobs),
-        }
-        session = Session(
-            ours, theirs, results, options.rounds, options.sizes, options.against, options.alone
-        )
-        left_out = {Layout(ranks) for ranks in gpu.THREADS if ranks not in options.threads}
-        session.alternate(s for case in chosen for s in case.series if s.layout not in left_out)
-        for case in chosen:
-            if case.measure and session.can_run(PAIR):
-                with results.all_or_nothing():
-                    case.measure(session)
-    return session.failed
+def log(message: str) -> None:
+    print(f"bench: {message}", file=sys.stderr, flush=True)
+
+
+def available_programs(
+    name: str, options: argparse.Namespace, results: Results
+) -> dict[str, tuple[Program, Path]]:
+    """Returns each program of a case with its jccl command, and records their versions."""
+    case, jccl = CASES[name], options.jccl.resolve()
+    programs = {label: (program, jccl) for label, program in case.ours.items()}
+    for program in case.ours.values():
+        results.versions |= program.versions(jccl)
+    if options.against:
+        for label, program in case.ours.items():
+            programs[tables.other_build(label)] = program, options.against.resolve()
+        return programs
+    for label, program in case.peers.items():
+        try:
+            results.versions |= program.versions(jccl)
+            programs[label] = program, jccl
+        except UnavailableError as reason:
+            log(f"{name} runs without {label}: {reason}")
+    return programs
+
+
+def measure(name: str, options: argparse.Namespace, results: Results) -> None:
+    job = CASES[name].job
+    job = replace(job, ranks=options.ranks or job.ranks)
+    job = replace(job, sweeps=(options.sweep,) if options.sweep else job.sweeps)
+    job.require()
+    programs = available_programs(name, options, results)
+    if not options.append:
+        results.cases.pop(name, None)
+    if results.cases.get(name, programs).keys() != programs.keys():
+        raise ProgramError("--append needs the same programs that the saved rounds had")
+    with ExitStack() as cleanup:
+        for program, _ in programs.values():
+            cleanup.callback(program.close)
+        for number in range(1, options.rounds + 1):
+            durations = []
+            for label, (program, jccl) in programs.items():
+                start = time.monotonic()
+                results.record(name, label, program.measure(job, jccl))
+                durations.append(f"{label or 'jccl'} {time.monotonic() - start:.1f} s")
+            log(f"{name}, round {number} of {options.rounds}: {', '.join(durations)}")
 
 
 def main() -> None:
     options = parse_options()
-    results = Results({**machine.describe(), "Rounds": str(options.rounds)})
-    failure = None
-    try:
-        if failed := measure(options, results):
-            failure = "these failed: " + "; ".join(sorted(map(str, failed)))
-    except (JobError, OSError, KeyboardInterrupt) as error:
-        failure = results.skipped["the rest of the run"] = str(error) or "it was interrupted"
-    if failure and not results.samples:
-        sys.exit(f"bench: {failure}")
-    for table in cases.tables(results):
-        print(table.markdown(), end="\n\n")
-    print(cases.section(results).summary())
-    results.save(options.json)
-    print(f"Results are in {options.json}", file=sys.stderr)
-    if failure:
-        sys.exit(f"bench: {failure}")
+    if not options.jccl:
+        system.run(["make", "-C", ROOT, "build"], timeout=BUILD_TIMEOUT_SECONDS)
+        options.jccl = ROOT / "bin/jccl"
+    file = published_file(system.hardware()) if options.publish else options.json
+    keeps_file = (options.publish or options.append) and file.exists()
+    results = Results.load(file) if keeps_file else Results(system.hardware())
+    failed = []
+    for name in options.cases:
+        updated = deepcopy(results)  # A case that fails halfway changes nothing.
+        try:
+            measure(name, options, updated)
+        except UnavailableError as reason:
+            log(f"{name} is skipped: {reason}")
+        except (ProgramError, OSError) as error:
+            log(f"{name} failed: {error}")
+            failed.append(name)
+        else:
+            results = updated
+            results.save(file)
+    for name in tables.TABLES:
+        if (table := tables.table(name, [results])) != tables.NOT_MEASURED:
+            print(table, end="\n\n")
+    if options.publish:
+        report.write()
+    if failed:
+        sys.exit(f"bench: these cases failed: {', '.join(failed)}")
 
 
 if __name__ == "__main__":
-    main()
+    try:
+        main()
+    except ProgramError as error:
+        sys.exit(f"bench: {error}")

@@ -1,50 +1,102 @@
-"""One rank that times float32 all-reduce (in place) on PyTorch's Gloo backend.
+"""Times a float32 all-reduce on PyTorch's Gloo backend as jccl perf times jccl.
 
-usage: python gloo_perf.py RANK RANKS STORE_FILE
-Each line of standard input lists sizes. The answer has a line for each, with bytes and
-microseconds (median of 7 batches of about 30 ms, slowest rank), and then "end".
+The flags, the loop and the output are those of sweep.h. Gloo works only in place, so -P is needed.
 """
 
-import statistics
+import argparse
+import multiprocessing
 import sys
 import time
+from itertools import cycle, islice
+from tempfile import TemporaryDirectory
 
 import torch
 import torch.distributed as dist
 
-BATCHES = 7
-BATCH_SECONDS = 0.03
+ELEMENT_BYTES = 4
+MAX_WINDOWS = 1024
+MAX_WARM_UP_BYTES = 2 << 20
+MAX_WARM_UP_CALLS = 1000
+SWEEP_WARM_UP_SECONDS = 0.5
+SIZE_WARM_UP_SECONDS = 0.03
 
 
-def seconds_each(tensor: torch.Tensor, calls: int) -> float:
+def max_over_ranks(value: float) -> float:
+    values = torch.tensor([value], dtype=torch.float64)
+    dist.all_reduce(values, op=dist.ReduceOp.MAX)
+    return float(values.item())
+
+
+def warm_up_size(buffer: torch.Tensor, size: int) -> None:
+    window = buffer[: size // ELEMENT_BYTES]
+    left, batch = min(MAX_WARM_UP_BYTES // size, MAX_WARM_UP_CALLS), 1
+    start = time.perf_counter()
+    while left > 0 and max_over_ranks(time.perf_counter() - start) < SIZE_WARM_UP_SECONDS:
+        for _ in range(min(batch, left)):
+            dist.all_reduce(window)
+        left, batch = left - batch, 2 * batch
+
+
+def warm_up_sweep(buffer: torch.Tensor, max_bytes: int) -> None:
+    dist.all_reduce(buffer)
+    start = time.perf_counter()
+    while max_over_ranks(time.perf_counter() - start) < SWEEP_WARM_UP_SECONDS:
+        size = min(max_bytes, MAX_WARM_UP_BYTES)
+        while size >= ELEMENT_BYTES:
+            warm_up_size(buffer, size)
+            size //= 4
+
+
+def time_calls(buffer: torch.Tensor, size: int, iterations: int) -> float:
+    count = size // ELEMENT_BYTES
+    windows = min(len(buffer) // count, iterations, MAX_WINDOWS)
+    calls = list(islice(cycle(buffer[: windows * count].split(count)), iterations))
+    dist.all_reduce(calls[0])
     dist.barrier()
     start = time.perf_counter()
-    for _ in range(calls):
-        dist.all_reduce(tensor)
-    each = torch.tensor([(time.perf_counter() - start) / calls], dtype=torch.float64)
-    dist.all_reduce(each, op=dist.ReduceOp.MAX)
-    return float(each.item())
+    for window in calls:
+        dist.all_reduce(window)
+    return max_over_ranks((time.perf_counter() - start) / iterations)
 
 
-def microseconds(size: int) -> float:
-    tensor = torch.zeros(size // 4)  # Anything else overflows when summed in place again and again.
-    seconds_each(tensor, 1)
-    calls = 1
-    while (each := seconds_each(tensor, calls)) * calls < BATCH_SECONDS / 4:
-        calls *= 4
-    calls = max(1, round(BATCH_SECONDS / each))
-    return statistics.median(seconds_each(tensor, calls) for _ in range(BATCHES)) * 1e6
+def run_rank(rank: int, options: argparse.Namespace, store: str) -> None:
+    dist.init_process_group("gloo", f"file://{store}", rank=rank, world_size=options.g)
+    buffer = torch.rand(options.e // ELEMENT_BYTES)
+    if options.w:
+        warm_up_sweep(buffer, options.e)
+    for _ in range(options.N):
+        size = options.b
+        while size <= options.e:
+            if options.w and size <= MAX_WARM_UP_BYTES:
+                warm_up_size(buffer, size)
+            seconds = time_calls(buffer, size, options.n)
+            if rank == 0:
+                print(f"@ {size} {seconds * 1e6:.4f}", flush=True)
+            size *= options.f
+    dist.destroy_process_group()
 
 
 def main() -> None:
-    rank, ranks, store = sys.argv[1:]
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("collective", choices=["all_reduce"])
+    parser.add_argument("-d", choices=["float"])
+    parser.add_argument("-P", action="store_true", required=True)
+    for flag in "befnNwg":
+        parser.add_argument(f"-{flag}", type=int, required=True)
+    options = parser.parse_args()
     torch.set_num_threads(1)
-    dist.init_process_group("gloo", f"file://{store}", rank=int(rank), world_size=int(ranks))
-    for line in sys.stdin:
-        for size in line.split():
-            print(f"{size} {microseconds(int(size)):.4f}")
-        print("end", flush=True)
-    dist.destroy_process_group()
+    with TemporaryDirectory() as folder:
+        # The ranks are forked, since importing PyTorch takes seconds.
+        fork = multiprocessing.get_context("fork").Process
+        ranks = [
+            fork(target=run_rank, args=(rank, options, f"{folder}/store"))
+            for rank in range(options.g)
+        ]
+        for rank in ranks:
+            rank.start()
+        for rank in ranks:
+            rank.join()
+    sys.exit(any(rank.exitcode for rank in ranks))
 
 
 if __name__ == "__main__":

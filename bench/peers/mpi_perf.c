@@ -1,86 +1,62 @@
-// Times one MPI collective on float32. As in nccl-tests, a size is the larger buffer's.
-// usage: mpirun -np N mpi_perf COLLECTIVE BYTES...
-// prints per size: bytes, microseconds (median of 7 batches of about 30 ms, slowest rank)
+// Times an MPI collective on float32 as jccl perf times jccl.
+// usage: mpiexec -n RANKS mpi_perf COLLECTIVE -b BYTES -e BYTES [-f N] [-n N] [-N N] [-w 0] [-P]
+// -P works in place. A broadcast needs it, since MPI gives it one buffer; an all-reduce may have it.
 #include <mpi.h>
-#include <stdio.h>
-#include <stdlib.h>
-#include <string.h>
 
-enum { ALL_REDUCE, ALL_GATHER, REDUCE_SCATTER, BROADCAST, ALLTOALL, KINDS };
-static const char *names[] = {"all_reduce", "all_gather", "reduce_scatter", "broadcast", "alltoall"};
-enum { BATCHES = 7, PAGE = 4096 };
-static const double BATCH_SECONDS = 0.03;
+#include "sweep.h"
 
-typedef struct {
-  int kind, count, part;
-  float *in, *out;
-} Trial;
+enum { PAGE_BYTES = 4096 };
 
-static void call(const Trial *t) {
+struct Rank {
+  int rank;
+  char *send, *recv;
+};
+
+static void call(Rank *rank, const Shape *shape, size_t offset) {
   MPI_Comm world = MPI_COMM_WORLD;
-  switch (t->kind) {
-    case ALL_REDUCE: MPI_Allreduce(t->in, t->out, t->count, MPI_FLOAT, MPI_SUM, world); break;
-    case ALL_GATHER: MPI_Allgather(t->in, t->part, MPI_FLOAT, t->out, t->part, MPI_FLOAT, world); break;
-    case REDUCE_SCATTER: MPI_Reduce_scatter_block(t->in, t->out, t->part, MPI_FLOAT, MPI_SUM, world); break;
-    case BROADCAST: MPI_Bcast(t->out, t->count, MPI_FLOAT, 0, world); break;
-    case ALLTOALL: MPI_Alltoall(t->in, t->part, MPI_FLOAT, t->out, t->part, MPI_FLOAT, world); break;
+  void *send = options.in_place ? MPI_IN_PLACE : rank->send + offset, *recv = rank->recv + offset;
+  int count = shape->count;
+  switch (options.collective) {
+    case ALL_REDUCE: MPI_Allreduce(send, recv, count, MPI_FLOAT, MPI_SUM, world); break;
+    case BROADCAST: MPI_Bcast(recv, count, MPI_FLOAT, 0, world); break;
+    case ALL_GATHER: MPI_Allgather(send, count, MPI_FLOAT, recv, count, MPI_FLOAT, world); break;
+    case REDUCE_SCATTER: MPI_Reduce_scatter_block(send, recv, count, MPI_FLOAT, MPI_SUM, world); break;
+    case ALLTOALL: MPI_Alltoall(send, count, MPI_FLOAT, recv, count, MPI_FLOAT, world); break;
+    case SENDRECV:
+      MPI_Sendrecv(send, count, MPI_FLOAT, (rank->rank + 1) % options.ranks, 0, recv, count, MPI_FLOAT,
+                   (rank->rank + options.ranks - 1) % options.ranks, 0, world, MPI_STATUS_IGNORE);
+      break;
   }
 }
 
-static double seconds_each(const Trial *trial, long calls) {
-  MPI_Barrier(MPI_COMM_WORLD);
-  double start = MPI_Wtime();
-  for (long i = 0; i < calls; i++) call(trial);
-  double each = (MPI_Wtime() - start) / calls;
-  MPI_Allreduce(MPI_IN_PLACE, &each, 1, MPI_DOUBLE, MPI_MAX, MPI_COMM_WORLD);
-  return each;
+static void synchronize(Rank *rank) {}
+
+static double max_over_ranks(Rank *rank, double value) {
+  MPI_Allreduce(MPI_IN_PLACE, &value, 1, MPI_DOUBLE, MPI_MAX, MPI_COMM_WORLD);
+  return value;
 }
 
-static long calls_in_batch(const Trial *trial) {
-  for (long calls = 1;; calls *= 4) {
-    double each = seconds_each(trial, calls);
-    if (each * calls >= BATCH_SECONDS / 4) return each > BATCH_SECONDS ? 1 : BATCH_SECONDS / each + 0.5;
-  }
-}
+static double measure(Rank *rank, const Shape *shape) { return time_calls(rank, shape); }
 
-static int ascending(const void *a, const void *b) {
-  double x = *(const double *)a, y = *(const double *)b;
-  return (x > y) - (x < y);
-}
-
-static float *filled(int count, int rank) {
-  float *values = aligned_alloc(PAGE, (count * sizeof(float) + PAGE - 1) / PAGE * PAGE);
-  if (!values) {
-    perror("mpi_perf");
-    MPI_Abort(MPI_COMM_WORLD, 1);
-  }
-  for (int i = 0; i < count; i++) values[i] = (i + rank) % 251;
-  return values;
+static char *allocate(int rank) {
+  float *values = aligned_alloc(PAGE_BYTES, (options.max_bytes / PAGE_BYTES + 1) * PAGE_BYTES);
+  if (!values) err(1, "cannot allocate %zu bytes", options.max_bytes);
+  for (size_t i = 0; i < options.max_bytes / sizeof(float); i++) values[i] = (i + rank) % 251;
+  return (char *)values;
 }
 
 int main(int argc, char **argv) {
   MPI_Init(&argc, &argv);
-  int rank, ranks, kind = 0;
-  MPI_Comm_rank(MPI_COMM_WORLD, &rank);
-  MPI_Comm_size(MPI_COMM_WORLD, &ranks);
-  while (argc > 1 && kind < KINDS && strcmp(argv[1], names[kind])) kind++;
-  if (argc < 3 || kind == KINDS) {
-    fprintf(stderr, "usage: mpi_perf all_reduce|all_gather|reduce_scatter|broadcast|alltoall BYTES...\n");
-    MPI_Abort(MPI_COMM_WORLD, 2);
+  parse_options(argc, argv);
+  if (options.element_bytes != sizeof(float)) errx(2, "MPI has no bfloat16");
+  if (options.collective != ALL_REDUCE && options.in_place != (options.collective == BROADCAST)) {
+    errx(2, "broadcast needs -P, and only all_reduce also takes it");
   }
-  for (int a = 2; a < argc; a++) {
-    size_t bytes = strtoull(argv[a], NULL, 10);
-    int count = bytes / sizeof(float);
-    int room = count < ranks ? ranks : count;  // A part has at least one element.
-    Trial trial = {kind, count, room / ranks, filled(room, rank), filled(room, rank)};
-    calls_in_batch(&trial);  // The first calls connect and fault pages in.
-    long calls = calls_in_batch(&trial);
-    double times[BATCHES];
-    for (int b = 0; b < BATCHES; b++) times[b] = seconds_each(&trial, calls);
-    qsort(times, BATCHES, sizeof(double), ascending);
-    if (rank == 0) printf("%zu %.4f\n", bytes, times[BATCHES / 2] * 1e6);
-    free(trial.in);
-    free(trial.out);
-  }
+  Rank rank;
+  MPI_Comm_rank(MPI_COMM_WORLD, &rank.rank);
+  MPI_Comm_size(MPI_COMM_WORLD, &options.ranks);
+  rank.send = allocate(rank.rank);
+  rank.recv = allocate(rank.rank);
+  run_sweep(&rank, rank.rank == 0);
   MPI_Finalize();
 }

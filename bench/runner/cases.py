@@ -1,123 +1,168 @@
-"""The cases that run.py offers, in the order in which they are shown."""
+"""Lists the cases, in the order of the page. To add one, add an entry to CASES."""
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from dataclasses import dataclass
-from functools import partial
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+from typing import Any
 
-from . import claims, cost, failure, gpu, gpu_init, network, scale, simulator, spark, speed
-from .comparison import Comparison
-from .page import Section
-from .results import Results
-from .series import Series
-from .session import Session
-from .table import Table
+from .job import KB, MB, Job, Sweep, Transport
+from .lifecycle import JcclRecovery, JcclStartup, MpiRecovery, MpiStartup
+from .programs import Gloo, JcclPerf, Mpich, Nccl, OpenMpi, Program
+from .spark import SparkSum
 
 
 @dataclass(frozen=True)
 class Case:
-    summary: str
-    tables: Callable[[Results], Iterable[Table]]
-    series: Sequence[Series] = ()  # Measured in alternation with all other cases' ones.
-    measure: Callable[[Session], None] | None = None  # Anything else, on 2 cores.
-
-    def latest_tables(self, runs: Sequence[Results]) -> list[Table]:
-        """Cases share series, so a run of another case may hold a part of this one."""
-
-        def coverage(run: Results) -> tuple[bool, int]:
-            return any(self.tables(run)), sum(str(series) in run.samples for series in self.series)
-
-        return list(self.tables(max(reversed(runs), key=coverage)))
+    table: str  # page.md.in has a placeholder of this name.
+    title: str
+    job: Job
+    ours: Mapping[str, Program]  # Each gets a row, against the fastest of the peers.
+    peers: Mapping[str, Program]
+    figures: Mapping[str, str] = field(default_factory=dict)  # The page shows these, or else sizes.
 
 
-def _series_of(*groups: Iterable[Comparison]) -> list[Series]:
-    return [series for group in groups for comparison in group for series in comparison.series]
+# A table shows these sizes, and a mean is taken over them.
+HOST_SIZES = (8, KB, 32 * KB, MB, 16 * MB, 128 * MB)
+GPU_SIZES = (256, 8 * KB, 256 * KB, 8 * MB, 128 * MB)
+
+SMALL = Sweep(8, MB, factor=2, iterations=200, cycles=3)
+LARGE = Sweep(16 * MB, 128 * MB, factor=8, iterations=4, cycles=3)
+MIDDLE = Sweep(KB, 16 * MB, factor=2, iterations=30, cycles=3)
+COLD = Sweep(KB, MB, factor=32, iterations=20, cycles=1, warm_up=False)
+GPU_SWEEP = Sweep(256, 128 * MB, factor=2, iterations=20, cycles=3)
+
+PLAIN = {"plain": JcclPerf()}
+ALLOCATE = {"`allocate`": JcclPerf("shared")}
+OPEN_MPI = {"Open MPI": OpenMpi()}
+MPIS = {**OPEN_MPI, "MPICH": Mpich()}
+NCCL = {"NCCL": Nccl()}
+NCCL_MODES = {**NCCL, "NCCL windows": Nccl(symmetric_windows=True)}
+JCCL_EXEC = {"`jccl exec`": Nccl(on_jccl=True)}
 
 
-def _comparing(summary: str, *comparisons: Comparison) -> Case:
-    def tables(results: Results) -> Iterator[Table]:
-        return filter(None, (comparison.table(results) for comparison in comparisons))
-
-    return Case(summary, tables, _series_of(comparisons))
+def on_host(title: str, ranks: int, *sweeps: Sweep, collective: str = "all_reduce") -> Case:
+    job = Job(ranks, sweeps, collective, in_place=collective == "broadcast", min_cpus=ranks)
+    return Case("host", f"{title}, {ranks} ranks", job, PLAIN | ALLOCATE, MPIS)
 
 
-def _gpu_all_reduce(summary: str, element: str) -> Case:
-    by_stream = gpu.ALL_REDUCE[element]
-    return Case(summary, partial(gpu.all_reduce_tables, by_stream), _series_of(*by_stream.values()))
+def in_graph(title: str, ranks: int, collective: str = "all_reduce") -> Case:
+    job = Job(ranks, (GPU_SWEEP,), collective, Transport.GPU_THREADS, graph_launches=5)
+    return Case(
+        "gpu", f"{title}, {ranks} threads, graph", job, {"": JcclPerf("shared")}, NCCL_MODES
+    )
 
 
-def _on_gpu_threads(summary: str, threads: gpu.OnThreads) -> Case:
-    return Case(summary, threads.tables, _series_of(threads.comparisons))
+def with_job(case: Case, **changes: Any) -> Case:
+    return replace(case, job=replace(case.job, **changes))
 
 
-CASES = {
-    "plain": _comparing("all-reduce, 2 processes, plain segments", speed.PLAIN),
-    "allocate": _comparing("the same on buffers from allocate", speed.ALLOCATE),
-    "array": Case(
-        "the same on float[], against plain segments", speed.array_tables, speed.ARRAY.series
-    ),
-    **{
-        collective: _comparing("2 processes, plain and allocate", plain, allocate)
-        for collective, plain, allocate in zip(
-            speed.OTHER_COLLECTIVES, *speed.OTHERS.values(), strict=True
-        )
-    },
-    "others": Case(
-        "those four collectives, and their mean",
-        speed.others_means,
-        _series_of(*speed.OTHERS.values()),
-    ),
-    "eight": _comparing("all-reduce, 8 processes on 16 cores, allocate", speed.EIGHT),
-    "gpu": _gpu_all_reduce("all-reduce, 2, 4 and 8 threads on one GPU", "float32"),
-    "gpu_bfloat16": _gpu_all_reduce("the same in bfloat16", "bfloat16"),
-    "gpu_ring": _on_gpu_threads("the same with NCCL_ALGO=Ring on both sides", gpu.RING),
-    **{f"gpu_{other.collective}": _on_gpu_threads(gpu.ALL_THREADS, other) for other in gpu.OTHERS},
-    "gpu_processes": _comparing("all-reduce, 2 processes that share a GPU", gpu.PROCESSES),
-    "gpu_tcp": _comparing("the same, joined by TCP on loopback", gpu.TCP),
-    "gpu_init": Case("time and GPU memory of an init", gpu_init.tables, measure=gpu_init.measure),
-    "crowded": _comparing("all-reduce, 8 processes on 2 cores", speed.CROWDED),
-    "tcp": _comparing("all-reduce, 2 processes, TCP on loopback", network.TCP),
-    "shaped": Case(
-        "4 hosts at 1 Gbit/s, with compression too", network.shaped_tables, network.SHAPED_SERIES
-    ),
-    "simulator": Case(
-        "predicted times on those links", simulator.tables, simulator.SERIES, simulator.measure
-    ),
-    "delayed": _comparing("8 hosts with 1 ms of delay, 8 B", network.DELAYED),
-    "choice": Case(
-        "the tuned choice, against each algorithm", network.choice_tables, network.CHOICE.series
-    ),
-    "deterministic": Case(
-        "the cost of JCCL_DETERMINISTIC=1",
-        network.deterministic_tables,
-        network.DETERMINISTIC.series,
-    ),
-    "bytes": Case("traffic of 2 hosts of 2 ranks", scale.bytes_tables, measure=scale.measure_bytes),
-    "many": Case(
-        "up to 256 ranks: init, sockets, memory", scale.many_tables, measure=scale.measure_many
-    ),
-    "types": Case("every type and op", claims.types_tables, measure=claims.measure_types),
-    "garbage": Case("allocation by a call", claims.garbage_tables, measure=claims.measure_garbage),
-    "memory": Case("the library's memory", claims.memory_tables, measure=claims.measure_memory),
-    "launch": Case("time to a first result", claims.launch_tables, measure=claims.measure_launch),
-    "early": Case("calls in a cold JVM", claims.early_tables, measure=claims.measure_early),
-    "late": Case("CPU used while waiting", claims.late_tables, measure=claims.measure_late),
-    "failure": Case(
-        "a rank is killed, stops, or makes another call", failure.tables, measure=failure.measure
-    ),
-    "spark": Case("2 executors, against treeAggregate", spark.tables, measure=spark.measure),
-    "cost": Case("this build against another: --against", cost.tables, measure=cost.measure),
+OTHER_COLLECTIVES = {
+    "broadcast": "Broadcast",
+    "all_gather": "All-gather",
+    "reduce_scatter": "Reduce-scatter",
+    "alltoall": "All-to-all",
 }
 
-
-def tables(*runs: Results) -> list[Table]:
-    """Of one machine's runs, oldest first. Each case is whole from the last run that has it."""
-    return [table for case in CASES.values() for table in case.latest_tables(runs)]
-
-
-def section(*runs: Results) -> Section:
-    shown = Section(
-        tables={table.title: table.markdown() for table in tables(*runs)},
-        skipped={what: why for run in runs for what, why in run.skipped.items()},
-    )
-    shown.note(fact for run in runs for fact in run.machine.items())
-    return shown
+CASES = {
+    **{f"all_reduce-{n}": on_host("All-reduce", n, SMALL, LARGE) for n in (2, 8)},
+    **{
+        f"{collective}-{n}": on_host(title, n, MIDDLE, collective=collective)
+        for collective, title in OTHER_COLLECTIVES.items()
+        for n in (2, 8)
+    },
+    "cold": replace(on_host("All-reduce in a new job", 2, COLD), ours=PLAIN),
+    "tcp": Case(
+        "network",
+        "2 ranks, loopback",
+        Job(2, (replace(SMALL, iterations=50), LARGE), transport=Transport.LOOPBACK, in_place=True),
+        {"": JcclPerf()},
+        {**OPEN_MPI, "Gloo": Gloo()},
+    ),
+    "gigabit": Case(
+        "network",
+        "4 hosts at 1 Gbit/s",
+        Job(4, (Sweep(MB, 16 * MB, 16, iterations=4, cycles=1),), transport=Transport.GIGABIT),
+        {
+            "": JcclPerf(),
+            "`JCCL_COMPRESSION=bf16`": JcclPerf(settings={"JCCL_COMPRESSION": "bf16"}),
+        },
+        OPEN_MPI,
+    ),
+    "deterministic": Case(
+        "options",
+        "4 ranks, loopback",
+        Job(4, (replace(MIDDLE, iterations=10),), transport=Transport.LOOPBACK),
+        {"`JCCL_DETERMINISTIC=1`": JcclPerf(settings={"JCCL_DETERMINISTIC": "1"})},
+        {"default": JcclPerf()},
+    ),
+    "types": Case(
+        "options",
+        "2 ranks, shared memory",
+        Job(2, (Sweep(KB, MB, 32, iterations=200, cycles=5),)),
+        {
+            "`float[]`": JcclPerf("array"),
+            "bfloat16": JcclPerf(datatype="bfloat16"),
+            "float8 E4M3": JcclPerf(datatype="f8e4m3"),
+        },
+        {"default": JcclPerf()},
+    ),
+    **{f"gpu-all_reduce-{n}": in_graph("All-reduce", n) for n in (2, 4, 8)},
+    "gpu-bfloat16": with_job(in_graph("All-reduce of bfloat16", 4), datatype="bfloat16"),
+    **{
+        f"gpu-{collective}": in_graph(title, 4, collective)
+        for collective, title in (OTHER_COLLECTIVES | {"sendrecv": "Send and receive"}).items()
+    },
+    # NCCL's kernels for symmetric windows are not a ring.
+    "gpu-ring": replace(
+        with_job(in_graph("All-reduce by `NCCL_ALGO=Ring`", 4), settings={"NCCL_ALGO": "Ring"}),
+        peers=NCCL,
+    ),
+    **{
+        f"gpu-eager-{n}": Case(
+            "gpu",
+            f"All-reduce, {n} threads, eager",
+            Job(n, (replace(GPU_SWEEP, iterations=100),), transport=Transport.GPU_THREADS),
+            JCCL_EXEC,
+            NCCL_MODES,
+        )
+        for n in (2, 4, 8)
+    },
+    "gpu-processes": Case(
+        "gpu",
+        "All-reduce, 2 processes, eager",
+        Job(2, (Sweep(8 * KB, 8 * MB, 32, 20, cycles=1),), transport=Transport.GPU_PROCESSES),
+        {"": JcclPerf("shared")},
+        NCCL_MODES,
+    ),
+    "gpu-init": Case(
+        "lifecycle",
+        "2 threads on a GPU",
+        Job(2, (replace(COLD, min_bytes=MB),), transport=Transport.GPU_THREADS),
+        JCCL_EXEC,
+        NCCL,
+        {"init_ms": "init and a first call, ms", "gpu_mb": "GPU memory of a rank, MB"},
+    ),
+    "startup": Case(
+        "lifecycle",
+        "2 ranks",
+        Job(2),
+        {"": JcclStartup()},
+        {"Open MPI": MpiStartup()},
+        {"result_ms": "launch to first result, ms", "resident_mb": "memory of a process, MB"},
+    ),
+    "recovery": Case(
+        "lifecycle",
+        "1 of 4 ranks is killed",
+        Job(4),
+        {"": JcclRecovery()},
+        {"Open MPI with ULFM": MpiRecovery()},
+        {"failed_ms": "all have an error, ms", "recovered_ms": "all have a new result, ms"},
+    ),
+    "spark": Case(
+        "lifecycle",
+        "Spark, 2 executors, loopback",
+        Job(2),
+        {"": SparkSum("tcp", small_iterations=2001, large_iterations=9)},
+        {"`treeAggregate`": SparkSum("spark", small_iterations=101, large_iterations=3)},
+        {"8 KB": "a sum of 8 KB, ms", "80 MB": "a sum of 80 MB, ms"},
+    ),
+}

@@ -1,118 +1,88 @@
-"""Running timers. Each prints a key and a number a line, and "end" after each request."""
+"""Describes the work that jccl and its peers are all given."""
 
-import re
-import subprocess
-import sys
-import threading
-from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager, suppress
-from subprocess import DEVNULL, PIPE
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from enum import Enum, auto
 
-PATIENCE_SECONDS = 300
+from . import system
+from .system import ROOT, ProgramError, UnavailableError
 
-Answer = dict[str, float]
-Launch = tuple[Sequence[str], Mapping[str, str]]  # A command and its environment.
+KB = 1 << 10
+MB = 1 << 20
+HOSTS = ROOT / "bench/hosts"
 
 
-class JobError(Exception):
-    """A program failed, hung or got a wrong result."""
+def size_name(size: int) -> str:
+    unit, name = (MB, "MB") if size >= MB else (KB, "KB") if size >= KB else (1, "B")
+    return f"{size / unit:g} {name}"
 
 
+@dataclass(frozen=True)
+class Sweep:
+    """One run of a timer. All its sizes get the same number of iterations, as in nccl-tests."""
+
+    min_bytes: int
+    max_bytes: int
+    factor: int
+    iterations: int
+    cycles: int
+    warm_up: bool = True
+
+    def sizes(self) -> list[int]:
+        sizes = [self.min_bytes]
+        while sizes[-1] * self.factor <= self.max_bytes:
+            sizes.append(sizes[-1] * self.factor)
+        return sizes
+
+
+class Transport(Enum):
+    SHARED_MEMORY = auto()
+    LOOPBACK = auto()  # The ranks use TCP on this machine's loopback interface.
+    GIGABIT = auto()  # Each rank has a network namespace, whose link carries 1 Gbit/s.
+    GPU_THREADS = auto()  # The ranks share GPU 0.
+    GPU_PROCESSES = auto()
+
+
+@dataclass(frozen=True)
 class Job:
-    """Processes that all get the same requests; the first speaks for all."""
+    ranks: int
+    sweeps: tuple[Sweep, ...] = ()
+    collective: str = "all_reduce"
+    transport: Transport = Transport.SHARED_MEMORY
+    datatype: str = "float"
+    in_place: bool = False
+    graph_launches: int = 0
+    settings: Mapping[str, str] = field(default_factory=dict)
+    min_cpus: int = 2
 
-    def __init__(
-        self, name: str, launches: Sequence[Launch], patience: int = PATIENCE_SECONDS
-    ) -> None:
-        self._name = name
-        self._patience = patience
-        self.is_stopped = False
-        self._processes = [
-            subprocess.Popen(
-                command, env=environment, stdin=PIPE, stdout=DEVNULL if rank else PIPE, text=True
-            )
-            for rank, (command, environment) in enumerate(launches)
+    @property
+    def on_gpu(self) -> bool:
+        return self.transport in (Transport.GPU_THREADS, Transport.GPU_PROCESSES)
+
+    @property
+    def interface(self) -> str:
+        return "eth0" if self.transport is Transport.GIGABIT else "lo"
+
+    def flags(self, sweep: Sweep) -> list[object]:
+        """Returns the arguments that jccl perf and every peer's timer take."""
+        return [
+            *(self.collective, "-d", self.datatype, "-w", int(sweep.warm_up)),
+            *("-b", sweep.min_bytes, "-e", sweep.max_bytes, "-f", sweep.factor),
+            *("-n", sweep.iterations, "-N", sweep.cycles),
+            *(("-G", self.graph_launches) if self.graph_launches else ()),
         ]
 
-    def ask(self, request: str) -> Answer:
-        """Sends a request, after which the processes stay, asleep, for the next."""
-        with self._deadline():
-            for process in self._processes:
-                assert process.stdin
-                with suppress(BrokenPipeError):  # The answer will then be missing.
-                    print(request, file=process.stdin, flush=True)
-            answer, complete = self._read()
-        if not complete:
-            self.stop()
-            raise JobError(f"{self._name} failed at the request '{request}'")
-        return answer
+    def namespaces(self) -> list[object]:
+        """Returns the words before a launcher that make the job's hosts, if it has any."""
+        return [HOSTS, "up", "-r", 1000, self.ranks] if self.transport is Transport.GIGABIT else []
 
-    def finish(self) -> Answer:
-        """Ends the input, and returns what the processes print before they exit."""
-        with self._deadline():
-            self._end_input()
-            answer, _ = self._read()
-            statuses = [process.wait() for process in self._processes]
-        if any(statuses):
-            raise JobError(f"{self._name} failed, with exit status {statuses}")
-        return answer
-
-    def stop(self) -> None:
-        self.is_stopped = True
-        for process in self._processes:
-            process.terminate()
-
-    def __enter__(self) -> "Job":
-        return self
-
-    def __exit__(self, *_: object) -> None:
-        self.stop()
-        self._end_input()
-        for process in self._processes:
-            with process:  # Closes its pipes and waits for it.
-                pass
-
-    def _end_input(self) -> None:
-        for process in self._processes:
-            assert process.stdin
-            with suppress(BrokenPipeError):
-                process.stdin.close()
-
-    def _read(self) -> tuple[Answer, bool]:
-        answer: Answer = {}
-        for line in self._processes[0].stdout or ():
-            if line == "end\n":
-                return answer, True
-            if match := re.fullmatch(r"(\w+) (-?[\d.]+)\n", line):
-                answer[match[1]] = float(match[2])
-            else:
-                print(line, end="", file=sys.stderr)  # A library's own log.
-        return answer, False
-
-    @contextmanager
-    def _deadline(self) -> Iterator[None]:
-        timer = threading.Timer(self._patience, self._give_up)
-        timer.start()
-        try:
-            yield
-        finally:
-            timer.cancel()
-
-    def _give_up(self) -> None:
-        print(f"{self._name} gave no answer in {self._patience} s", file=sys.stderr)
-        self.stop()
-
-
-def run(name: str, launches: Sequence[Launch], patience: int = PATIENCE_SECONDS) -> Answer:
-    """Runs processes that take no requests."""
-    with Job(name, launches, patience) as job:
-        return job.finish()
-
-
-def output(command: Sequence[object], environment: Mapping[str, str] | None = None) -> str:
-    """Runs a tool, and returns what it printed."""
-    words = [str(word) for word in command]
-    done = subprocess.run(words, env=environment, stdout=PIPE, text=True, check=False)
-    if done.returncode:
-        raise JobError(f"{done.stdout}{' '.join(words)} failed, with exit status {done.returncode}")
-    return done.stdout.strip()
+    def require(self) -> None:
+        if self.on_gpu and not system.gpu():
+            raise UnavailableError("nvidia-smi shows no GPU")
+        if len(system.cpus()) < self.min_cpus:
+            raise UnavailableError(f"it needs {self.min_cpus} CPUs")
+        if self.namespaces():
+            try:
+                system.run([*self.namespaces(), "true"])
+            except ProgramError as error:
+                raise UnavailableError(str(error).splitlines()[-1]) from error

@@ -1,81 +1,75 @@
-"""One picture of the speed-ups."""
+"""Draws the all-reduce's speed-up at each size as SVG, with logarithmic axes."""
 
-from pathlib import Path
+from collections.abc import Iterator, Mapping, Sequence
+from math import ceil, floor, log2
 
-import matplotlib
-from matplotlib.axes import Axes
-from matplotlib.figure import Figure
+from .job import size_name
+from .tables import Row
 
-from . import gpu, network, sizes, speed
-from .comparison import Comparison
-from .page import Section
-
-Curves = dict[str, dict[int, float]]
-
-PANELS: dict[str, dict[str, Comparison]] = {
-    "All-reduce on host memory,\nagainst the faster MPI": {
-        "2 processes, plain": speed.PLAIN,
-        "2 processes, allocate": speed.ALLOCATE,
-        "8 processes, allocate (Open MPI)": speed.EIGHT,
-    },
-    "All-reduce over TCP on loopback,\nagainst the faster of Open MPI and Gloo": {
-        "2 processes, plain": network.TCP,
-    },
-    **{
-        f"Other collectives, 2 processes, {mode},\nagainst the faster MPI": {
-            comparison.ours.collective: comparison for comparison in comparisons
-        }
-        for mode, comparisons in speed.OTHERS.items()
-    },
-    **{
-        f"All-reduce on one GPU, {stream},\nagainst NCCL's faster mode": {
-            f"{comparison.ours.layout.ranks} threads": comparison for comparison in comparisons
-        }
-        for stream, comparisons in gpu.ALL_REDUCE["float32"].items()
-    },
+# A panel shows these cases, each from the first machine that has it.
+PANELS = {
+    "Shared memory, against the faster MPI": ("all_reduce-2", "all_reduce-8"),
+    "TCP, against the faster of Open MPI and Gloo": ("tcp",),
+    "One GPU, against NCCL's faster mode": tuple(f"gpu-all_reduce-{n}" for n in (2, 4, 8)),
 }
+COLOURS = ("#0072b2", "#e69f00", "#009e73", "#cc79a7")
+PANEL_WIDTH, HEIGHT = 330, 330
+LEFT, RIGHT, TOP, BOTTOM = 45, 305, 35, 230
+LINE_HEIGHT = 16
+
+Curves = Mapping[str, Mapping[int, float]]
 
 
-def draw(machines: list[Section], file: Path) -> None:
-    panels = {
-        title: curves
-        for title, comparisons in PANELS.items()
-        if (curves := _curves(comparisons, machines))
-    }
-    if not panels:
-        raise ValueError("the results hold no comparison with a peer to plot")
-    columns = min(2, len(panels))
-    rows = -(-len(panels) // columns)
-    figure = Figure(figsize=(5 * columns, 3.6 * rows), layout="constrained")
-    for number, (title, curves) in enumerate(panels.items(), start=1):
-        _draw_panel(figure.add_subplot(rows, columns, number), title, curves)
-    # The same results give the same file.
-    with matplotlib.rc_context({"svg.hashsalt": "jccl", "svg.fonttype": "none"}):
-        figure.savefig(file, metadata={"Date": None})
+def svg(rows: Sequence[Row]) -> str:
+    panels = {title: curves for title, names in PANELS.items() if (curves := select(rows, names))}
+    values = [v for curves in panels.values() for curve in curves.values() for v in curve.values()]
+    exponents = range(floor(log2(min([0.5, *values]))), ceil(log2(max([2, *values]))) + 1)
+    width = PANEL_WIDTH * max(1, len(panels))
+    lines = [
+        f'<svg xmlns="http://www.w3.org/2000/svg" width="{width}" height="{HEIGHT}"'
+        f' viewBox="0 0 {width} {HEIGHT}" font-family="sans-serif" font-size="11">',
+        '<rect width="100%" height="100%" fill="white"/>',
+    ]
+    for number, (title, curves) in enumerate(panels.items()):
+        lines += [f'<g transform="translate({number * PANEL_WIDTH})">']
+        lines += [*panel(title, curves, exponents), "</g>"]
+    return "\n".join([*lines, "</svg>\n"])
 
 
-def _curves(comparisons: dict[str, Comparison], machines: list[Section]) -> Curves:
-    curves = {}
-    for label, comparison in comparisons.items():
-        rivals = [rival.label for rival in comparison.rivals]
-        measured = (machine.speedups(str(comparison.ours), rivals) for machine in machines)
-        if curve := next(filter(None, measured), None):
-            curves[label] = curve
+def select(rows: Sequence[Row], names: Sequence[str]) -> Curves:
+    curves: dict[str, dict[int, float]] = {}
+    for row in rows:
+        if row.name in names and (speedups := row.comparison.speedups_by_size()):
+            curves.setdefault(row.title.removeprefix("All-reduce, ").replace("`", ""), speedups)
     return curves
 
 
-def _draw_panel(axes: Axes, title: str, curves: Curves) -> None:
-    for (label, speedups), marker in zip(curves.items(), "os^D", strict=False):
-        axes.plot(list(speedups), list(speedups.values()), marker=marker, label=label)
-    axes.axhline(1, color="black", linewidth=1)
-    axes.set_xscale("log", base=2)
-    axes.set_yscale("log", base=2)
-    ticks = sorted({size for speedups in curves.values() for size in speedups})
-    axes.set_xticks(ticks, [sizes.name(size) for size in ticks], fontsize="small")
-    low, high = axes.get_ylim()
-    axes.set_ylim(min(low, 0.45), max(high, 4.4))
-    axes.yaxis.set_major_formatter("{x:g}x")
-    axes.set_ylabel("jccl's speed-up")
-    axes.set_title(title, fontsize="medium")
-    axes.grid(alpha=0.3)
-    axes.legend(fontsize="small")
+def panel(title: str, curves: Curves, exponents: range) -> Iterator[str]:
+    sizes = sorted({size for curve in curves.values() for size in curve})
+    first, last = round(log2(sizes[0])), round(log2(sizes[-1]))
+
+    def x(size: int) -> float:
+        return LEFT + (RIGHT - LEFT) * (log2(size) - first) / max(1, last - first)
+
+    def y(speedup: float) -> float:
+        return BOTTOM - (BOTTOM - TOP) * (log2(speedup) - exponents[0]) / (len(exponents) - 1)
+
+    yield text((LEFT + RIGHT) / 2, TOP - 15, title, "middle")
+    for speedup in (2.0**exponent for exponent in exponents):
+        colour = "black" if speedup == 1 else "#ddd"
+        yield f'<path d="M{LEFT} {y(speedup):.1f}H{RIGHT}" stroke="{colour}"/>'
+        yield text(LEFT - 5, y(speedup) + 4, f"{speedup:g}x", "end")
+    for size in (1 << exponent for exponent in range(last, first - 1, -6)):
+        yield f'<path d="M{x(size):.1f} {TOP}V{BOTTOM}" stroke="#ddd"/>'
+        yield text(x(size), BOTTOM + LINE_HEIGHT, size_name(size), "middle")
+    for number, (label, curve) in enumerate(curves.items()):
+        style = f'fill="none" stroke="{COLOURS[number % len(COLOURS)]}" stroke-width="2"'
+        points = " ".join(f"{x(size):.1f},{y(value):.1f}" for size, value in curve.items())
+        legend = BOTTOM + (number + 2.5) * LINE_HEIGHT
+        yield f'<polyline points="{points}" {style}/>'
+        yield f'<path d="M{LEFT} {legend - 4:.1f}h20" {style}/>'
+        yield text(LEFT + 26, legend, label, "start")
+
+
+def text(x: float, y: float, content: str, anchor: str) -> str:
+    return f'<text x="{x:.1f}" y="{y:.1f}" text-anchor="{anchor}">{content}</text>'

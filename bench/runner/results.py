@@ -1,50 +1,74 @@
-"""What a run measured, round by round, and the JSON file that keeps it."""
+"""Keeps one machine's figures as JSON, and compares jccl's with its peers'."""
 
 import json
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
-from copy import deepcopy
+import re
+from collections.abc import Mapping
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
+from statistics import median
 
-VERSION = 1
+from .system import ROOT
+
+PUBLISHED = ROOT / "bench/results"
+
+# A series maps a size in bytes, or the name of a figure, to its value in each round.
+Series = dict[str, list[float]]
 
 
 @dataclass
 class Results:
-    machine: dict[str, str] = field(default_factory=dict)
-    # For each series, and each of its keys (mostly sizes in bytes), one value a round.
-    samples: dict[str, dict[str, list[float]]] = field(default_factory=dict)
-    # What could not run, and why.
-    skipped: dict[str, str] = field(default_factory=dict)
-    # For some series, what the library said.
-    quotes: dict[str, str] = field(default_factory=dict)
-
-    def add(self, series: str, values: Mapping[str, float]) -> None:
-        for key, value in values.items():
-            self.samples.setdefault(series, {}).setdefault(key, []).append(value)
-
-    @contextmanager
-    def all_or_nothing(self) -> Iterator[None]:
-        """Forgets what was added inside if that fails, since half a case has no ratios."""
-        before = deepcopy(self.samples)
-        try:
-            yield
-        except BaseException:
-            self.samples = before
-            raise
-
-    def by_size(self, series: str) -> dict[int, list[float]]:
-        return {int(size): rounds for size, rounds in self.samples.get(series, {}).items()}
-
-    def save(self, path: Path) -> None:
-        path.parent.mkdir(parents=True, exist_ok=True)
-        path.write_text(json.dumps({"version": VERSION, **asdict(self)}) + "\n")
+    hardware: str
+    versions: dict[str, str] = field(default_factory=dict)
+    cases: dict[str, dict[str, Series]] = field(default_factory=dict)  # By case, then by label.
 
     @staticmethod
-    def load(path: Path) -> "Results":
-        match content := json.loads(path.read_text()):
-            case {"version": version, "machine": machine, "samples": samples, "skipped": skipped}:
-                if version == VERSION:
-                    return Results(machine, samples, skipped, content.get("quotes", {}))
-        raise ValueError(f"expected results of version {VERSION}, as run.py writes them")
+    def load(file: Path) -> "Results":
+        return Results(**json.loads(file.read_text()))
+
+    def save(self, file: Path) -> None:
+        """Writes each list of rounds on one line."""
+        text = json.dumps(asdict(self), indent=1)
+        text = re.sub(r"\[\s+([-\d.e+,\s]*)\]", lambda m: f"[{' '.join(m[1].split())}]", text)
+        file.parent.mkdir(parents=True, exist_ok=True)
+        file.write_text(text + "\n")
+
+    def record(self, case: str, label: str, figures: Mapping[str, float]) -> None:
+        """Adds a round. Four digits are more than any figure can be trusted to."""
+        series = self.cases.setdefault(case, {}).setdefault(label, {})
+        for key, value in figures.items():
+            series.setdefault(key, []).append(float(f"{value:.4g}"))
+
+
+def published_file(hardware: str) -> Path:
+    return PUBLISHED / f"{re.sub('[^a-z0-9]+', '-', hardware.lower()).strip('-')}.json"
+
+
+def published() -> list[Results]:
+    """Returns the machines with the most cases first."""
+    machines = map(Results.load, sorted(PUBLISHED.glob("*.json")))
+    return sorted(machines, key=lambda machine: -len(machine.cases))
+
+
+@dataclass(frozen=True)
+class Comparison:
+    ours: Series
+    peers: Mapping[str, Series]
+
+    def best_peer(self, key: str) -> list[float] | None:
+        """Returns the rounds of the peer with the lowest median."""
+        rounds = (series[key] for series in self.peers.values() if key in series)
+        return min(rounds, key=median, default=None)
+
+    def speedup(self, key: str) -> float | None:
+        """Returns the median of the rounds' ratios, which cancels drift between the rounds."""
+        peer = self.best_peer(key)
+        if peer is None or key not in self.ours:
+            return None
+        return median(theirs / ours for theirs, ours in zip(peer, self.ours[key], strict=True))
+
+    def speedups_by_size(self) -> dict[int, float]:
+        sizes = sorted(int(key) for key in self.ours if key.isdigit())
+        return {size: speedup for size in sizes if (speedup := self.speedup(str(size)))}
+
+    def rounds(self) -> int:
+        return min(map(len, self.ours.values()))

@@ -1,0 +1,125 @@
+"""Formats results as Markdown tables."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from statistics import geometric_mean, median
+from string import ascii_uppercase
+
+from .cases import CASES, GPU_SIZES, HOST_SIZES, Case
+from .job import size_name
+from .results import Comparison, Results
+
+TABLES = tuple(dict.fromkeys(case.table for case in CASES.values()))
+NOT_MEASURED = "These cases have not been measured."
+
+
+def digits(value: float) -> str:
+    """Rounds to three significant digits."""
+    rounded = float(f"{value:.3g}")
+    return f"{rounded:,.0f}" if rounded >= 100 else f"{rounded:#.3g}"
+
+
+def ratio(value: float | None) -> str:
+    if value is None:
+        return ""
+    return f"{value:.0f}x" if value >= 9.95 else f"{value:#.2g}x"
+
+
+def markdown(header: Sequence[str], rows: Iterable[Sequence[str]], text_columns: int) -> str:
+    """Aligns the columns after the first `text_columns` to the right."""
+    rule = "|" + "---|" * text_columns + "--:|" * (len(header) - text_columns)
+    first, *others = (f"| {' | '.join(row)} |" for row in (header, *rows))
+    return "\n".join([first, rule, *others]) if others else NOT_MEASURED
+
+
+@dataclass(frozen=True)
+class Row:
+    """One of jccl's programs in one case on one machine."""
+
+    name: str
+    case: Case
+    label: str
+    machine: str
+    comparison: Comparison
+
+    @property
+    def title(self) -> str:
+        return ", ".join(filter(None, [self.case.title, self.label]))
+
+    @property
+    def standard_sizes(self) -> Sequence[int]:
+        return GPU_SIZES if self.case.job.on_gpu else HOST_SIZES
+
+    def mean(self) -> float | None:
+        speedups = self.comparison.speedups_by_size()
+        standard = [speedups[size] for size in self.standard_sizes if size in speedups]
+        return geometric_mean(standard) if standard else None
+
+    def lowest(self) -> str:
+        speedups = self.comparison.speedups_by_size()
+        size = min(speedups, key=speedups.__getitem__, default=None)
+        return f"{ratio(speedups[size])} at {size_name(size)}" if size else ""
+
+    def cell(self, size: int) -> str:
+        if str(size) not in self.comparison.ours:
+            return ""
+        time = digits(median(self.comparison.ours[str(size)]))
+        return f"{ratio(self.comparison.speedup(str(size)))} ({time})".strip()
+
+    def run(self) -> str:
+        return f"{self.machine} \N{MULTIPLICATION SIGN} {self.comparison.rounds()}"
+
+
+def rows(machines: Sequence[Results]) -> Iterator[Row]:
+    """A series that is not one of the case's own programs is a peer, as another build is."""
+    for name, case in CASES.items():
+        for letter, machine in zip(ascii_uppercase, machines, strict=False):
+            measured = machine.cases.get(name, {})
+            peers = {label: series for label, series in measured.items() if label not in case.ours}
+            for label in filter(measured.__contains__, case.ours):
+                other = other_build(label)
+                against = {other: peers[other]} if other in peers else peers
+                yield Row(name, case, label, letter, Comparison(measured[label], against))
+
+
+def other_build(label: str) -> str:
+    return f"other build {label}".strip()
+
+
+def table(name: str, machines: Sequence[Results]) -> str:
+    shown = [row for row in rows(machines) if row.case.table == name]
+    return figure_table(shown) if any(row.case.figures for row in shown) else size_table(shown)
+
+
+def size_table(shown: Sequence[Row]) -> str:
+    sizes = sorted({s for row in shown for s in row.standard_sizes if row.cell(s)})
+    cells = (
+        [
+            *(row.title, ", ".join(row.comparison.peers), row.run()),
+            *(*map(row.cell, sizes), ratio(row.mean()), row.lowest()),
+        ]
+        for row in shown
+    )
+    return markdown(["Case", "Against", "Run", *map(size_name, sizes), "Mean", "Lowest"], cells, 3)
+
+
+def figure_table(shown: Sequence[Row]) -> str:
+    cells = (
+        [
+            *(f"{row.title}: {meaning}", ", ".join(row.comparison.peers), row.run()),
+            digits(median(row.comparison.ours[key])),
+            digits(median(peer)) if (peer := row.comparison.best_peer(key)) else "",
+            ratio(row.comparison.speedup(key)),
+        ]
+        for row in shown
+        for key, meaning in row.case.figures.items()
+    )
+    return markdown(["Figure", "Against", "Run", "jccl", "Peer", "Peer / jccl"], cells, 3)
+
+
+def machine_table(machines: Sequence[Results]) -> str:
+    cells = (
+        [letter, machine.hardware, ", ".join(map(" ".join, machine.versions.items()))]
+        for letter, machine in zip(ascii_uppercase, machines, strict=False)
+    )
+    return markdown(["Machine", "Hardware", "Software"], cells, 3)
