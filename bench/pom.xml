@@ -8,7 +8,7 @@
     <version>0.1.0</version>
   </parent>
   <artifactId>jccl-bench</artifactId>
-  <description>What times jccl for run.py, and the chaos runs. They use only the public API.</description>
+  <description>The chaos runs, and timers for what jccl perf cannot measure. They use only the public API.</description>
 
   <dependencies>
     <dependency>

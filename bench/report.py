@@ -12,8 +12,46 @@ from runner.system import ROOT
 
 TEMPLATE = ROOT / "bench/page.md.in"
 
-# The README shows these cases, each from the first machine that has it.
-HEADLINES = ("all_reduce-2", "all_reduce-8", "tcp", "gpu-all_reduce-*", "gpu-ring", "cold")
+# A row of the README has a title, the peer, jccl's label and the cases whose means it lists.
+HEADLINES = (
+    (
+        "2 and 8 processes, plain memory",
+        "the faster of Open MPI and MPICH",
+        "plain",
+        ("all_reduce-2", "all_reduce-8"),
+    ),
+    (
+        "The same, buffers from `allocate`",
+        "the same",
+        "`allocate`",
+        ("all_reduce-2", "all_reduce-8"),
+    ),
+    ("2 processes, the first 20 calls of a size in a new job", "the same", "plain", ("cold",)),
+    ("2 processes, TCP on loopback", "the faster of Open MPI and Gloo", "jccl", ("tcp",)),
+    (
+        "2, 4 and 8 threads on one GPU, in a CUDA graph",
+        "NCCL in its faster mode",
+        "jccl",
+        ("gpu-all_reduce-2", "gpu-all_reduce-4", "gpu-all_reduce-8"),
+    ),
+    (
+        "2 and 8 threads on one GPU, a C program under `jccl exec`",
+        "the same",
+        "`jccl exec`",
+        ("gpu-eager-2", "gpu-eager-8"),
+    ),
+    ("4 threads on one GPU, `NCCL_ALGO=Ring`", "NCCL's ring", "jccl", ("gpu-ring",)),
+)
+
+
+def headlines(machines: Sequence[Results]) -> str:
+    """Takes each case from the first machine that has it."""
+    means = {(row.name, row.label): row.mean() for row in reversed(list(tables.rows(machines)))}
+    cells = (
+        [title, peer, ", ".join(tables.ratio(means.get((name, label))) for name in names)]
+        for title, peer, label, names in HEADLINES
+    )
+    return tables.markdown(["Ranks", "Against", "Speed-up"], cells, 2)
 
 
 def documents(machines: Sequence[Results]) -> dict[Path, str]:
@@ -35,6 +73,7 @@ def write() -> None:
 def main() -> None:
     argparse.ArgumentParser(description=__doc__).parse_args()
     write()
+    print(headlines(published()))
 
 
 if __name__ == "__main__":

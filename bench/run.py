@@ -123,7 +123,7 @@ def measure(name: str, options: argparse.Namespace, results: Results) -> None:
             for label, (program, jccl) in programs.items():
                 start = time.monotonic()
                 results.record(name, label, program.measure(job, jccl))
-                durations.append(f"{label or 'jccl'} {time.monotonic() - start:.1f} s")
+                durations.append(f"{label} {time.monotonic() - start:.1f} s")
             log(f"{name}, round {number} of {options.rounds}: {', '.join(durations)}")
 
 

@@ -1,1 +1,1 @@
-"""Measures jccl beside its peers, and judges the results."""
+"""Measures jccl beside its peers, and formats the results."""

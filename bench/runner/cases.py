@@ -47,7 +47,7 @@ def on_host(title: str, ranks: int, *sweeps: Sweep, collective: str = "all_reduc
 def in_graph(title: str, ranks: int, collective: str = "all_reduce") -> Case:
     job = Job(ranks, (GPU_SWEEP,), collective, Transport.GPU_THREADS, graph_launches=5)
     return Case(
-        "gpu", f"{title}, {ranks} threads, graph", job, {"": JcclPerf("shared")}, NCCL_MODES
+        "gpu", f"{title}, {ranks} threads, graph", job, {"jccl": JcclPerf("shared")}, NCCL_MODES
     )
 
 
@@ -64,17 +64,17 @@ OTHER_COLLECTIVES = {
 
 CASES = {
     **{f"all_reduce-{n}": on_host("All-reduce", n, SMALL, LARGE) for n in (2, 8)},
+    "broadcast-2": on_host("Broadcast", 2, SMALL, LARGE, collective="broadcast"),
     **{
-        f"{collective}-{n}": on_host(title, n, MIDDLE, collective=collective)
+        f"{collective}-8": on_host(title, 8, MIDDLE, collective=collective)
         for collective, title in OTHER_COLLECTIVES.items()
-        for n in (2, 8)
     },
     "cold": replace(on_host("All-reduce in a new job", 2, COLD), ours=PLAIN),
     "tcp": Case(
         "network",
         "2 ranks, loopback",
         Job(2, (replace(SMALL, iterations=50), LARGE), transport=Transport.LOOPBACK, in_place=True),
-        {"": JcclPerf()},
+        {"jccl": JcclPerf()},
         {**OPEN_MPI, "Gloo": Gloo()},
     ),
     "gigabit": Case(
@@ -82,7 +82,7 @@ CASES = {
         "4 hosts at 1 Gbit/s",
         Job(4, (Sweep(MB, 16 * MB, 16, iterations=4, cycles=1),), transport=Transport.GIGABIT),
         {
-            "": JcclPerf(),
+            "jccl": JcclPerf(),
             "`JCCL_COMPRESSION=bf16`": JcclPerf(settings={"JCCL_COMPRESSION": "bf16"}),
         },
         OPEN_MPI,
@@ -124,17 +124,17 @@ CASES = {
             JCCL_EXEC,
             NCCL_MODES,
         )
-        for n in (2, 4, 8)
+        for n in (2, 8)
     },
     "gpu-processes": Case(
         "gpu",
         "All-reduce, 2 processes, eager",
         Job(2, (Sweep(8 * KB, 8 * MB, 32, 20, cycles=1),), transport=Transport.GPU_PROCESSES),
-        {"": JcclPerf("shared")},
+        {"jccl": JcclPerf("shared")},
         NCCL_MODES,
     ),
     "gpu-init": Case(
-        "lifecycle",
+        "other",
         "2 threads on a GPU",
         Job(2, (replace(COLD, min_bytes=MB),), transport=Transport.GPU_THREADS),
         JCCL_EXEC,
@@ -142,26 +142,26 @@ CASES = {
         {"init_ms": "init and a first call, ms", "gpu_mb": "GPU memory of a rank, MB"},
     ),
     "startup": Case(
-        "lifecycle",
+        "other",
         "2 ranks",
         Job(2),
-        {"": JcclStartup()},
+        {"jccl": JcclStartup()},
         {"Open MPI": MpiStartup()},
         {"result_ms": "launch to first result, ms", "resident_mb": "memory of a process, MB"},
     ),
     "recovery": Case(
-        "lifecycle",
+        "other",
         "1 of 4 ranks is killed",
         Job(4),
-        {"": JcclRecovery()},
+        {"jccl": JcclRecovery()},
         {"Open MPI with ULFM": MpiRecovery()},
         {"failed_ms": "all have an error, ms", "recovered_ms": "all have a new result, ms"},
     ),
     "spark": Case(
-        "lifecycle",
+        "other",
         "Spark, 2 executors, loopback",
         Job(2),
-        {"": SparkSum("tcp", small_iterations=2001, large_iterations=9)},
+        {"jccl": SparkSum("tcp", small_iterations=2001, large_iterations=9)},
         {"`treeAggregate`": SparkSum("spark", small_iterations=101, large_iterations=3)},
         {"8 KB": "a sum of 8 KB, ms", "80 MB": "a sum of 80 MB, ms"},
     ),

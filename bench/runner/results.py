@@ -26,9 +26,9 @@ class Results:
         return Results(**json.loads(file.read_text()))
 
     def save(self, file: Path) -> None:
-        """Writes each list of rounds on one line."""
+        """Writes each series on one line."""
         text = json.dumps(asdict(self), indent=1)
-        text = re.sub(r"\[\s+([-\d.e+,\s]*)\]", lambda m: f"[{' '.join(m[1].split())}]", text)
+        text = re.sub(r"\n {4,}|\n {3}(?=})", "", text)  # The indent shows the depth.
         file.parent.mkdir(parents=True, exist_ok=True)
         file.write_text(text + "\n")
 

@@ -44,7 +44,7 @@ class Row:
 
     @property
     def title(self) -> str:
-        return ", ".join(filter(None, [self.case.title, self.label]))
+        return self.case.title + ("" if self.label == "jccl" else f", {self.label}")
 
     @property
     def standard_sizes(self) -> Sequence[int]:
@@ -66,12 +66,12 @@ class Row:
         time = digits(median(self.comparison.ours[str(size)]))
         return f"{ratio(self.comparison.speedup(str(size)))} ({time})".strip()
 
-    def run(self) -> str:
+    def machine_and_rounds(self) -> str:
         return f"{self.machine} \N{MULTIPLICATION SIGN} {self.comparison.rounds()}"
 
 
 def rows(machines: Sequence[Results]) -> Iterator[Row]:
-    """A series that is not one of the case's own programs is a peer, as another build is."""
+    """Compares each of jccl's series with the peers, or with its own in another build."""
     for name, case in CASES.items():
         for letter, machine in zip(ascii_uppercase, machines, strict=False):
             measured = machine.cases.get(name, {})
@@ -83,7 +83,7 @@ def rows(machines: Sequence[Results]) -> Iterator[Row]:
 
 
 def other_build(label: str) -> str:
-    return f"other build {label}".strip()
+    return f"{label} of the other build"
 
 
 def table(name: str, machines: Sequence[Results]) -> str:
@@ -95,7 +95,7 @@ def size_table(shown: Sequence[Row]) -> str:
     sizes = sorted({s for row in shown for s in row.standard_sizes if row.cell(s)})
     cells = (
         [
-            *(row.title, ", ".join(row.comparison.peers), row.run()),
+            *(row.title, ", ".join(row.comparison.peers), row.machine_and_rounds()),
             *(*map(row.cell, sizes), ratio(row.mean()), row.lowest()),
         ]
         for row in shown
@@ -106,7 +106,7 @@ def size_table(shown: Sequence[Row]) -> str:
 def figure_table(shown: Sequence[Row]) -> str:
     cells = (
         [
-            *(f"{row.title}: {meaning}", ", ".join(row.comparison.peers), row.run()),
+            *(f"{row.title}: {meaning}", ", ".join(row.comparison.peers), row.machine_and_rounds()),
             digits(median(row.comparison.ours[key])),
             digits(median(peer)) if (peer := row.comparison.best_peer(key)) else "",
             ratio(row.comparison.speedup(key)),

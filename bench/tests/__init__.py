@@ -1,1 +1,1 @@
-"""Run with: python3 -m unittest discover -s bench."""
+"""These tests run with: python3 -m unittest discover -s bench."""

@@ -1,0 +1,73 @@
+"""Checks the arithmetic of the tables, and that the page shows the committed results."""
+
+from xml.etree import ElementTree
+
+import report
+from runner import tables
+from runner.cases import CASES
+from runner.results import Comparison, Results, published, published_file
+
+from .base import TimedTest
+
+
+class PublishedTest(TimedTest):
+    def test_the_page_and_the_plot_are_what_the_results_generate(self) -> None:
+        for file, text in report.documents(published()).items():
+            self.assertEqual(file.read_text(), text, "bench/report.py generates this file")
+
+    def test_the_results_are_of_cases_and_programs_that_exist(self) -> None:
+        self.assertTrue(published())
+        for machine in published():
+            self.assertTrue(published_file(machine.hardware).exists())
+            for name, series in machine.cases.items():
+                self.assertLessEqual(series.keys(), {*CASES[name].ours, *CASES[name].peers}, name)
+
+    def test_the_template_has_a_place_for_every_table(self) -> None:
+        for name in tables.TABLES:
+            self.assertIn(f"\n${name}\n", report.TEMPLATE.read_text())
+
+    def test_every_headline_has_its_figures(self) -> None:
+        for row in report.headlines(published()).splitlines()[2:]:
+            self.assertRegex(row, r"\| [\d.]+x(, [\d.]+x)* \|$")
+
+    def test_the_documents_are_well_formed_with_and_without_results(self) -> None:
+        for machines in ([], published()):
+            page, plot = report.documents(machines).values()
+            self.assertEqual(tables.NOT_MEASURED in page, not machines)
+            self.assertRegex(ElementTree.fromstring(plot).tag, "svg$")
+
+
+class TablesTest(TimedTest):
+    def test_a_speedup_is_the_median_of_the_ratios_of_each_round(self) -> None:
+        comparison = Comparison({"8": [1, 2, 10]}, {"peer": {"8": [3, 8, 10]}})
+        self.assertEqual(comparison.speedup("8"), 3)
+
+    def test_each_size_is_compared_with_its_fastest_peer(self) -> None:
+        peers = {"a": {"8": [2.0], "16": [9.0]}, "b": {"8": [5.0], "16": [3.0]}}
+        comparison = Comparison({"8": [1], "16": [1], "32": [1]}, peers)
+        self.assertEqual(comparison.speedups_by_size(), {8: 2, 16: 3})
+
+    def test_the_mean_has_the_standard_sizes_and_the_lowest_has_all(self) -> None:
+        results = Results("a machine")
+        results.record("tcp", "jccl", {"8": 1, "64": 4, "1024": 1234})
+        results.record("tcp", "Gloo", {"8": 8, "64": 1, "1024": 2468})
+        self.assertRegex(
+            tables.table("network", [results]),
+            r"\| 8.0x \(1.00\) \| 2.0x \(1,230\) \| 4.0x \| 0.25x at 64 B \|$",
+        )
+
+    def test_a_case_without_its_peers_shows_times_and_no_speedup(self) -> None:
+        results = Results("a machine")
+        results.record("tcp", "jccl", {"8": 1.5})
+        results.record("recovery", "jccl", {"failed_ms": 20, "recovered_ms": 50})
+        self.assertRegex(tables.table("network", [results]), r"\| \(1.50\) \|  \|  \|$")
+        self.assertRegex(tables.table("other", [results]), r"\| 50.0 \|  \|  \|$")
+
+    def test_results_are_saved_with_a_line_for_each_series(self) -> None:
+        results = Results("a machine", {"Java": "25"})
+        for time in (1.23456, 2e-7):
+            results.record("tcp", "jccl", {"8": time, "16": 3})
+        results.save(self.folder / "results.json")
+        self.assertEqual(Results.load(self.folder / "results.json"), results)
+        line = '   "jccl": {"8": [1.235,2e-07],"16": [3.0,3.0]}'
+        self.assertIn(line, (self.folder / "results.json").read_text().splitlines())
