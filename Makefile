@@ -33,7 +33,7 @@ format::
 	$(MVN) -q -Plint spotless:apply
 	ruff format
 
-# For example: make bench ARGS='plain --sizes 8,1M'. See bench/run.py --help.
+# For example: make bench ARGS='all_reduce-2 tcp'. See bench/run.py --help.
 bench:
 	bench/install-peers
 	bench/run.py $(ARGS)

@@ -78,7 +78,7 @@ def driver() -> Driver:
 
 @dataclass(frozen=True)
 class SparkSum(Program):
-    method: str  # SumTimer knows "spark", "tcp" and "shm".
+    method: str  # SumTimer knows "spark" and "tcp".
     small_iterations: int
     large_iterations: int
 

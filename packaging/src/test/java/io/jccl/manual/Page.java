@@ -22,7 +22,7 @@ import org.commonmark.node.Text;
 import org.commonmark.parser.Parser;
 
 /** A page of the manual, named by its path relative to the checkout. */
-record Page(String name) {
+public record Page(String name) {
   static Stream<Page> all() throws IOException {
     try (Stream<Path> files = Files.walk(ROOT.resolve("docs"))) {
       List<String> names = files.map(file -> ROOT.relativize(file).toString()).sorted().toList();
@@ -48,7 +48,7 @@ record Page(String name) {
   /**
    * Returns the links and images that should lead to a file or heading of the checkout, but do not.
    */
-  Stream<String> brokenLinks() {
+  public Stream<String> brokenLinks() {
     return nodes()
         .flatMap(
             node ->

@@ -3,12 +3,14 @@ package io.jccl.packaging;
 import static org.assertj.core.api.Assertions.assertThat;
 import static org.junit.jupiter.api.Assumptions.assumeTrue;
 
+import io.jccl.manual.Page;
 import io.jccl.manual.Snippet;
 import io.jccl.packaging.Shell.Result;
 import io.jccl.settings.Version;
 import java.io.IOException;
 import java.nio.file.Files;
 import java.nio.file.Path;
+import java.util.stream.Stream;
 import org.junit.jupiter.api.BeforeEach;
 import org.junit.jupiter.api.Tag;
 import org.junit.jupiter.api.Test;
@@ -57,6 +59,11 @@ class PackagesTest {
     assertWorks(prefix);
     ExpectedOutput.assertTimings(shell.run("jccl perf all_reduce -b 8 -e 8 -g 2 --device cpu"));
     assertThat(shell.run(completionScript("jccl perf --maxb"))).isEqualTo("--maxbytes\n");
+    try (Stream<Path> files = Files.walk(prefix.resolve("share/doc/jccl"))) {
+      assertThat(files.map(Path::toString).filter(name -> name.endsWith(".md")).map(Page::new))
+          .isNotEmpty()
+          .allSatisfy(page -> assertThat(page.brokenLinks()).as(page.name()).isEmpty());
+    }
 
     shell.run(MAKE + "uninstall");
     assertThat(shell.run("find . ! -type d -path '*tools*'")).isEmpty();

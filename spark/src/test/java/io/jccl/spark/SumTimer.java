@@ -1,12 +1,10 @@
 package io.jccl.spark;
 
-import com.sun.management.ThreadMXBean;
 import io.jccl.Buffer;
 import io.jccl.Communicator;
 import io.jccl.Config;
 import io.jccl.ReduceOp;
 import java.io.IOException;
-import java.lang.management.ManagementFactory;
 import java.nio.file.Path;
 import java.util.Arrays;
 import java.util.List;
@@ -19,13 +17,17 @@ import org.apache.spark.broadcast.Broadcast;
 import org.jspecify.annotations.Nullable;
 
 /**
- * For bench/run.py, and here because it needs the tests' cluster. A request is a way ({@code
- * spark}, {@code tcp} or {@code shm}), a vector's bytes and a number of iterations.
+ * Times a sum over two executors for bench/run.py. It is among the tests because it uses their
+ * cluster. Each input line has a method ({@code spark} or {@code tcp}), the bytes of a vector and a
+ * number of iterations.
  */
 final class SumTimer {
   private final JavaSparkContext spark;
 
-  /** One in each executor: the same noise, which no codec shortens, with 1 or 2 at both ends. */
+  /**
+   * Each executor holds one vector of random numbers, which no codec can compress. Its first and
+   * last elements are 1 on one executor and 2 on the other.
+   */
   private final JavaRDD<double[]> vectors;
 
   private SumTimer(JavaSparkContext spark, int bytes) {
@@ -40,13 +42,13 @@ final class SumTimer {
       for (String line; (line = IO.readln()) != null; ) {
         String[] words = line.split(" ", -1);
         SumTimer timer = new SumTimer(spark, Integer.parseInt(words[1]));
-        timer.answer(words[0], Integer.parseInt(words[2]));
+        timer.printMedian(words[0], Integer.parseInt(words[2]));
         timer.vectors.unpersist(true);
       }
     }
   }
 
-  /** What a user who sums long vectors would set. Kryo is no faster for a double[]. */
+  /** Sets what a user who sums long vectors would set. Kryo is no faster for a double[]. */
   private static SparkConf tuned(SparkConf conf) {
     return conf.remove("spark.executor.extraJavaOptions")
         .set("spark.executor.memory", "3g")
@@ -54,25 +56,20 @@ final class SumTimer {
         .set("spark.broadcast.checksum", "false");
   }
 
-  private void answer(String way, int iterations) {
-    long garbage = garbage();
-    long start = System.nanoTime();
-    double[] nanos = way.equals("spark") ? aggregate(iterations) : allReduce(way, iterations);
-    double seconds = (System.nanoTime() - start) / 1e9;
+  private void printMedian(String method, int iterations) {
+    double[] nanos = method.equals("spark") ? aggregate(iterations) : allReduce(iterations);
     Arrays.sort(nanos);
-    System.out.printf(
-        Locale.ROOT,
-        "iteration %.3f%nseconds %.3f%ndriver %d%nend%n",
-        nanos[iterations / 2] / 1e3,
-        seconds,
-        garbage() - garbage);
+    System.out.printf(Locale.ROOT, "iteration %.3f%n", nanos[iterations / 2] / 1e3);
   }
 
-  /** One job an iteration, whose tasks fetch the sum before. As in MLlib, no zeros are sent. */
+  /**
+   * Runs one job for each iteration, whose tasks fetch the previous sum. As in MLlib, no zeros are
+   * sent.
+   */
   private double[] aggregate(int iterations) {
     double[] nanos = new double[iterations];
     Broadcast<double[]> sum = spark.broadcast(new double[] {3});
-    for (int i = -1; i < iterations; i++) { // the first has no vector to fetch
+    for (int i = -1; i < iterations; i++) { // The first job has no sum to fetch, and is not timed.
       long start = System.nanoTime();
       Broadcast<double[]> last = sum;
       double[] total =
@@ -91,15 +88,15 @@ final class SumTimer {
     return nanos;
   }
 
-  private double[] allReduce(String way, int iterations) {
-    Config config = Config.builder().set("NCCL_SHM_DISABLE", way.equals("tcp") ? "1" : "0").build();
+  private double[] allReduce(int iterations) {
+    Config config = Config.builder().set("NCCL_SHM_DISABLE", "1").build();
     return SparkRanks.of(vectors)
         .with(config)
         .run((comm, rows) -> iterate(comm, rows.next(), iterations))
         .getFirst();
   }
 
-  /** Each iteration's time on the slower rank. */
+  /** Returns each iteration's time on the slower rank. */
   private static double[] iterate(Communicator comm, double[] vector, int iterations) {
     double[] nanos = new double[iterations];
     double[] sum = new double[vector.length];
@@ -136,10 +133,5 @@ final class SumTimer {
     if (sum[0] != 3 || sum[sum.length - 1] != 3) {
       throw new IllegalStateException("the sum is wrong");
     }
-  }
-
-  /** The bytes that the driver has ever allocated on its heap. */
-  private static long garbage() {
-    return ((ThreadMXBean) ManagementFactory.getThreadMXBean()).getTotalThreadAllocatedBytes();
   }
 }
