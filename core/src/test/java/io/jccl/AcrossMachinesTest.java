@@ -19,6 +19,7 @@ import java.util.Set;
 import java.util.SplittableRandom;
 import java.util.concurrent.ConcurrentHashMap;
 import java.util.stream.IntStream;
+import org.junit.jupiter.api.Tag;
 import org.junit.jupiter.api.Test;
 import org.junit.jupiter.params.ParameterizedTest;
 import org.junit.jupiter.params.provider.CsvSource;
@@ -38,6 +39,7 @@ class AcrossMachinesTest {
 
   @ParameterizedTest
   @ValueSource(strings = {"Ring", "Tree", "Doubling", "Halving,PAT", "Star,Pairwise"})
+  @Tag("slow")
   void collectivesAreCorrectWithEveryAlgorithm(String algorithms) {
     String settings = SMALL_SEGMENTS + " NCCL_MIN_NCHANNELS=3 NCCL_ALGO=" + algorithms;
     for (String layout : List.of("abcdef", "abcab")) {

@@ -286,6 +286,7 @@ class ClusterInitTest {
   }
 
   @Test
+  @Tag("slow")
   void machineWithTooManyRanksIsTreatedAsSeveralMachines() {
     UniqueId id = UniqueId.create();
     ThreadRanks.runThreads(

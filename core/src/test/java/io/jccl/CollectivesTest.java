@@ -48,6 +48,7 @@ class CollectivesTest {
 
   @ParameterizedTest
   @ValueSource(ints = {2, 3})
+  @Tag("slow")
   void collectivesAreCorrectAmongProcesses(int size) throws Exception {
     ProcessRanks.run(size, CollectivesTest.class, "checkAllCollectives");
   }

@@ -21,6 +21,7 @@ import java.util.concurrent.CountDownLatch;
 import java.util.concurrent.locks.LockSupport;
 import java.util.stream.IntStream;
 import java.util.stream.LongStream;
+import org.junit.jupiter.api.Tag;
 import org.junit.jupiter.api.Test;
 import org.junit.jupiter.params.ParameterizedTest;
 import org.junit.jupiter.params.provider.CsvSource;
@@ -208,6 +209,7 @@ class RecoveryTest {
 
   @ParameterizedTest
   @ValueSource(strings = {"aaaa", "abab"})
+  @Tag("slow")
   void survivorsRecoverWhenASecondRankDiesDuringShrink(String layout) throws Exception {
     try (ProcessRanks job =
         ProcessRanks.start(

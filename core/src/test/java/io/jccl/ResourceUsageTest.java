@@ -26,6 +26,7 @@ class ResourceUsageTest {
   private static final ThreadMXBean THREADS = (ThreadMXBean) ManagementFactory.getThreadMXBean();
 
   @Test
+  @Tag("slow")
   void warmBlockingCallsAllocateNothing() throws Exception {
     ThreadRanks.run(2, ResourceUsageTest::checkWarmCallsAllocateNothing);
     LoopbackMachines.run("ab", ResourceUsageTest::checkWarmCallsAllocateNothing);
@@ -60,6 +61,7 @@ class ResourceUsageTest {
   }
 
   @Test
+  @Tag("slow")
   void onlyTheFirstCallOnANewBufferAllocates() throws Exception {
     ProcessRanks.run(2, ResourceUsageTest.class, "useNewBuffersTwice");
   }
@@ -104,6 +106,7 @@ class ResourceUsageTest {
   }
 
   @Test
+  @Tag("slow")
   void rankThatWaitsForALateRankSleepsInsteadOfSpinning() throws Exception {
     ProcessRanks.run(2, ResourceUsageTest.class, "waitForLateRank");
   }

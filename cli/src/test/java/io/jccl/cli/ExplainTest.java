@@ -74,6 +74,7 @@ class ExplainTest {
   }
 
   @Test
+  @Tag("slow")
   void logOfFourTimesTheHeapIsStreamed() throws Exception {
     ProcessBuilder explain = Jccl.line("explain");
     explain.environment().put("JAVA_TOOL_OPTIONS", "-Xmx16m");

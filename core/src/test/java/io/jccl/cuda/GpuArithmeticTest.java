@@ -15,6 +15,7 @@ import java.util.List;
 import java.util.Random;
 import java.util.function.IntUnaryOperator;
 import java.util.stream.IntStream;
+import org.junit.jupiter.api.Tag;
 import org.junit.jupiter.api.extension.ExtendWith;
 import org.junit.jupiter.params.ParameterizedTest;
 import org.junit.jupiter.params.provider.EnumSource;
@@ -112,6 +113,7 @@ class GpuArithmeticTest {
 
   @ParameterizedTest
   @EnumSource
+  @Tag("slow")
   void longInputs(CallMode mode) {
     Case sample = sample(DataType.INT32, ReduceOpKind.SUM, 3, 3_000_003);
     try (GpuRanks ranks = new GpuRanks(3, mode)) {

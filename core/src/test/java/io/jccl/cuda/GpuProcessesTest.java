@@ -86,6 +86,7 @@ class GpuProcessesTest {
 
   @ParameterizedTest
   @CsvSource({"drop-writes,IOMMU", "none,via SHM/direct"})
+  @Tag("slow")
   void gpusThatCannotReachEachOtherGoThroughTheHost(String peers, String text) throws Exception {
     assumeTrue(NeedsGpu.isEmulated(), "only the emulator can be made to fail so");
     try (var job =
