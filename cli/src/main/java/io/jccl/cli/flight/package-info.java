@@ -1,0 +1,2 @@
+/** Parses flight records, and determines from them why a communicator failed. */
+package io.jccl.cli.flight;

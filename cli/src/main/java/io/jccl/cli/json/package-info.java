@@ -1,0 +1,2 @@
+/** Serializes JSON in the style that all commands share. */
+package io.jccl.cli.json;

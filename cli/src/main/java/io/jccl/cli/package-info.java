@@ -1,0 +1,2 @@
+/** Defines the {@code jccl} command and its subcommands. */
+package io.jccl.cli;
