@@ -3,7 +3,12 @@ package io.jccl.cuda;
 import io.jccl.os.RawMemory;
 import java.lang.invoke.VarHandle;
 
-/** A word in pinned host memory that the host sets to end the waits of one rank's kernels. */
+/**
+ * A word in pinned host memory that the host sets to end the waits of one rank's kernels.
+ *
+ * <p>A kernel that fails on a user's stream <i>holds</i> the stream: it keeps running, so that the
+ * work behind it cannot use a wrong result before the program knows of the failure.
+ */
 record AbortWord(long address) {
   /** How long a failed call holds its stream before its kernel traps and fails the CUDA context. */
   static final int HOLD_SECONDS = 30;

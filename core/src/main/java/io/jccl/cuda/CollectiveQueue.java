@@ -52,7 +52,8 @@ final class CollectiveQueue {
   }
 
   /**
-   * Enqueues collectives. If an exposed stream is given, they are on it when this method returns.
+   * Enqueues collectives. If an {@linkplain GpuStream exposed stream} is given, they are on it when
+   * this method returns.
    */
   void enqueue(List<Call> calls, @Nullable GpuStream exposed) {
     int first = 0;

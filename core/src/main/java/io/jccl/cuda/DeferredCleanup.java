@@ -41,7 +41,7 @@ final class DeferredCleanup {
 
   void runDueTasks() {
     if (PeriodicThread.isCurrentThread()) {
-      return; // A kernel that we do not know of may be waiting for this periodic thread.
+      return; // A task could block on an untracked kernel that waits for this periodic thread.
     }
     for (CleanupTask task : List.copyOf(waiting)) {
       if (task.isDue.getAsBoolean() && waiting.remove(task)) {

@@ -33,13 +33,14 @@ record FifoEndpoint(
     boolean isOnHost) {
   static final int BYTES = 1408;
 
-  /** The channels, which say what kind of call a FIFO carries. */
+  /** The two kinds of FIFO: for collectives, and for transfers (sends and receives). */
   static final int COLLECTIVES = 0;
 
   static final int TRANSFERS = 1;
 
   /**
-   * Returns the index of the receiving endpoint for a channel and peer. The sending one is next.
+   * Returns the index of the receiving endpoint for a FIFO kind and peer. The sending endpoint has
+   * the next index.
    */
   static int index(int channel, int peer, int size) {
     return 2 * (channel * size + peer);

@@ -7,7 +7,7 @@ import java.util.IntSummaryStatistics;
 
 /**
  * The layout of a rank's FIFO region, which is the same for all ranks, and in GPU and host memory.
- * The region has a control block for each local rank and channel, followed by the slots for the
+ * The region has a control block for each local rank and FIFO kind, followed by the slots for the
  * messages from each other local rank.
  *
  * @param localSize the largest number of ranks on one machine
@@ -16,7 +16,7 @@ record FifoLayout(int localSize, long collectiveSlot, long transferSlot) {
   private static final long COLLECTIVE_BUDGET_BYTES = 32 << 20;
   private static final long TRANSFER_BUDGET_BYTES = 16 << 20;
 
-  /** The pinned memory for both directions and both channels, to all ranks of other machines. */
+  /** The pinned memory for both directions and both FIFO kinds, to all ranks of other machines. */
   private static final long NETWORK_BUDGET_BYTES = 128 << 20;
 
   private static final long MIN_SLOT_BYTES = 16 << 10;
@@ -50,12 +50,12 @@ record FifoLayout(int localSize, long collectiveSlot, long transferSlot) {
     return channel == FifoEndpoint.COLLECTIVES ? collectiveSlot : transferSlot;
   }
 
-  /** Returns the size of the slots of both channels, for one direction. */
+  /** Returns the size of the slots of both FIFO kinds, for one direction. */
   long bytesPerPeer() {
     return Program.SLOTS * (collectiveSlot + transferSlot);
   }
 
-  /** Returns the offset of a channel's slots within one peer's slots. */
+  /** Returns the offset of one FIFO kind's slots within one peer's slots. */
   long startOf(int channel) {
     return channel == FifoEndpoint.COLLECTIVES ? 0 : Program.SLOTS * collectiveSlot;
   }

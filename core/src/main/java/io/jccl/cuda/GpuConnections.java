@@ -105,7 +105,7 @@ record GpuConnections(
   }
 
   /**
-   * Ends all stream waits of this rank early. The next kernel on each stream then waits instead.
+   * Ends all stream waits of this rank early. The next kernel on each stream then spins instead.
    */
   void signalWaitFlags() {
     waitFlags().forEach(waitFlag -> RawMemory.setRelease(waitFlag, 1));

@@ -124,9 +124,9 @@ public final class GpuRank implements AutoCloseable {
   }
 
   /**
-   * Starts calls after the earlier calls of their queues, on a checked stream or on the rank's own
-   * streams, and empties the group. If this throws, the rank has failed, because its peers depend
-   * on these calls.
+   * Starts calls after the earlier calls of their queues, on a stream that {@link #checkReady} has
+   * accepted or on the rank's own streams, and empties the group. If this throws, the rank has
+   * failed, because its peers depend on these calls.
    */
   public void enqueue(GpuCallGroup group, @Nullable CudaStream stream) {
     try {

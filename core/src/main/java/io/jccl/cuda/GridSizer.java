@@ -25,15 +25,16 @@ record GridSizer(
     int ranks, int ranksPerGpu, int multiprocessors, int threads, int minBlocks, int maxBlocks) {
   static final int WARP = 32;
 
-  /** The FIFO accesses of a step take up to two warps, with one thread each. */
+  /** The FIFO accesses of a program's step take up to two warps, with one thread each. */
   static final int MIN_THREADS = 2 * WARP;
 
   /**
-   * Above this many steps for each thread, more blocks save more time than a second launch costs.
+   * Above this many loop iterations of 16 bytes for each thread, more blocks save more time than a
+   * second launch costs.
    */
   private static final int STEPS_WORTH_A_WAIT_KERNEL = 8;
 
-  /** Thread blocks synchronise at every message, so each should have a few steps of work. */
+  /** Thread blocks synchronise at every message, so each should have a few iterations of work. */
   private static final int STEPS_PER_BLOCK = 2;
 
   static GridSizer of(List<GpuPeerInfo> peerInfos) {
@@ -83,8 +84,8 @@ record GridSizer(
 
   /**
    * Returns the blocks that a launch may use beside those of other launches. Kernels that wait must
-   * never fill the GPU, so each launch takes half of what the others have left of three quarters of
-   * it.
+   * never fill the GPU. So all launches share three quarters of its blocks, and each takes half of
+   * what the others have left.
    */
   int availableBlocks(int blocks) {
     return (fullGpuBlocks() * 3 / 4 - blocks) / 2;

@@ -47,12 +47,10 @@ final class KernelCallArgs {
   long bytes;
   long timeoutNanos;
 
-  /**
-   * The size of one rank's input. {@code workBytes} is the size that all ranks' threads process
-   * together.
-   */
+  /** The size of one rank's input. */
   long inputBytes;
 
+  /** The size of the data that all ranks' kernels process together. */
   long workBytes;
 
   private int type;

@@ -30,7 +30,7 @@ final class KernelWork {
   /** The handle by which peers find the input, if the program exposes it. */
   long handle;
 
-  /** The index of the endpoint that the program calls 0. */
+  /** The offset that is added to the program's endpoint numbers. */
   int firstEndpoint;
 
   int queueIndex;
@@ -76,7 +76,8 @@ final class KernelWork {
   }
 
   /**
-   * Restricts an encoded item to the step that starts at {@code singleStep}, in one chunk batch.
+   * Restricts an encoded item to the step that starts at word {@code singleStep} of its program, in
+   * one chunk batch. With 0, the item runs all steps.
    */
   static void restrictToStep(
       MemorySegment encoded, long at, int singleStep, int chunkBatch, long sequence) {

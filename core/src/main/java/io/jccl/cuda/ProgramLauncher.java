@@ -11,10 +11,14 @@ import java.util.List;
 /**
  * Launches the kernels of {@code run_program.cuh} for one rank's work items. Only the rank's
  * calling thread uses it.
+ *
+ * <p>One kernel normally runs all items. In {@linkplain GpuConnections#isStreamWaitMode stream-wait
+ * mode}, a short program runs as <i>single-step</i> launches instead: one kernel for each step,
+ * with stream waits in between.
  */
 final class ProgramLauncher {
-  // Offsets in ProgramLaunch: the device comm, the address of spilled items, the thread blocks of
-  // each chain, and the inline items.
+  // Offsets in ProgramLaunch: the device comm, the address of the items if they spill to pinned
+  // memory, the thread blocks of each chain, and the inline items.
   private static final int SPILLED = 8;
   private static final int CHAIN_BLOCKS = 16;
   private static final int WORK_ITEMS = 24;

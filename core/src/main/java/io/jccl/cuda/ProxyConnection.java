@@ -26,13 +26,12 @@ final class ProxyConnection {
   private final HostBuffer header =
       HostBuffer.of(Arena.ofAuto().allocate(FifoControlBlock.HEADER_BYTES, 8), DataType.INT8);
 
-  /**
-   * The number of the current message. {@code movedBytes} counts its bytes that have been
-   * transferred, starting with the header.
-   */
+  /** The number of the current message. */
   private long number = 1;
 
+  /** How many bytes of the current message have been transferred, including its header. */
   private long movedBytes;
+
   private boolean isLinkMessageOpen;
   private boolean isFlushed = true;
 

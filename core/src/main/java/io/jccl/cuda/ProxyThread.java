@@ -48,7 +48,7 @@ final class ProxyThread {
   /** For each rank, its index among the ranks of other machines, or -1 for a local rank. */
   private final int[] remoteIndexes;
 
-  /** Two control blocks for each remote rank and channel: the kernels' and the proxy's. */
+  /** Two control blocks for each remote rank and FIFO kind: the kernels' and the proxy's. */
   private final DeviceRegion controlBlocks;
 
   private final NetBuffers netBuffers;

@@ -5,7 +5,10 @@ import io.jccl.os.VerbsAbi.Struct;
 import java.lang.foreign.Arena;
 import java.util.List;
 
-/** Waits with {@code poll} for native descriptors to be readable, which Java's selectors cannot. */
+/**
+ * Waits with {@code poll} for native descriptors to be readable. Java's selectors cannot watch such
+ * descriptors.
+ */
 public final class Poll implements AutoCloseable {
   private final Arena arena = Arena.ofAuto();
   private final long counter = arena.allocate(Long.BYTES, Long.BYTES).address();

@@ -12,7 +12,7 @@ import java.nio.file.Path;
  * in its upper half, and a hash of the pid namespace, pid and start time in its lower half.
  */
 public final class ProcessIdentity {
-  /** The identity of a process without {@code /proc}. It is never visible. */
+  /** The identity of a process without {@code /proc}. {@link #isVisible} is false for it. */
   private static final long UNKNOWN = 0;
 
   // The fields of /proc/PID/stat, counted from the one after the command's name.

@@ -109,8 +109,7 @@ public final class UnixSocket implements AutoCloseable {
       if (sent == -Libc.EPIPE || sent == -Libc.ECONNRESET) {
         throw new EOFException();
       }
-      // Linux also limits the descriptors in flight. That passes as soon as the receiver reads
-      // them.
+      // Linux also limits the descriptors in flight. A retry succeeds after the receiver's read.
       return sent != -Libc.EAGAIN
           && sent != -Libc.ETOOMANYREFS
           && Libc.SENDMSG.orThrow(sent, "write to a peer") > 0;

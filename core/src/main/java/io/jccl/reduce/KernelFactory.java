@@ -51,7 +51,8 @@ final class KernelFactory {
   }
 
   /**
-   * Returns a handle to {@code run(a, b, out, outAt, scratch, count)}, which every template has.
+   * Returns a handle to {@code run(a, b, out, outOffset, scratch, count)}, which every template
+   * has.
    */
   MethodHandle run() {
     return find("run", RUN);

@@ -22,7 +22,7 @@ final class KernelSelector {
 
   /**
    * The largest divisor that {@link IntegerAverageKernel} supports for bytes. With more ranks than
-   * this, one scalar pass among so many hardly matters.
+   * this, the dividing pass stays scalar, which hardly matters because it is one of many passes.
    */
   private static final int MAX_DIVISOR = 127;
 

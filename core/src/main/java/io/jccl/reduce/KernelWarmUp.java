@@ -80,8 +80,8 @@ final class KernelWarmUp {
   }
 
   /**
-   * Takes the pass with the highest demand, so that a job's main reduction does not wait for a rare
-   * one. Returns null when the thread should end.
+   * Takes the selector with the highest demand, so that a job's main reduction does not wait for a
+   * rare one. Returns null when the thread should end.
    */
   private static synchronized @Nullable KernelSelector next() {
     if (shouldStop()) {

@@ -11,10 +11,10 @@ import org.jspecify.annotations.Nullable;
 /**
  * Reduces one input from each rank into an output, in rank order. One thread at a time may use it.
  *
- * <p>Each <i>pass</i> runs a {@link KernelSelector} that reduces up to three more inputs into the
- * partial result. Between passes, that result stays in a tile that fits the first-level cache.
- * Kernels take native memory and arrays of the elements' own type. Any other array is called
- * foreign, and is copied through a tile.
+ * <p>Each <i>pass</i> runs a kernel, chosen by a {@link KernelSelector}, that reduces up to three
+ * more inputs into the partial result. Between passes, that result stays in a tile that fits the
+ * first-level cache. Kernels take native memory and arrays of the elements' own type. Any other
+ * array is called foreign, and is copied through a tile.
  */
 public final class Reducer implements AutoCloseable {
   private static final int TILE_BYTES = Scratch.SUMS * Float.BYTES;
@@ -50,11 +50,12 @@ public final class Reducer implements AutoCloseable {
   private final ReduceInput spare = new ReduceInput();
 
   /**
-   * Created on the first pass, like {@link #passes}, since most of a rank's reducers never run one.
+   * Created on the first pass, like the table of selectors, since most of a rank's reducers never
+   * run one.
    */
   private @Nullable Scratch scratch;
 
-  /** The kernels by type, op and variant, so that a warm call allocates no {@link KernelSpec}. */
+  /** The selectors by type, op and variant, so that a warm call allocates no {@link KernelSpec}. */
   private @Nullable KernelSelector[] passes = {};
 
   /** Creates a reducer for {@code sources} ranks. */

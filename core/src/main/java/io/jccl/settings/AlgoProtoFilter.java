@@ -13,8 +13,9 @@ import java.util.TreeSet;
  * collective may use.
  *
  * <p>The syntax is {@code [collective:][^]a,b;...}. The first entry may leave out the collective,
- * and then applies to all. A later entry replaces an earlier one. A collective is named like its
- * method. Case is ignored, both in the value and in the arguments of this class's methods.
+ * and then applies to all. A later entry replaces an earlier one. A collective has the name of its
+ * Java method, such as {@code allReduce}. Case is ignored, both in the value and in the arguments
+ * of this class's methods.
  */
 public final class AlgoProtoFilter {
   static final List<String> ALGORITHMS =

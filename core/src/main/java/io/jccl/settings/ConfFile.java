@@ -16,8 +16,8 @@ import java.util.regex.Pattern;
  * Reads one of NCCL's configuration files, which have lines of {@code NAME=value}. Users paste
  * these from shells, so shell syntax such as {@code export} and quotes is accepted too.
  *
- * <p>NCCL runs whatever the file contains, so a malformed line is only a warning, unless it has a
- * {@code JCCL_} name. No message quotes a line, since the line may hold the secret.
+ * <p>NCCL does not fail on any content of the file, so a malformed line is only a warning, unless
+ * it has a {@code JCCL_} name. No message quotes a line, since the line may hold the secret.
  */
 final class ConfFile {
   private static final int MAX_BYTES = 1 << 20;

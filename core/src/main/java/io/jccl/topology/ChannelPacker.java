@@ -99,7 +99,7 @@ final class ChannelPacker {
     return best;
   }
 
-  /** NVLink-only channels get the largest budget, because each further one adds a whole link. */
+  /** NVLink-only channels get the largest budget, because each further one adds much bandwidth. */
   private int stepBudget(List<int[]> found) {
     int maxSteps = !found.isEmpty() && cost(found) == 0 ? MAX_STEPS_NVLINK_ONLY : MAX_STEPS;
     return Math.min(maxSteps, STEPS_PER_PAIR * size * size);

@@ -17,7 +17,7 @@ import java.util.stream.Stream;
  * other link, as is the case for CUDA's copies.
  */
 public final class LinkGraph {
-  // These rates rank rings when the source gives none. They never appear in a report.
+  // These rates rank rings when the topology has none. They never appear in a report.
   private static final double DEFAULT_NVLINK_RATE = 25;
   private static final double DEFAULT_PCIE_RATE = new PcieLink(3, 16).rate();
 
@@ -231,7 +231,7 @@ public final class LinkGraph {
       if (node.kind() == PcieNode.PcieNodeKind.SWITCH) {
         path.add(linkIndex(node, direction, pcieLink(node.toString(), node.uplink())));
       } else if (node.kind() == PcieNode.PcieNodeKind.NUMA_NODE) {
-        // No source gives this rate. Allowing two rings costs nothing, even if they turn out to
+        // No topology gives this rate. Allowing two rings costs nothing, even if they turn out to
         // share the link.
         double rate = pcieLink("", gpu.pcie()).rate;
         path.add(

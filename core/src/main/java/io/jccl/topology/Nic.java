@@ -3,7 +3,7 @@ package io.jccl.topology;
 /**
  * A port of an RDMA device, or a network interface.
  *
- * @param name such as {@code mlx5_0} or {@code eth0}; the label if the source gives no name
+ * @param name such as {@code mlx5_0} or {@code eth0}; the label if the name is unknown
  * @param port the RDMA port number, from 1; 0 for an interface, or if unknown
  * @param megabits the speed in megabits per second; 0 if unknown
  * @param state as Linux reports it, such as {@code ACTIVE}, {@code UP} or {@code DOWN}; empty if

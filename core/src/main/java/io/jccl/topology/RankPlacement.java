@@ -14,7 +14,7 @@ import java.util.stream.IntStream;
 
 /**
  * Decides the ring orders, the use of direct collectives and the CPU affinity for the ranks of one
- * machine. A rank is identified by its position in the list of bus ids. Ranks that see the same
+ * machine. Ranks are local ranks here, which index the list of bus ids. Ranks that see the same
  * topology and settings compute the same result without communicating.
  */
 public final class RankPlacement {

@@ -11,7 +11,8 @@ import java.util.stream.Stream;
 
 /**
  * An immutable graph of one machine: GPUs and NICs at the leaves of a PCIe tree, and NVLinks among
- * the GPUs. Parsing a malformed file throws an {@link IllegalArgumentException} that gives the line
+ * the GPUs. Its <i>source</i> is hardware detection, NCCL's XML or the matrix of {@code nvidia-smi
+ * topo -m}. Parsing a malformed file throws an {@link IllegalArgumentException} that gives the line
  * and the cause.
  */
 public final class Topology {

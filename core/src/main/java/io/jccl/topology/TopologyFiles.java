@@ -15,8 +15,9 @@ public final class TopologyFiles {
   private TopologyFiles() {}
 
   /**
-   * Applies the settings in a job without GPUs: validates the given files, and on rank 0 dumps the
-   * whole machine. It does nothing if none of the four settings is set.
+   * Applies the settings when there are no GPUs to order, because the job has none or the machine's
+   * ranks share one. It validates the given files, and on rank 0 dumps the whole machine. It does
+   * nothing if none of the four settings is set.
    */
   public static void validateAndDump(Settings settings, boolean isRankZero) {
     if (settings.raw(Settings.TOPO_FILE).isPresent()) {

@@ -110,7 +110,7 @@ final class ReductionCase {
     return random.nextBoolean() ? magnitude : magnitude ^ (1L << (bits - 1));
   }
 
-  /** Checks the reduction with every operand in {@code place}. */
+  /** Checks the reduction with all operands of one kind. */
   void check(Reducer reducer, OperandKind operandKind) {
     check(reducer, IntStream.rangeClosed(0, inputs.size()).mapToObj(_ -> operandKind).toList(), -1);
   }

@@ -108,8 +108,8 @@ final class AsyncCommTask {
   }
 
   /**
-   * Drops a task that has not started, as a refused call, since the owner's peers may be waiting
-   * for it.
+   * Drops a task that has not started. It counts as a refused call of its communicator, because
+   * that communicator's peers may be waiting for it.
    */
   void refuse(Throwable reason) {
     owner.refuse(null, 0, reason);

@@ -47,8 +47,7 @@ final class CommCreation {
         options,
         out,
         () -> {
-          // One bootstrap server handles any number of ranks, so those of the other ids are not
-          // needed.
+          // One bootstrap server handles any number of ranks, so stop the other ids' servers.
           for (UniqueId unused : uniqueIds.subList(1, uniqueIds.size())) {
             BootstrapClient.endSession(UniqueIdCodec.handle(unused, Settings.of(Map.of())));
           }

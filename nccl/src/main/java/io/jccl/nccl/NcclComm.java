@@ -201,7 +201,10 @@ final class NcclComm {
         });
   }
 
-  /** Frees the communicator, and returns a failure that the program has not seen. */
+  /**
+   * Frees the communicator. A failure that the program has not seen is thrown, or returned as a
+   * result code.
+   */
   int destroy() {
     checkIdle();
     Communicator created = communicator;

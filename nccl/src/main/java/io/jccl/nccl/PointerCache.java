@@ -40,8 +40,8 @@ final class PointerCache {
     AbstractBuffer view = views[slot];
     boolean isHit =
         view != null && view.start() == address && view.count() == count && view.type() == type;
-    // Host views are not reused if there is a GPU, which may since have been given the freed
-    // address.
+    // With a GPU, host views are not reused: the program may have freed the memory, and CUDA may
+    // have allocated GPU memory at the same address.
     if (view == null || !isHit || (!view.isOnGpu() && device != null)) {
       view = newView(count == 0 ? 0 : Pointers.checkNotNull(address, name), name, type, count);
       views[slot] = view;
