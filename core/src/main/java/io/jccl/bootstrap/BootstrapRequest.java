@@ -15,7 +15,8 @@ import org.jspecify.annotations.Nullable;
  *     communicator; -1 if it has no parent
  * @param reachableAddress an address at which other ranks have reached this rank before
  * @param sharesMemory false if the rank must act as a machine of its own
- * @param sharedSettings the settings that must be the same on all machines, as {@code NAME=value}
+ * @param sharedSettings the settings that must be the same on all ranks, each an encoded {@code
+ *     SharedSetting}
  * @param workspaceBytes the size of the workspace in the rank's shared state, given the number of
  *     ranks on its machine
  */

@@ -110,7 +110,7 @@ final class LocalRendezvous implements AutoCloseable {
     return authenticated.size() > before;
   }
 
-  /** Pauses a wait that began at {@code since}, until another poll may make progress. */
+  /** Pauses a wait that began at {@code sinceNanos}, until another poll may make progress. */
   void pause(long sinceNanos) {
     if (listener != null) {
       List<UnixSocket> watched = Stream.concat(unauthenticated(), Stream.of(listener)).toList();

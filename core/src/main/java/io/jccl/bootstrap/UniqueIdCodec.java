@@ -19,9 +19,9 @@ import java.util.Optional;
 import org.jspecify.annotations.Nullable;
 
 /**
- * Encodes and decodes the content of a {@link UniqueId}, which follows its format version. The
- * content says who runs the bootstrap server, and holds the secret. If the id's creator runs the
- * server, the content ends with its {@link ListenAddress}.
+ * Encodes and decodes the content of a {@link UniqueId}, which follows its format version, and
+ * starts and stops serving new ids. The content says who runs the bootstrap server, and holds the
+ * secret. If the id's creator runs the server, the content ends with its {@link ListenAddress}.
  */
 public final class UniqueIdCodec {
   private static final int AT_CREATOR = 0;

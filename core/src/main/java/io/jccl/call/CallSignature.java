@@ -8,8 +8,8 @@ import io.jccl.MismatchException;
  * calls match if their signatures and counts are equal.
  *
  * <p>The fields are, from the lowest bit: kind (4 bits), type (4), op (3), GPU flag (1), root (16),
- * the lower 4 bits of the rank's {@linkplain #withEpoch epoch}, and the lower 32 bits of the call's
- * sequence number.
+ * the lower 4 bits of the rank's {@linkplain #withEpoch refusal checksum}, and the lower 32 bits of
+ * the call's sequence number.
  */
 public final class CallSignature {
   private static final CallKind[] KINDS = CallKind.values();
@@ -32,7 +32,7 @@ public final class CallSignature {
   }
 
   /**
-   * Adds the epoch, which is a checksum of the kinds of call that the rank has refused. Sequence
+   * Adds the refusal checksum, which covers the kinds of call that the rank has refused. Sequence
    * numbers alone only show whether two ranks have refused the same number of calls.
    */
   public static long withEpoch(long signature, long epoch) {
@@ -40,8 +40,8 @@ public final class CallSignature {
   }
 
   /**
-   * Returns the signature of a send to {@code receiver} that has the sequence number, epoch, type
-   * and GPU flag of the given signature.
+   * Returns the signature of a send to {@code receiver} that has the sequence number, refusal
+   * checksum, type and GPU flag of the given signature.
    */
   public static long asSendTo(long signature, int receiver) {
     return (signature & EPOCH_AND_NUMBER)
@@ -50,7 +50,7 @@ public final class CallSignature {
 
   /**
    * Returns the call's sequence number modulo 2^32. It counts the communicator's collectives, or
-   * the transfers between one pair of ranks.
+   * the transfers from one rank to another.
    */
   public static long number(long signature) {
     return signature >>> 32;
@@ -129,8 +129,8 @@ public final class CallSignature {
   }
 
   /**
-   * Returns the sentence that explains a mismatch. That is {@code usual}, unless the two calls
-   * differ in their sequence number or epoch.
+   * Returns the sentence that explains a mismatch. That is {@code defaultText}, unless the two
+   * calls differ in their sequence number or refusal checksum.
    */
   static String explanation(long signature, long otherSignature, String defaultText) {
     return ((signature ^ otherSignature) & EPOCH_AND_NUMBER) == 0

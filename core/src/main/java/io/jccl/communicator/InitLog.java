@@ -88,8 +88,8 @@ public final class InitLog {
   }
 
   /**
-   * Formats a tree as NCCL does: children, this rank, parent. One rank, the leader of the tree's
-   * rail, represents each machine.
+   * Formats a tree as NCCL does: children, this rank, parent. Each machine is represented by the
+   * leader that runs this tree.
    */
   private static String tree(Peers peers, int variant) {
     RankLayout layout = peers.layout();

@@ -97,10 +97,7 @@ record RankInitParams(
     return handle.secret();
   }
 
-  /**
-   * Returns whether the rank may share memory with others. GPUs can do so without the host's shared
-   * memory.
-   */
+  /** Returns whether this rank may share memory with others. */
   boolean sharesMemory() {
     return sharesMemory(config, settings);
   }

@@ -11,7 +11,7 @@ import java.util.BitSet;
  * any of them may die or stop. The rules keep no state and never wait, so that a test can try every
  * order of events.
  *
- * <p>The protocol is Paxos. The lowest remaining rank is the leader, and its rank is the round
+ * <p>The protocol is Paxos. The lowest remaining rank is the leader, and its rank is the ballot
  * number. The leader gathers followers, and adopts the latest proposal that any rank has accepted.
  * If there is none, it proposes a successor communicator, and asks the ranks to accept that only if
  * all of its members have prepared it. So a member that learns of a decision already holds the new

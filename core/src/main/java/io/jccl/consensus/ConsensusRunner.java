@@ -100,10 +100,10 @@ public final class ConsensusRunner {
   }
 
   /**
-   * Takes part in one consensus instance. If this throws, the rank takes part in no later instance.
+   * Takes part in one consensus round. If this throws, the rank takes part in no later round.
    *
    * @param checkCancelled throws if the rank's caller has cancelled the operation
-   * @return the name of the proposal that was chosen
+   * @return the id of the proposal that was chosen
    */
   public long decide(ConsensusSubject subject, Runnable checkCancelled) {
     if (withdrawalCause != null) {
@@ -139,8 +139,8 @@ public final class ConsensusRunner {
   }
 
   /**
-   * Withdraws this rank from all further consensus instances, and fails it. Returns the exception
-   * to throw.
+   * Withdraws this rank from all further consensus rounds, and fails it. Returns the exception to
+   * throw.
    */
   public JcclException withdraw(JcclException cause) {
     withdrawalCause = cause;

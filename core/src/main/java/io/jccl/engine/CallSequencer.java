@@ -14,9 +14,9 @@ import io.jccl.peers.state.TransferCounts;
  */
 final class CallSequencer {
   /**
-   * The amounts that a refused transfer and a refusal of unknown calls add to the epoch. A refused
-   * collective adds 0. Modulo 16, the amounts cannot cancel out until two ranks differ by four
-   * refusals each.
+   * The amounts that a refused transfer and a refusal of unknown calls add to the refusal checksum.
+   * A refused collective adds 0. Modulo 16, the amounts cannot cancel out until two ranks differ by
+   * four refusals each.
    */
   private static final int TRANSFER_WEIGHT = 1;
 
@@ -38,8 +38,8 @@ final class CallSequencer {
   private long epoch;
 
   /**
-   * How many sequence numbers refusals have used up in the sends to every peer, and in the
-   * receives.
+   * How many sequence numbers refused calls have used up in the sends to every peer, and in the
+   * receives from every peer.
    */
   private long skippedSends;
 

@@ -225,7 +225,9 @@ public final class FailureDetector implements AutoCloseable {
         : remotePeers.failure();
   }
 
-  /** Returns the exception for an awaited peer that is known to have left, or else null. */
+  /**
+   * Returns the exception for an awaited peer that has left or whose link is lost, or else null.
+   */
   public @Nullable JcclException failureIfLeft(int peer) {
     return peers.failureIfUnavailable(peer);
   }

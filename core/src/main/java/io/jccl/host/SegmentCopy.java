@@ -5,7 +5,7 @@ import static java.lang.foreign.ValueLayout.JAVA_LONG_UNALIGNED;
 
 import java.lang.foreign.MemorySegment;
 
-/** Copies between segments that do not overlap. */
+/** Copies between memory segments that do not overlap. */
 public final class SegmentCopy {
   /** The most that one poll copies, so that other operations get their turn. */
   public static final long MAX_BYTES_PER_POLL = 8 << 20;

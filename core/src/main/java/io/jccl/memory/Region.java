@@ -14,8 +14,8 @@ import java.util.function.Consumer;
 import org.jspecify.annotations.Nullable;
 
 /**
- * Zeroed host memory that the library allocated or mapped. It has its own shared arena, so a thread
- * that uses its segment after it is freed gets an exception.
+ * Memory that the library has allocated, mapped or wrapped. New memory is zeroed. A region has its
+ * own shared arena, so a thread that uses its segment after it is freed gets an exception.
  */
 public final class Region extends Allocation {
   private static final AtomicLong IDS = new AtomicLong();

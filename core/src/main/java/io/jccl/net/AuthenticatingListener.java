@@ -81,8 +81,8 @@ public final class AuthenticatingListener implements AutoCloseable {
   }
 
   /**
-   * Returns the addresses of rank 0. If the settings allow only loopback, it replaces the hosts
-   * that the launcher gave.
+   * Returns the given addresses of rank 0, with their hosts replaced by loopback if the settings
+   * allow no other interface.
    */
   public static List<InetSocketAddress> restrictToLoopback(
       List<InetSocketAddress> given, Settings settings) {

@@ -29,7 +29,10 @@ public final class ConnectionManager implements AutoCloseable {
   /** The tag of monitor connections, on which only the accepting rank writes. */
   public static final int MONITOR = -2;
 
-  /** Is added to a link's tag for the connection on which two ranks set up that link over RDMA. */
+  /**
+   * The offset from a link's tag to the tag of the connection on which two ranks set up that link
+   * over RDMA.
+   */
   private static final int RDMA_TAG_OFFSET = 1 << 20;
 
   private static final long CONNECT_TICK_MILLIS = 20;

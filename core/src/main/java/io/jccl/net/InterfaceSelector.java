@@ -170,7 +170,7 @@ public final class InterfaceSelector {
 
   private static InterfaceCategory category(InterfaceEntry entry, List<InetAddress> root) {
     String name = entry.nic().name();
-    // Test for loopback first, since a machine's own name, and so the root's, often resolves to it.
+    // Test for loopback first, since a machine's own name, and so rank 0's, often resolves to it.
     if (entry.nic().address().isLoopbackAddress()) {
       return InterfaceCategory.LOOPBACK;
     } else if (entry.nic().address().isLinkLocalAddress()) {

@@ -37,7 +37,10 @@ public interface LocalPeers extends AutoCloseable {
   /** Returns a rank's shared state, which stays readable after that rank has left. */
   SharedRankState sharedState(int localRank);
 
-  /** Returns a rank's state. Everything that the rank shared is mapped before it counts as gone. */
+  /**
+   * Returns whether a rank is alive, closed or dead. Everything that the rank has shared is mapped
+   * before it counts as closed or dead.
+   */
   PeerState peerState(int localRank);
 
   /** Returns the id of a rank's process, as this process sees it. */

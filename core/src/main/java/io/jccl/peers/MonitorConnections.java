@@ -28,7 +28,7 @@ import org.jspecify.annotations.Nullable;
  * consensus state was lost in transit.
  */
 final class MonitorConnections {
-  /** Is notified, on the connection manager's thread, when a monitor connection breaks. */
+  /** Receives a callback, on the connection manager's thread, when a monitor connection breaks. */
   interface MonitorListener {
     /** Called when the peer's machine has stopped answering. */
     void onSilent(int peer);

@@ -32,7 +32,8 @@ public record Peers(
   private static final long ABORT_IN_FLIGHT_NANOS = 10_000_000_000L;
 
   /**
-   * Only ranks below this number poll all ranks straight after a stall. Higher ranks wait first.
+   * Only ranks below this number start a status poll as soon as a stall's warning or time-out is
+   * due. Higher ranks wait first, because a poll takes a connection to every rank.
    */
   public static final int FIRST_POLLERS = 32;
 
@@ -79,7 +80,10 @@ public record Peers(
         : remotePeers.peerInfo(peer).pid();
   }
 
-  /** Returns a peer's state. A remote peer's state is only known after this rank has queried it. */
+  /**
+   * Returns whether a peer is alive, closed or dead. A remote peer counts as alive until one of the
+   * two ranks has tried to connect to the other.
+   */
   public PeerState peerState(int peer) {
     return remotePeers == null || isLocalPeer(peer)
         ? localPeers.peerState(layout.localRankOf(peer))
@@ -127,7 +131,7 @@ public record Peers(
 
   /** Returns whether a lower rank is already known to have stalled in this collective. */
   public boolean isLowerRankStalledIn(CallRecord call) {
-    // The first few ranks skip this check: they can afford to poll whether that rank still runs.
+    // The first pollers skip this check, because a status poll also shows if that rank still runs.
     return remotePeers != null
         && rank >= FIRST_POLLERS
         && IntStream.range(0, rank)

@@ -130,7 +130,7 @@ public final class Reachability implements MonitorConnections.MonitorListener {
   }
 
   /**
-   * Returns what is known for certain about a peer. Connects to the peer if it has no control
+   * Returns what is known about whether a peer is alive. Connects to the peer if it has no control
    * connection, and retries if that has failed.
    */
   public PeerLiveness liveness(int peer) {

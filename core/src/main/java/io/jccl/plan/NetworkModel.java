@@ -30,7 +30,7 @@ public record NetworkModel(
    */
   public static final NetworkModel DEFAULT = new NetworkModel(50e-6, 3e-6, 10 * GBIT, 0, 8e9);
 
-  /** A relay passes a message on in slices of this many bytes. */
+  /** The model assumes that a relay passes a message on in slices of this many bytes. */
   public static final int SLICE_BYTES = 64 << 10;
 
   /** Two ranks all-reduce about 5 GB/s where a thread adds 8 GB/s. */

@@ -36,10 +36,7 @@ public final class CounterRecorder {
     }
   }
 
-  /**
-   * Records that a wait begins, or that there has been no progress since the last call of this
-   * method.
-   */
+  /** Starts a wait, or adds the time since the last update to the wait in progress. */
   public void idle() {
     updateTimes();
     waiting = true;

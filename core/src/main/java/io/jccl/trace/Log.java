@@ -56,9 +56,7 @@ public final class Log {
     }
   }
 
-  /**
-   * Warns, once each, of those of these settings that the user has set and jccl does not support.
-   */
+  /** Warns once of each unsupported setting of this kind that the user has set. */
   public static void warnUserOnce(UnsupportedSettings kind, Settings settings) {
     for (String warning : kind.warnings(settings)) {
       warnUserOnce(warning);

@@ -3,12 +3,12 @@ package io.jccl.wait;
 /**
  * Paces a call's idle polls: it spins briefly, then yields, then sleeps for bounded times.
  *
- * <p>Spinning only pays while this thread has a core to itself. The numbers of ranks and cores
- * cannot tell that, since other communicators, the JIT and other jobs use cores too. The duration
- * of a yield can. If a yield was slow, another thread ran, and the next waits spin less. If it lost
- * a whole time slice, the other thread was busy and not a waiting rank, and the next waits sleep
- * instead of yielding. A sleeper that is woken gets its core back at once, which made small calls
- * beside busy threads 3 to 30 times faster.
+ * <p>Spinning only pays while this thread has a core to itself. Comparing the numbers of ranks and
+ * cores does not show whether it has, since other communicators, the JIT and other jobs use cores
+ * too. So this class times its yields. If a yield was slow, another thread ran, and the next waits
+ * spin less. If it lost a whole time slice, the other thread was busy and not a waiting rank, and
+ * the next waits sleep instead of yielding. A sleeper that is woken gets its core back at once,
+ * which made small calls beside busy threads 3 to 30 times faster.
  *
  * <p>Ranks that run in step never reach the sleeping phase. On virtual threads they would keep
  * their carriers from all other threads, so there a wait occasionally begins by parking.

@@ -85,8 +85,8 @@ record DirectPattern(
   }
 
   /**
-   * Returns the first pattern of a call. It depends only on the signature, so all ranks choose the
-   * same.
+   * Returns the first pattern of a call. It depends only on the signature and the count, so all
+   * ranks choose the same.
    */
   static DirectPattern of(CallKind kind, long bytes, int size) {
     return switch (kind) {

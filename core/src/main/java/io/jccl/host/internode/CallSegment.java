@@ -21,19 +21,19 @@ final class CallSegment {
     private long base;
     private long stride;
 
-    /** Places the first block at offset {@code at}, and the others {@code stride} bytes apart. */
+    /** Places the first block at {@code offset}, and the others {@code stride} bytes apart. */
     void setStrided(@Nullable AbstractBuffer memory, long offset, long stride) {
       buffer = (HostBuffer) memory;
       base = offset;
       this.stride = stride;
     }
 
-    /** Places the blocks contiguously, from offset {@code at}. */
+    /** Places the blocks contiguously, from {@code offset}. */
     void setContiguous(@Nullable AbstractBuffer memory, long offset) {
       setStrided(memory, offset, unitBytes);
     }
 
-    /** Places one block at offset {@code at}. The area has no other blocks. */
+    /** Places one block at {@code offset}. The area has no other blocks. */
     void setSingleBlock(@Nullable AbstractBuffer memory, long offset, int block) {
       setContiguous(memory, offset - unitsBefore(block) * unitBytes);
     }

@@ -13,7 +13,7 @@ import org.jspecify.annotations.Nullable;
 
 /**
  * Chooses which {@link PipelinedCollective} runs a call across machines. The choice depends only on
- * the call's signature.
+ * the call's signature and count.
  */
 public final class InterNodeCollectives implements AutoCloseable {
   private final ChannelResources resources;

@@ -8,9 +8,10 @@ import java.util.ArrayList;
 import java.util.List;
 
 /**
- * Runs an all-to-all whose lengths only each pair of ranks knows, like {@code MPI_Alltoallv}. It
- * has three phases: an empty collective that checks the signature, a transfer for each pair, and
- * another empty collective. The last one makes every rank fail if any pair disagrees.
+ * Runs an uneven all-to-all, whose lengths only each pair of ranks knows, like {@code
+ * MPI_Alltoallv}. It has three phases: an empty collective that checks the signature, a transfer
+ * for each pair, and another empty collective. The last one makes every rank fail if any pair
+ * disagrees.
  */
 public final class AllToAllV implements Operation {
   private enum AllToAllPhase {

@@ -13,9 +13,9 @@ import io.jccl.memory.HostBuffer;
 import org.jspecify.annotations.Nullable;
 
 /**
- * The sending or receiving end of the transfers from one rank to another on one queue. Each
- * transfer starts with a header of two words: its signature, which includes the pair's sequence
- * number, and its count.
+ * The sending or receiving end of the transfers from one rank to another with one tag, which
+ * separates sends from the parts of an uneven all-to-all. Each transfer starts with a header of two
+ * words: its signature, which includes the pair's sequence number, and its count.
  */
 abstract class Transfer implements Operation {
   final FailureDetector failureDetector;

@@ -7,7 +7,7 @@ import io.jccl.transport.Links;
 import io.jccl.transport.ZeroCopyPolicy;
 import org.jspecify.annotations.Nullable;
 
-/** Holds a rank's transfer endpoints for one queue, and creates each on first use. */
+/** Holds a rank's transfer endpoints for one tag, and creates each on first use. */
 public final class Transfers {
   private final HostContext context;
   private final int queue;

@@ -80,7 +80,10 @@ public final class SharedRankState {
     return transfers;
   }
 
-  /** Returns the address of the workspace after the state, in which collectives post their data. */
+  /**
+   * Returns the address of the workspace after the state, in which direct collectives keep their
+   * headers and staging buffers.
+   */
   public long workspace() {
     return address + WORKSPACE;
   }
