@@ -58,7 +58,7 @@ public final class Reducer implements AutoCloseable {
   /** The selectors by type, op and variant, so that a warm call allocates no {@link KernelSpec}. */
   private @Nullable KernelSelector[] passes = {};
 
-  /** Creates a reducer for {@code sources} ranks. */
+  /** Creates a reducer for this number of ranks. */
   public Reducer(int sources) {
     this(sources, KernelSelector::of);
   }
