@@ -21,12 +21,11 @@ HEADLINES = (
         ("all_reduce-2", "all_reduce-8"),
     ),
     (
-        "The same, buffers from `allocate`",
+        "The same, with buffers from jccl's `allocate`",
         "the same",
         "`allocate`",
         ("all_reduce-2", "all_reduce-8"),
     ),
-    ("2 processes, the first 20 calls of a size in a new job", "the same", "plain", ("cold",)),
     ("2 processes, TCP on loopback", "the faster of Open MPI and Gloo", "jccl", ("tcp",)),
     (
         "2, 4 and 8 threads on one GPU, in a CUDA graph",
@@ -41,6 +40,12 @@ HEADLINES = (
         ("gpu-eager-2", "gpu-eager-8"),
     ),
     ("4 threads on one GPU, `NCCL_ALGO=Ring`", "NCCL's ring", "jccl", ("gpu-ring",)),
+    (
+        "2 processes in new JVMs, the first 20 calls of each size from 1 KB to 1 MB",
+        "the faster of Open MPI and MPICH",
+        "plain",
+        ("cold",),
+    ),
 )
 
 

@@ -91,16 +91,18 @@ def available_programs(
     case, jccl = CASES[name], options.jccl.resolve()
     programs = {label: (program, jccl) for label, program in case.ours.items()}
     for program in case.ours.values():
-        results.versions |= program.versions(jccl)
+        results.add_versions(program.versions(jccl))
     if options.against:
         for label, program in case.ours.items():
             programs[tables.other_build(label)] = program, options.against.resolve()
         return programs
     for label, program in case.peers.items():
         try:
-            results.versions |= program.versions(jccl)
+            results.add_versions(program.versions(jccl))
             programs[label] = program, jccl
         except UnavailableError as reason:
+            if options.publish:
+                raise  # A published case needs all of its peers.
             log(f"{name} runs without {label}: {reason}")
     return programs
 

@@ -7,7 +7,7 @@ from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from statistics import median
 
-from .system import ROOT
+from .system import ROOT, ProgramError
 
 PUBLISHED = ROOT / "bench/results"
 
@@ -31,6 +31,15 @@ class Results:
         text = re.sub(r"\n {4,}|\n {3}(?=})", "", text)  # The indent shows the depth.
         file.parent.mkdir(parents=True, exist_ok=True)
         file.write_text(text + "\n")
+
+    def add_versions(self, versions: Mapping[str, str]) -> None:
+        """Refuses a version that would relabel the figures that are already here."""
+        for name, version in versions.items():
+            if self.versions.setdefault(name, version) != version:
+                raise ProgramError(
+                    f"{name} is {version}, but the saved results are for {self.versions[name]};"
+                    " delete their file and run all cases"
+                )
 
     def record(self, case: str, label: str, figures: Mapping[str, float]) -> None:
         """Adds a round. Four digits are more than any figure can be trusted to."""
@@ -60,7 +69,7 @@ class Comparison:
         return min(rounds, key=median, default=None)
 
     def speedup(self, key: str) -> float | None:
-        """Returns the median of the rounds' ratios, which cancels drift between the rounds."""
+        """Returns the median of the rounds' ratios, so that slow drift affects both sides alike."""
         peer = self.best_peer(key)
         if peer is None or key not in self.ours:
             return None

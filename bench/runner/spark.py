@@ -8,6 +8,7 @@ from functools import cache
 from pathlib import Path
 from subprocess import PIPE
 from tempfile import TemporaryDirectory
+from xml.etree import ElementTree
 
 from .job import KB, MB, Job, size_name
 from .programs import Figures, Program, jccl_versions
@@ -83,7 +84,8 @@ class SparkSum(Program):
     large_iterations: int
 
     def versions(self, jccl: Path) -> dict[str, str]:
-        return jccl_versions(jccl)
+        spark = ElementTree.parse(ROOT / "pom.xml").findtext("{*}properties/{*}spark.version", "")
+        return {**jccl_versions(jccl), "Spark": spark}
 
     def measure(self, job: Job, jccl: Path) -> Figures:
         figures = {}

@@ -6,6 +6,7 @@ import report
 from runner import tables
 from runner.cases import CASES
 from runner.results import Comparison, Results, published, published_file
+from runner.system import ROOT, ProgramError
 
 from .base import TimedTest
 
@@ -26,8 +27,10 @@ class PublishedTest(TimedTest):
         for name in tables.TABLES:
             self.assertIn(f"\n${name}\n", report.TEMPLATE.read_text())
 
-    def test_every_headline_has_its_figures(self) -> None:
-        for row in report.headlines(published()).splitlines()[2:]:
+    def test_the_readme_has_every_headline_with_its_figures(self) -> None:
+        table = report.headlines(published())
+        self.assertIn(table, (ROOT / "README.md").read_text(), "bench/report.py prints this table")
+        for row in table.splitlines()[2:]:
             self.assertRegex(row, r"\| [\d.]+x(, [\d.]+x)* \|$")
 
     def test_the_documents_are_well_formed_with_and_without_results(self) -> None:
@@ -62,6 +65,13 @@ class TablesTest(TimedTest):
         results.record("recovery", "jccl", {"failed_ms": 20, "recovered_ms": 50})
         self.assertRegex(tables.table("network", [results]), r"\| \(1.50\) \|  \|  \|$")
         self.assertRegex(tables.table("other", [results]), r"\| 50.0 \|  \|  \|$")
+
+    def test_another_version_cannot_relabel_saved_results(self) -> None:
+        results = Results("a machine", {"Java": "25"})
+        results.add_versions({"Java": "25", "MPICH": "5"})
+        with self.assertRaisesRegex(ProgramError, "Java is 26, but the saved results are for 25"):
+            results.add_versions({"Java": "26"})
+        self.assertEqual(results.versions, {"Java": "25", "MPICH": "5"})
 
     def test_results_are_saved_with_a_line_for_each_series(self) -> None:
         results = Results("a machine", {"Java": "25"})

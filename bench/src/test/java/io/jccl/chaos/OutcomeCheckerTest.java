@@ -58,7 +58,7 @@ class OutcomeCheckerTest {
           1 @WRONG () [] element 3             | rank 1 got a wrong result
           1 @THREW () [] NullPointerException  | rank 1 threw
           1 @LEAKED () [] thread jccl-root     | rank 1 left behind
-          1 Exception in thread "jccl-watcher" | rank 1 had an uncaught exception
+          1 Exception in thread "jccl-control" | rank 1 had an uncaught exception
           1 @EXITED () [] 137                  | rank 1 crashed
           2 @EXITED () [] 134                  | rank 2 crashed
           1 @RANK_FAILED (world) [0] died      | rank 1 got a wrong diagnosis
