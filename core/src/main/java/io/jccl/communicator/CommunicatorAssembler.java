@@ -45,7 +45,7 @@ final class CommunicatorAssembler {
     peers.forEach(
         each ->
             each.sharedState().publishParentProgress(members.get(each.rank()).parentProgress()));
-    List<FailureDetector> failureDetector =
+    List<FailureDetector> failureDetectors =
         IntStream.range(0, size)
             .mapToObj(r -> failureDetector(members.get(r), peers.get(r)))
             .toList();
@@ -55,7 +55,7 @@ final class CommunicatorAssembler {
           IntStream.range(0, size)
               .boxed()
               .flatMap(
-                  r -> gpuContext(members.get(r), peers.get(r), failureDetector.get(r)).stream())
+                  r -> gpuContext(members.get(r), peers.get(r), failureDetectors.get(r)).stream())
               .toList();
       gpus = devices.isEmpty() ? List.of() : GpuRank.connectThreads(contexts);
     } catch (RuntimeException e) {
@@ -69,7 +69,7 @@ final class CommunicatorAssembler {
                     new CommunicatorImpl(
                             members.get(r),
                             peers.get(r),
-                            failureDetector.get(r),
+                            failureDetectors.get(r),
                             gpus.isEmpty() ? null : gpus.get(r))
                         .open(null))
             .toList();

@@ -24,10 +24,10 @@ public final class CallRecorder {
    * used outside the group's function.
    */
   public CallRecorder(
-      ArgumentChecker checker, Timeout defaultCalls, Consumer<Throwable> refuseUnknown) {
+      ArgumentChecker checker, Timeout defaultTimeout, Consumer<Throwable> refuseUnknown) {
     this.checker = checker;
     this.refuseUnknown = refuseUnknown;
-    this.defaultCalls = new GroupCalls(defaultCalls);
+    this.defaultCalls = new GroupCalls(defaultTimeout);
   }
 
   public void add(
