@@ -130,7 +130,7 @@ public final class Bootstrap implements AutoCloseable {
     List<PeerInfo> peerInfos = rendezvous.isComplete() ? List.of() : gatherPeerInfos();
     RankLayout found =
         new RankLayout(
-            request.size(), r -> peerInfos.isEmpty() ? 0 : peerInfos.get(r).lowestLocalPeer());
+            request.size(), r -> peerInfos.isEmpty() ? 0 : peerInfos.get(r).lowestRankOnMachine());
     boolean asThreads =
         found.machines() == 1
             && request.size() > MAX_LOCAL_SIZE
@@ -138,7 +138,7 @@ public final class Bootstrap implements AutoCloseable {
             && allAreThreads.getAsBoolean();
     RankLayout layout = found.limitedTo(MAX_LOCAL_SIZE);
     if (asThreads) {
-      round(EMPTY_BODY, () -> false);
+      runRound(EMPTY_BODY, () -> false);
     } else if (layout.machines() > 1) {
       PeerInfo.checkSharedSettings(peerInfos);
       connectPeers(layout, peerInfos);
@@ -158,7 +158,7 @@ public final class Bootstrap implements AutoCloseable {
    * them.
    */
   private void searchLocally() {
-    boolean hasServer = request.handle().hasRoot();
+    boolean hasServer = request.handle().hasServer();
     if (!hasServer && (!request.sharesMemory() || request.size() > MAX_LOCAL_SIZE)) {
       throw Errors.usage("these ranks must talk by TCP, which needs a secret; set JCCL_SECRET");
     }
@@ -181,12 +181,12 @@ public final class Bootstrap implements AutoCloseable {
    */
   private List<PeerInfo> gatherPeerInfos() {
 
-    if (round(EMPTY_BODY, rendezvous::isComplete).isEmpty()) {
+    if (runRound(EMPTY_BODY, rendezvous::isComplete).isEmpty()) {
       return List.of();
     }
     return PeerInfo.readAll(
-        round(
-            peerInfo(rendezvous.lowestLocalRank(), ensureClient().address()),
+        runRound(
+            peerInfo(rendezvous.lowestRankOnMachine(), ensureClient().address()),
             rendezvous::isComplete));
   }
 
@@ -208,11 +208,11 @@ public final class Bootstrap implements AutoCloseable {
     return buildPeers(layout);
   }
 
-  private PeerInfo peerInfo(int lowestLocalRank, @Nullable InetAddress reachableAddress) {
+  private PeerInfo peerInfo(int lowestRankOnMachine, @Nullable InetAddress reachableAddress) {
     connectionManager =
         new ConnectionManager(request.handle(), request.rank(), request.size(), request.settings());
     return new PeerInfo(
-        lowestLocalRank,
+        lowestRankOnMachine,
         connectionManager
             .listenAddress(
                 request.reachableAddress() != null ? request.reachableAddress() : reachableAddress)
@@ -235,7 +235,7 @@ public final class Bootstrap implements AutoCloseable {
    * Runs one round at the server, and returns the contributions of all ranks. Returns an empty list
    * if the round has become unnecessary meanwhile.
    */
-  private List<Frame> round(Frame.Body contribution, BooleanSupplier isUnnecessary) {
+  private List<Frame> runRound(Frame.Body contribution, BooleanSupplier isUnnecessary) {
     BootstrapClient serverClient = ensureClient();
     serverClient.contribute(contribution);
     await(() -> isUnnecessary.getAsBoolean() || serverClient.isComplete());
@@ -260,7 +260,7 @@ public final class Bootstrap implements AutoCloseable {
    */
   private void awaitAllConnected() {
     try {
-      round(EMPTY_BODY, () -> false);
+      runRound(EMPTY_BODY, () -> false);
     } catch (RankFailedException e) {
       BooleanSupplier answered =
           () -> {

@@ -51,7 +51,7 @@ public final class BootstrapClient implements AutoCloseable {
   private boolean isSent;
   private boolean hasReceived;
   private @Nullable JcclException failure;
-  private @Nullable BootstrapClientInfo host;
+  private @Nullable BootstrapClientInfo serverHost;
   private long lastReceivedNanos = MonotonicClock.nanoTime();
   private List<Integer> missing = List.of();
   private boolean dismissed;
@@ -59,7 +59,7 @@ public final class BootstrapClient implements AutoCloseable {
 
   public BootstrapClient(BootstrapHandle handle, int rank, int size, Settings settings) {
     this.handle = handle;
-    self = new Hello(handle.listenerName(BootstrapHandle.ROOT), rank, size, 0);
+    self = new Hello(handle.listenerName(BootstrapHandle.SERVER_RANK), rank, size, 0);
     boolean atRankZero = handle.serverHost() == ServerHost.RANK_ZERO;
     List<InetSocketAddress> routes =
         atRankZero
@@ -68,7 +68,7 @@ public final class BootstrapClient implements AutoCloseable {
     server = atRankZero && rank == 0 ? BootstrapServer.open(handle, routes, settings) : null;
     clientInfo =
         BootstrapClientInfo.ofThisProcess(rank, server != null || BootstrapServer.servesId(handle));
-    host =
+    serverHost =
         atRankZero
             ? new BootstrapClientInfo(0, "rank 0", true)
             : clientInfo.runsServer() ? clientInfo : null;
@@ -115,8 +115,9 @@ public final class BootstrapClient implements AutoCloseable {
               "rank %d has another secret than the job at %s; give all ranks the same JCCL_SECRET, or one home folder"
                   .formatted(self.rank(), Connector.name(connector.route())));
     } catch (IOException e) {
-      String gone = hostName() + ", which runs the bootstrap server, has gone during init";
-      failure = Errors.withCause(new RankFailedException(hostRank(), gone), e);
+      String gone =
+          describeServerHost() + ", which runs the bootstrap server, has gone during init";
+      failure = Errors.withCause(new RankFailedException(serverHostRank(), gone), e);
     }
     if (failure != null) {
       throw failure;
@@ -163,7 +164,7 @@ public final class BootstrapClient implements AutoCloseable {
       hasReceived = true;
       lastReceivedNanos = MonotonicClock.nanoTime();
       switch (frame.kind()) {
-        case CLIENT_INFO -> host = BootstrapClientInfo.readFrom(frame.fields());
+        case CLIENT_INFO -> serverHost = BootstrapClientInfo.readFrom(frame.fields());
         case PEER_INFO -> contributions.add(frame);
         case MISSING ->
             missing = ByteBuffer.wrap(frame.body()).asCharBuffer().chars().boxed().toList();
@@ -198,12 +199,12 @@ public final class BootstrapClient implements AutoCloseable {
    * Returns the rank whose process runs the server. The list is empty if the id's creator is not a
    * rank, or has not identified itself yet.
    */
-  private List<Integer> hostRank() {
-    return host == null ? List.of() : List.of(host.rank());
+  private List<Integer> serverHostRank() {
+    return serverHost == null ? List.of() : List.of(serverHost.rank());
   }
 
-  private String hostName() {
-    return host == null ? "the id's creator" : host.name();
+  private String describeServerHost() {
+    return serverHost == null ? "the id's creator" : serverHost.name();
   }
 
   /**
@@ -224,7 +225,7 @@ public final class BootstrapClient implements AutoCloseable {
   public List<Integer> missing() {
     if (isSilent()) {
       // If all ranks are on one machine, the local rendezvous knows better who is missing.
-      return handle.isLocal() ? List.of() : hostRank();
+      return handle.isLocal() ? List.of() : serverHostRank();
     }
     return isOver() ? List.of() : missing;
   }
@@ -234,7 +235,7 @@ public final class BootstrapClient implements AutoCloseable {
    * knowing which rank runs it.
    */
   public boolean canNameMissing() {
-    return host != null || isOver() || (connection != null && !isSilent());
+    return serverHost != null || isOver() || (connection != null && !isSilent());
   }
 
   /**
@@ -254,7 +255,7 @@ public final class BootstrapClient implements AutoCloseable {
               : "");
     }
     if (isSilent()) {
-      return ". The bootstrap server runs in " + hostName() + ", which does not answer";
+      return ". The bootstrap server runs in " + describeServerHost() + ", which does not answer";
     }
     String reason = server == null ? null : server.rejectionReason();
     return reason == null ? "" : ". A connection was rejected, since " + reason + SAME_JOB;

@@ -60,7 +60,7 @@ final class BootstrapServer {
   static boolean servesId(BootstrapHandle handle) {
     synchronized (LOCK) {
       return idServer != null
-          && idServer.sessions.containsKey(handle.listenerName(BootstrapHandle.ROOT));
+          && idServer.sessions.containsKey(handle.listenerName(BootstrapHandle.SERVER_RANK));
     }
   }
 
@@ -95,11 +95,15 @@ final class BootstrapServer {
   private void serve(BootstrapHandle handle) {
     synchronized (LOCK) {
       sessions.put(
-          handle.listenerName(BootstrapHandle.ROOT), new BootstrapSession(handle.secret(), loop));
+          handle.listenerName(BootstrapHandle.SERVER_RANK),
+          new BootstrapSession(handle.secret(), loop));
       if (!started) {
         started = true;
         listener.register(
-            loop.selector, this::secret, new Hello("", BootstrapHandle.ROOT, 0, 0), this::admit);
+            loop.selector,
+            this::secret,
+            new Hello("", BootstrapHandle.SERVER_RANK, 0, 0),
+            this::admit);
         loop.start();
       }
     }
@@ -110,11 +114,11 @@ final class BootstrapServer {
    * lingerNanos}.
    */
   void dismiss(BootstrapHandle handle, long lingerNanos) {
-    BootstrapSession session = sessions.get(handle.listenerName(BootstrapHandle.ROOT));
+    BootstrapSession session = sessions.get(handle.listenerName(BootstrapHandle.SERVER_RANK));
     if (session != null) {
       loop.execute(session::dismiss);
       session.awaitEnd(lingerNanos);
-      removeSession(handle.listenerName(BootstrapHandle.ROOT));
+      removeSession(handle.listenerName(BootstrapHandle.SERVER_RANK));
     }
     if (sessions.isEmpty()) {
       loop.stop();

@@ -55,7 +55,7 @@ final class BootstrapSession {
   private final BitSet notified = new BitSet();
   private final CountDownLatch end = new CountDownLatch(1);
   private @Nullable Hello firstHello;
-  private @Nullable BootstrapClientInfo host;
+  private @Nullable BootstrapClientInfo serverHost;
   private @Nullable FailureMessage failure;
   private long failedAtNanos;
   private long reportedAtNanos;
@@ -129,7 +129,7 @@ final class BootstrapSession {
       throw new IOException("no such rank");
     }
     try {
-      Hello serverHello = new Hello("", BootstrapHandle.ROOT, hello.size(), 0);
+      Hello serverHello = new Hello("", BootstrapHandle.SERVER_RANK, hello.size(), 0);
       (firstHello == null ? serverHello : firstHello).checkAgainst(hello);
       if (clients.putIfAbsent(hello.rank(), connection) != null) {
         throw Errors.claimedTwice(hello.rank());
@@ -146,10 +146,10 @@ final class BootstrapSession {
    */
   private void onClientInfo(BootstrapClientInfo clientInfo, Connection connection) {
     names.put(clientInfo.rank(), clientInfo.name());
-    if (host != null) {
-      connection.post(new Frame(FrameKind.CLIENT_INFO, host));
+    if (serverHost != null) {
+      connection.post(new Frame(FrameKind.CLIENT_INFO, serverHost));
     } else if (clientInfo.runsServer()) {
-      host = clientInfo;
+      serverHost = clientInfo;
       clients.values().forEach(client -> client.post(new Frame(FrameKind.CLIENT_INFO, clientInfo)));
     }
   }
@@ -176,7 +176,7 @@ final class BootstrapSession {
       fail(
           new FailureMessage(
               FailureMessage.FailureKind.RANK_FAILED,
-              host == null ? List.of() : List.of(host.rank()),
+              serverHost == null ? List.of() : List.of(serverHost.rank()),
               "the bootstrap server's process " + shortage.getMessage()));
     }
   }
@@ -191,7 +191,7 @@ final class BootstrapSession {
     if (message.kind() == FailureMessage.FailureKind.TIMEOUT) {
       failure = null;
       firstHello = null;
-      host = null;
+      serverHost = null;
       round = 0;
       notified.clear();
     }

@@ -121,7 +121,7 @@ final class LocalRendezvous implements AutoCloseable {
   }
 
   /** Returns the lowest rank on this machine. All ranks must be known to be listening. */
-  int lowestLocalRank() {
+  int lowestRankOnMachine() {
     for (int peer = 0; listener != null && peer < self.rank(); peer++) {
       if (authenticated.containsKey(peer)) {
         return peer;

@@ -68,11 +68,11 @@ public final class UniqueIdCodec {
   }
 
   /** Returns the content of the id for {@code NCCL_COMM_ID}, which is the same in every process. */
-  public static byte[] atCommId(Optional<byte[]> job) {
+  public static byte[] atCommId(Optional<byte[]> jobSecret) {
     Frame.Body content =
         out -> {
-          out.writeByte(job.isPresent() ? AT_COMM_ID : AT_COMM_ID_WITHOUT_SECRET);
-          Secret.of(job.map(HexFormat.of()::formatHex).orElse("")).derive("id").writeTo(out);
+          out.writeByte(jobSecret.isPresent() ? AT_COMM_ID : AT_COMM_ID_WITHOUT_SECRET);
+          Secret.of(jobSecret.map(HexFormat.of()::formatHex).orElse("")).derive("id").writeTo(out);
         };
     return content.toBytes();
   }
@@ -86,9 +86,9 @@ public final class UniqueIdCodec {
   public static BootstrapHandle handle(byte[] content, Settings settings) {
     DataInput in = Frame.fieldsOf(content);
     try {
-      int host = in.readByte();
+      int serverHost = in.readByte();
       Secret secret = Secret.readFrom(in);
-      if (host == AT_CREATOR) {
+      if (serverHost == AT_CREATOR) {
         return BootstrapHandle.ofCreator(secret, ListenAddress.readFrom(in).routes());
       }
       InetSocketAddress address =
@@ -101,7 +101,7 @@ public final class UniqueIdCodec {
           secret.derive(label),
           label,
           List.of(address),
-          host == AT_COMM_ID ? ServerHost.RANK_ZERO : ServerHost.NONE_NO_SECRET);
+          serverHost == AT_COMM_ID ? ServerHost.RANK_ZERO : ServerHost.NONE_NO_SECRET);
     } catch (IOException e) {
       throw new IllegalArgumentException("the id is not one that UniqueId.create() made", e);
     }

@@ -8,16 +8,16 @@ import io.jccl.MismatchException;
  * calls match if their signatures and counts are equal.
  *
  * <p>The fields are, from the lowest bit: kind (4 bits), type (4), op (3), GPU flag (1), root (16),
- * the lower 4 bits of the rank's {@linkplain #withEpoch refusal checksum}, and the lower 32 bits of
- * the call's sequence number.
+ * the lower 4 bits of the rank's {@linkplain #withRefusalChecksum refusal checksum}, and the lower
+ * 32 bits of the call's sequence number.
  */
 public final class CallSignature {
   private static final CallKind[] KINDS = CallKind.values();
   private static final DataType[] TYPES = DataType.values();
   private static final ReduceOpKind[] OPS = ReduceOpKind.values();
 
-  private static final int EPOCH_SHIFT = 28;
-  private static final long EPOCH_AND_NUMBER = -1L << EPOCH_SHIFT;
+  private static final int CHECKSUM_SHIFT = 28;
+  private static final long CHECKSUM_AND_NUMBER = -1L << CHECKSUM_SHIFT;
 
   private CallSignature() {}
 
@@ -35,8 +35,8 @@ public final class CallSignature {
    * Adds the refusal checksum, which covers the kinds of call that the rank has refused. Sequence
    * numbers alone only show whether two ranks have refused the same number of calls.
    */
-  public static long withEpoch(long signature, long epoch) {
-    return signature | ((epoch & 15) << EPOCH_SHIFT);
+  public static long withRefusalChecksum(long signature, long refusalChecksum) {
+    return signature | ((refusalChecksum & 15) << CHECKSUM_SHIFT);
   }
 
   /**
@@ -44,7 +44,7 @@ public final class CallSignature {
    * checksum, type and GPU flag of the given signature.
    */
   public static long asSendTo(long signature, int receiver) {
-    return (signature & EPOCH_AND_NUMBER)
+    return (signature & CHECKSUM_AND_NUMBER)
         | of(0, CallKind.SEND, type(signature), ReduceOpKind.SUM, receiver, onGpu(signature));
   }
 
@@ -133,7 +133,7 @@ public final class CallSignature {
    * calls differ in their sequence number or refusal checksum.
    */
   static String explanation(long signature, long otherSignature, String defaultText) {
-    return ((signature ^ otherSignature) & EPOCH_AND_NUMBER) == 0
+    return ((signature ^ otherSignature) & CHECKSUM_AND_NUMBER) == 0
         ? defaultText
         : "The ranks are out of step: their earlier calls differ, as when a call was refused on"
             + " only some of them. A refused call keeps its place in the order, even if it is"

@@ -26,7 +26,7 @@ import java.util.Optional;
 final class AdmitReplacements implements AutoCloseable {
   static final int COORDINATOR = 0;
 
-  private final Collectives members;
+  private final Collectives calls;
   private final RankInitParams params;
   private final int rank;
   private final FailureDetector failureDetector;
@@ -35,8 +35,8 @@ final class AdmitReplacements implements AutoCloseable {
   private final List<ReplacementConnection> connections = new ArrayList<>();
 
   AdmitReplacements(
-      Collectives members, RankInitParams params, int rank, FailureDetector failureDetector) {
-    this.members = members;
+      Collectives calls, RankInitParams params, int rank, FailureDetector failureDetector) {
+    this.calls = calls;
     this.params = params;
     this.rank = rank;
     this.failureDetector = failureDetector;
@@ -49,7 +49,7 @@ final class AdmitReplacements implements AutoCloseable {
     }
     byte[] createdId = rank == COORDINATOR ? UniqueIdCodec.create(params.settings()) : null;
     try {
-      byte[] id = ByteArrayCollectives.broadcast(members, rank, createdId, COORDINATOR);
+      byte[] id = ByteArrayCollectives.broadcast(calls, rank, createdId, COORDINATOR);
       return Optional.of(admit(joiningRanks, id, reconfiguration));
     } catch (JcclException e) {
       failureDetector.checkAll();
@@ -75,7 +75,7 @@ final class AdmitReplacements implements AutoCloseable {
             : Optional.empty();
     queue.ifPresent(replacements -> connections.addAll(replacements.collect(vacancies)));
     int[] count = {connections.size()};
-    members.broadcast(Buffer.of(count), Buffer.of(count), COORDINATOR);
+    calls.broadcast(Buffer.of(count), Buffer.of(count), COORDINATOR);
     queue.ifPresent(replacements -> replacements.continuedSignal().signal());
     return count[0];
   }
@@ -86,7 +86,7 @@ final class AdmitReplacements implements AutoCloseable {
       connections.get(i).sendToken(new JoinToken(size, params.size() + i, id));
     }
     BootstrapHandle handle = UniqueIdCodec.handle(id, params.settings());
-    CommunicatorImpl grown = reconfiguration.grow(members, size, handle, this::checkJoiningRanks);
+    CommunicatorImpl grown = reconfiguration.grow(calls, size, handle, this::checkJoiningRanks);
     connections.forEach(ReplacementConnection::confirm);
     return grown;
   }

@@ -20,7 +20,7 @@ final class Grow implements ConsensusRunner.ConsensusSubject {
   private final Peers peers;
   private final FailureDetector failureDetector;
   private @Nullable CommunicatorImpl grown;
-  private long supportedName = MembershipProposal.NOTHING.id();
+  private long preparedProposalId = MembershipProposal.NOTHING.id();
 
   Grow(Peers peers, FailureDetector failureDetector) {
     this.peers = peers;
@@ -51,11 +51,11 @@ final class Grow implements ConsensusRunner.ConsensusSubject {
       initFailure = e;
     }
     try {
-      long name = consensus.decide(this, checkCancelled);
-      if (name != MembershipProposal.NOTHING.id() && name != supportedName) {
+      long proposalId = consensus.decide(this, checkCancelled);
+      if (proposalId != MembershipProposal.NOTHING.id() && proposalId != preparedProposalId) {
         throw consensus.withdrawAsExcluded();
       }
-      if (grown != null && name != MembershipProposal.NOTHING.id()) {
+      if (grown != null && proposalId != MembershipProposal.NOTHING.id()) {
         CommunicatorImpl result = grown;
         grown = null;
         return result;
@@ -84,7 +84,7 @@ final class Grow implements ConsensusRunner.ConsensusSubject {
     if (!proposal.grows() || grown == null) {
       return false;
     }
-    supportedName = proposal.id();
+    preparedProposalId = proposal.id();
     return true;
   }
 }

@@ -62,19 +62,20 @@ record RankInitParams(
    * Returns the parameters for a communicator of some of these ranks. Its secret and label are
    * derived from this one's and from {@code purpose}.
    */
-  RankInitParams child(String purpose, List<Integer> members, long progress) {
+  RankInitParams child(String purpose, List<Integer> members, long completedCollectives) {
     BootstrapHandle inner =
         new BootstrapHandle(
             secret().derive(purpose),
             handle.label() + " " + purpose,
             List.of(),
             handle.serverHost());
-    return successor(inner, members.size(), members, progress);
+    return successor(inner, members.size(), members, completedCollectives);
   }
 
-  RankInitParams successor(BootstrapHandle next, int ranks, List<Integer> members, long progress) {
+  RankInitParams successor(
+      BootstrapHandle next, int ranks, List<Integer> members, long completedCollectives) {
     return new RankInitParams(
-        next, ranks, members, progress, reachableAddress, config, settings, log);
+        next, ranks, members, completedCollectives, reachableAddress, config, settings, log);
   }
 
   /** Returns these parameters with the address that the bootstrap has found to work. */

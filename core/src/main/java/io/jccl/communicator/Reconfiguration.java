@@ -23,7 +23,7 @@ final class Reconfiguration {
   private final RankInitParams params;
   private final Peers peers;
   private final FailureDetector failureDetector;
-  private final LongSupplier progress;
+  private final LongSupplier completedCollectives;
   private final ConsensusRunner consensus;
 
   /** Each rank's {@link Peers#parentProgress}; empty if there is no parent. */
@@ -36,11 +36,14 @@ final class Reconfiguration {
   private final AtomicInteger aborts = new AtomicInteger();
 
   Reconfiguration(
-      RankInitParams params, Peers peers, FailureDetector failureDetector, LongSupplier progress) {
+      RankInitParams params,
+      Peers peers,
+      FailureDetector failureDetector,
+      LongSupplier completedCollectives) {
     this.params = params;
     this.peers = peers;
     this.failureDetector = failureDetector;
-    this.progress = progress;
+    this.completedCollectives = completedCollectives;
     consensus = new ConsensusRunner(peers, failureDetector);
     parentProgresses =
         peers.parentProgress(0) < 0
@@ -76,7 +79,7 @@ final class Reconfiguration {
    * does not fail the parent.
    */
   CommunicatorImpl shrinkWithout(BitSet excluded) {
-    try (Shrink shrink = new Shrink(params, peers, progress.getAsLong(), excluded)) {
+    try (Shrink shrink = new Shrink(params, peers, completedCollectives.getAsLong(), excluded)) {
       return shrink.run(consensus, newCancellationCheck());
     }
   }
@@ -123,9 +126,9 @@ final class Reconfiguration {
   private long drainCollectives(Collectives calls) {
     try {
       calls.barrier();
-      return progress.getAsLong() - 1;
+      return completedCollectives.getAsLong() - 1;
     } catch (JcclException e) {
-      return progress.getAsLong();
+      return completedCollectives.getAsLong();
     }
   }
 

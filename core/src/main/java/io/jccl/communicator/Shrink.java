@@ -27,27 +27,27 @@ final class Shrink implements ConsensusRunner.ConsensusSubject, AutoCloseable {
   /** The number of attempts that may fail, in addition to one for each rank that could die. */
   private static final int SPARE_ATTEMPTS = 2;
 
-  private final RankInitParams parent;
+  private final RankInitParams parentParams;
   private final Peers peers;
-  private final long progress;
+  private final long completedCollectives;
   private final BitSet excluded;
   private final Map<Long, CommunicatorImpl> prepared = new HashMap<>();
   private final List<Secret> servedSecrets = new ArrayList<>();
   private @Nullable JcclException lastFailure;
   private int ownFailures;
 
-  Shrink(RankInitParams parent, Peers peers, long progress, BitSet excluded) {
-    this.parent = parent;
+  Shrink(RankInitParams parentParams, Peers peers, long completedCollectives, BitSet excluded) {
+    this.parentParams = parentParams;
     this.peers = peers;
-    this.progress = progress;
+    this.completedCollectives = completedCollectives;
     this.excluded = excluded;
   }
 
   CommunicatorImpl run(ConsensusRunner consensus, Runnable checkCancelled) {
     for (int attempt = 0; attempt < peers.size() + SPARE_ATTEMPTS; attempt++) {
-      long name = consensus.decide(this, checkCancelled);
-      if (name != MembershipProposal.NOTHING.id()) {
-        CommunicatorImpl chosen = prepared.remove(name);
+      long proposalId = consensus.decide(this, checkCancelled);
+      if (proposalId != MembershipProposal.NOTHING.id()) {
+        CommunicatorImpl chosen = prepared.remove(proposalId);
         if (chosen == null) {
           throw consensus.withdrawAsExcluded();
         }
@@ -68,15 +68,15 @@ final class Shrink implements ConsensusRunner.ConsensusSubject, AutoCloseable {
   @Override
   public MembershipProposal draft(BitSet present) {
     checkGrowWasCommitted(present);
-    long name = MembershipProposal.randomId();
-    ListenAddress root = null;
+    long proposalId = MembershipProposal.randomId();
+    ListenAddress serverAddress = null;
     if (Bootstrap.needsServer(peers)) {
-      servedSecrets.add(secret(name));
-      root =
+      servedSecrets.add(secret(proposalId));
+      serverAddress =
           UniqueIdCodec.serve(
-              servedSecrets.getLast(), parent.reachableAddress(), parent.settings());
+              servedSecrets.getLast(), parentParams.reachableAddress(), parentParams.settings());
     }
-    return new MembershipProposal(name, false, present, root);
+    return new MembershipProposal(proposalId, false, present, serverAddress);
   }
 
   /**
@@ -88,7 +88,7 @@ final class Shrink implements ConsensusRunner.ConsensusSubject, AutoCloseable {
   private void checkGrowWasCommitted(BitSet present) {
     boolean isGrown = peers.parentProgress(0) >= 0;
     if (isGrown
-        && progress == 0
+        && completedCollectives == 0
         && present.stream().allMatch(rank -> peers.parentProgress(rank) < 0)) {
       throw Errors.remote(
           "only joining ranks are left, and the others may have continued without admitting them");
@@ -101,7 +101,8 @@ final class Shrink implements ConsensusRunner.ConsensusSubject, AutoCloseable {
       return false;
     }
     List<Integer> members = proposal.members().stream().boxed().toList();
-    RankInitParams child = parent.successor(handle(proposal), members.size(), members, progress);
+    RankInitParams child =
+        parentParams.successor(handle(proposal), members.size(), members, completedCollectives);
     try {
       prepared.put(
           proposal.id(),
@@ -120,19 +121,19 @@ final class Shrink implements ConsensusRunner.ConsensusSubject, AutoCloseable {
 
   private BootstrapHandle handle(MembershipProposal proposal) {
     Secret secret = secret(proposal.id());
-    ListenAddress root = proposal.root();
-    if (root != null) {
-      return BootstrapHandle.ofCreator(secret, root.routes());
+    ListenAddress serverAddress = proposal.serverAddress();
+    if (serverAddress != null) {
+      return BootstrapHandle.ofCreator(secret, serverAddress.routes());
     }
-    ServerHost host =
-        parent.handle().serverHost() == ServerHost.NONE_NO_SECRET
+    ServerHost serverHost =
+        parentParams.handle().serverHost() == ServerHost.NONE_NO_SECRET
             ? ServerHost.NONE_NO_SECRET
             : ServerHost.NONE_ALL_LOCAL;
-    return new BootstrapHandle(secret, secret.name("label"), List.of(), host);
+    return new BootstrapHandle(secret, secret.name("label"), List.of(), serverHost);
   }
 
-  private Secret secret(long name) {
-    return parent.secret().derive("shrink " + name);
+  private Secret secret(long proposalId) {
+    return parentParams.secret().derive("shrink " + proposalId);
   }
 
   /**

@@ -29,7 +29,7 @@ record Split(
     RankInitParams params,
     Peers peers,
     FailureDetector failureDetector,
-    long progress) {
+    long completedCollectives) {
   private static final int COLOR = 0;
   private static final int KEY = 1;
   private static final int NONCE = 2;
@@ -50,7 +50,8 @@ record Split(
             .sorted(Comparator.comparingLong(rank -> requests[REQUEST_WORDS * rank + KEY]))
             .toList();
     try {
-      return join(params.child("split " + requests[NONCE] + " " + color, members, progress));
+      return join(
+          params.child("split " + requests[NONCE] + " " + color, members, completedCollectives));
     } catch (JcclException e) {
       failureDetector.check();
       // The parent must fail too, because the other ranks may be waiting for this one.

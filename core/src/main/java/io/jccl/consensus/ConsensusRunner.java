@@ -94,8 +94,8 @@ public final class ConsensusRunner {
     peerTimeoutNanos = failureDetector.timeout().toNanos() + GRACE_NANOS;
     remotePeers = peers.remotePeers();
     if (remotePeers != null) {
-      remotePeers.beforeGoodbye(
-          () -> reportEndedLocalPeers(presence -> presence == PeerState.DEAD));
+      remotePeers.setBeforeGoodbye(
+          () -> reportEndedLocalPeers(peerState -> peerState == PeerState.DEAD));
     }
   }
 
@@ -111,7 +111,7 @@ public final class ConsensusRunner {
     }
     int epoch = own.epoch();
     try {
-      new ConsensusInstance(subject, checkCancelled).run();
+      new ConsensusRound(subject, checkCancelled).run();
     } catch (JcclException e) {
       throw withdraw(e);
     } catch (RuntimeException | Error e) {
@@ -173,7 +173,7 @@ public final class ConsensusRunner {
     return peers.layout().ranksOnMachineOf(peers.rank());
   }
 
-  private final class ConsensusInstance implements ConsensusRules.ConsensusView {
+  private final class ConsensusRound implements ConsensusRules.ConsensusView {
     private final ConsensusSubject subject;
     private final Runnable checkCancelled;
     private final long start = MonotonicClock.nanoTime();
@@ -183,7 +183,7 @@ public final class ConsensusRunner {
             ? timeout.ranks()
             : List.of();
 
-    ConsensusInstance(ConsensusSubject subject, Runnable checkCancelled) {
+    ConsensusRound(ConsensusSubject subject, Runnable checkCancelled) {
       this.subject = subject;
       this.checkCancelled = checkCancelled;
     }
@@ -192,7 +192,7 @@ public final class ConsensusRunner {
       long minoritySinceNanos = start;
       for (publish(own.withStage(ConsensusStage.PRESENT)); own.stage() != ConsensusStage.IDLE; ) {
         checkOwnRank();
-        reportEndedLocalPeers(presence -> presence != PeerState.ALIVE);
+        reportEndedLocalPeers(peerState -> peerState != PeerState.ALIVE);
         ConsensusState next = rules.next(own);
         if (next.stage() != ConsensusStage.WITHDRAWN) {
           minoritySinceNanos = MonotonicClock.nanoTime();
@@ -309,7 +309,7 @@ public final class ConsensusRunner {
           proposal,
           () -> {
             checkOwnRank();
-            reportEndedLocalPeers(presence -> presence != PeerState.ALIVE);
+            reportEndedLocalPeers(peerState -> peerState != PeerState.ALIVE);
             if (rules.isDoomed(own)) {
               throw Errors.remote("another rank failed while the new communicator was being made");
             }

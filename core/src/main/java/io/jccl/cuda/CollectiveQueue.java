@@ -24,7 +24,7 @@ final class CollectiveQueue {
   final int groupIndex;
 
   final OrderedCallQueue callQueue;
-  final FailureDetector health;
+  final FailureDetector failureDetector;
 
   private final GpuScheduler scheduler;
   private final FusedLauncher fusedLauncher;
@@ -46,7 +46,7 @@ final class CollectiveQueue {
     this.programLauncher = programLauncher;
     this.ownStream = ownStream;
     callQueue = scheduler.queues.getFirst();
-    health = scheduler.health;
+    failureDetector = scheduler.failureDetector;
     fusedLauncher = scheduler.gpuGroup.fusedLauncher;
     ranks = scheduler.connections.gridSizer().ranks();
   }
@@ -106,7 +106,7 @@ final class CollectiveQueue {
     long last = callQueue.sequenceOf(calls.getLast());
     fusedLauncher.separateThrough(last);
     if (!callQueue.awaitLaunch(callQueue.enqueued())) {
-      health.check();
+      failureDetector.check();
     }
     return last;
   }

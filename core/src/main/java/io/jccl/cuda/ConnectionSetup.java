@@ -72,8 +72,8 @@ final class ConnectionSetup {
       if (all.get(peer)[0] != all.getFirst()[0]) {
         throw Errors.usage(
             ("these settings must be the same on all ranks with GPUs, but one differs between rank"
-                    + " 0 and rank %d: NCCL_ALGO, NCCL_BUFFSIZE, the limits on channels and sockets,"
-                    + " JCCL_DETERMINISTIC and JCCL_TUNING_FILE")
+                 + " 0 and rank %d: NCCL_ALGO, NCCL_BUFFSIZE, the limits on channels and sockets,"
+                 + " JCCL_DETERMINISTIC and JCCL_TUNING_FILE")
                 .formatted(peer));
       }
     }
@@ -106,12 +106,14 @@ final class ConnectionSetup {
       ProxyThread proxy =
           localPeers.size() < size ? new ProxyThread(context, fifoLayout, cleanup) : null;
       List<FifoEndpoint> endpoints = new ArrayList<>();
-      for (int channel = FifoEndpoint.COLLECTIVES; channel <= FifoEndpoint.TRANSFERS; channel++) {
+      for (int fifoKind = FifoEndpoint.COLLECTIVES;
+          fifoKind <= FifoEndpoint.TRANSFERS;
+          fifoKind++) {
         for (int peer = 0; peer < size; peer++) {
           endpoints.addAll(
               localPeers.contains(peer)
-                  ? localEndpoints(channel, peer, probe, hostRegions, ipcRegistry)
-                  : requireNonNull(proxy).endpoints(channel, peer));
+                  ? localEndpoints(fifoKind, peer, probe, hostRegions, ipcRegistry)
+                  : requireNonNull(proxy).endpoints(fifoKind, peer));
         }
       }
       localPeers.stream().filter(peer -> peer != rank).forEach(peer -> logTransport(peer, probe));
@@ -178,7 +180,7 @@ final class ConnectionSetup {
   }
 
   private List<FifoEndpoint> localEndpoints(
-      int channel,
+      int fifoKind,
       int peer,
       PeerAccessProbe probe,
       long[] hostRegions,
@@ -187,22 +189,22 @@ final class ConnectionSetup {
     int peerLocalRank = layout.localRankOf(peer);
     boolean hasPeerAccess = probe.hasPeerAccess(rank, peer);
     long[] slots = hasPeerAccess ? probe.gpuRegions : hostRegions;
-    long localControlOffset = fifoLayout.controlBlock(channel, peerLocalRank);
-    long remoteControlOffset = fifoLayout.controlBlock(channel, ownLocalRank);
+    long localControlOffset = fifoLayout.controlBlock(fifoKind, peerLocalRank);
+    long remoteControlOffset = fifoLayout.controlBlock(fifoKind, ownLocalRank);
     boolean systemScope =
         !hasPeerAccess
             || !topology.peerInfos.get(peer).gpu().equals(topology.peerInfos.get(rank).gpu());
     long table = ipcRegistry == null ? 0 : ipcRegistry.tableOf(peerLocalRank);
     return LongStream.of(
-            slots[ownLocalRank] + fifoLayout.slots(channel, ownLocalRank, peerLocalRank),
-            slots[peerLocalRank] + fifoLayout.slots(channel, peerLocalRank, ownLocalRank))
+            slots[ownLocalRank] + fifoLayout.slots(fifoKind, ownLocalRank, peerLocalRank),
+            slots[peerLocalRank] + fifoLayout.slots(fifoKind, peerLocalRank, ownLocalRank))
         .mapToObj(
             start ->
                 new FifoEndpoint(
                     slots[ownLocalRank] + localControlOffset,
                     slots[peerLocalRank] + remoteControlOffset,
                     start,
-                    fifoLayout.slotBytes(channel),
+                    fifoLayout.slotBytes(fifoKind),
                     table,
                     topology.isStreamWaitMode(rank)
                         ? hostRegions[ownLocalRank] + localControlOffset

@@ -42,8 +42,8 @@ record FifoEndpoint(
    * Returns the index of the receiving endpoint for a FIFO kind and peer. The sending endpoint has
    * the next index.
    */
-  static int index(int channel, int peer, int size) {
-    return 2 * (channel * size + peer);
+  static int index(int fifoKind, int peer, int size) {
+    return 2 * (fifoKind * size + peer);
   }
 
   void writeTo(MemorySegment to, long at) {

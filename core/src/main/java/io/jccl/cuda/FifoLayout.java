@@ -46,8 +46,8 @@ record FifoLayout(int localSize, long collectiveSlot, long transferSlot) {
     return Math.max(MIN_SLOT_BYTES, bytes & -MIN_SLOT_BYTES);
   }
 
-  long slotBytes(int channel) {
-    return channel == FifoEndpoint.COLLECTIVES ? collectiveSlot : transferSlot;
+  long slotBytes(int fifoKind) {
+    return fifoKind == FifoEndpoint.COLLECTIVES ? collectiveSlot : transferSlot;
   }
 
   /** Returns the size of the slots of both FIFO kinds, for one direction. */
@@ -56,18 +56,18 @@ record FifoLayout(int localSize, long collectiveSlot, long transferSlot) {
   }
 
   /** Returns the offset of one FIFO kind's slots within one peer's slots. */
-  long startOf(int channel) {
-    return channel == FifoEndpoint.COLLECTIVES ? 0 : Program.SLOTS * collectiveSlot;
+  long startOf(int fifoKind) {
+    return fifoKind == FifoEndpoint.COLLECTIVES ? 0 : Program.SLOTS * collectiveSlot;
   }
 
-  long controlBlock(int channel, int localRank) {
-    return (2L * localRank + channel) * FifoControlBlock.BYTES;
+  long controlBlock(int fifoKind, int localRank) {
+    return (2L * localRank + fifoKind) * FifoControlBlock.BYTES;
   }
 
-  long slots(int channel, int owner, int sender) {
+  long slots(int fifoKind, int owner, int sender) {
     return bytes(false)
         + (sender > owner ? sender - 1 : sender) * bytesPerPeer()
-        + startOf(channel);
+        + startOf(fifoKind);
   }
 
   long bytes(boolean withSlots) {

@@ -138,7 +138,7 @@ final class FusedLauncher {
    * already be reusing the buffers.
    */
   private @Nullable KernelCallArgs firstOf(CollectiveQueue queue) {
-    return queue.health.failure() == null ? pendingQueues[queue.groupIndex].first() : null;
+    return queue.failureDetector.failure() == null ? pendingQueues[queue.groupIndex].first() : null;
   }
 
   private boolean allHaveArrived() {
@@ -175,7 +175,7 @@ final class FusedLauncher {
 
   private void failAll(JcclException cause) {
     for (CollectiveQueue queue : queues) {
-      queue.health.fail(cause);
+      queue.failureDetector.fail(cause);
     }
   }
 

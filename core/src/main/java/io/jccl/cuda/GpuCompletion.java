@@ -22,7 +22,7 @@ final class GpuCompletion implements Operation {
     if (queue.hasSucceeded(sequence)) {
       return PollResult.DONE;
     }
-    queue.scheduler.health.check();
+    queue.scheduler.failureDetector.check();
     queue.scheduler.gpuGroup.fusedLauncher.launchDeferred();
     return PollResult.IDLE;
   }

@@ -8,7 +8,7 @@ import io.jccl.trace.Log;
 
 /** The inputs for setting up one rank's GPU state. */
 public record GpuInitContext(
-    CudaDevice device, Peers peers, FailureDetector health, Settings settings, Log log) {
+    CudaDevice device, Peers peers, FailureDetector failureDetector, Settings settings, Log log) {
   GpuDevice gpu() {
     return GpuDevice.of(device);
   }

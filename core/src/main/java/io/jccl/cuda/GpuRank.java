@@ -131,8 +131,8 @@ public final class GpuRank implements AutoCloseable {
   public void enqueue(GpuCallGroup group, @Nullable CudaStream stream) {
     try {
       if (!(stream instanceof GpuStream ours)) {
-        recordOffStream(group.collectives);
-        recordOffStream(group.transfers);
+        recordWithoutUserStream(group.collectives);
+        recordWithoutUserStream(group.transfers);
         scheduler().enqueue(group, null);
       } else if (isCapturing) {
         scheduler().capture(group, ours.peekHandle());
@@ -142,18 +142,20 @@ public final class GpuRank implements AutoCloseable {
         scheduler().enqueueOn(ours, group);
       }
     } catch (JcclException e) {
-      throw scheduler().health.fail(e);
+      throw scheduler().failureDetector.fail(e);
     } catch (IllegalStateException closedMeanwhile) {
-      throw scheduler().health.fail(Errors.usage(String.valueOf(closedMeanwhile.getMessage())));
+      throw scheduler()
+          .failureDetector
+          .fail(Errors.usage(String.valueOf(closedMeanwhile.getMessage())));
     } finally {
       group.clear();
     }
   }
 
-  private void recordOffStream(List<Call> calls) {
+  private void recordWithoutUserStream(List<Call> calls) {
     for (int i = 0; i < calls.size(); i++) {
       OrderedCallQueue callQueue = scheduler().queueOf(calls.get(i));
-      callQueue.lastOffStream = callQueue.sequenceOf(calls.get(i));
+      callQueue.lastWithoutUserStream = callQueue.sequenceOf(calls.get(i));
     }
   }
 
@@ -223,7 +225,7 @@ public final class GpuRank implements AutoCloseable {
    * call on a user's stream, the user synchronises that stream instead.
    */
   public void awaitKernelsAfterFailure() {
-    scheduler().queues.forEach(callQueue -> callQueue.await(callQueue.lastOffStream));
+    scheduler().queues.forEach(callQueue -> callQueue.await(callQueue.lastWithoutUserStream));
   }
 
   /** Waits for this rank's calls to finish or fail, and then frees its resources. */

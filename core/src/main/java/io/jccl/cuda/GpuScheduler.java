@@ -35,7 +35,7 @@ final class GpuScheduler {
   private static final long EXIT_NANOS = 500_000_000;
 
   final GpuDevice device;
-  final FailureDetector health;
+  final FailureDetector failureDetector;
   final InProcessGpuGroup gpuGroup;
   final GpuConnections connections;
   final StreamGuards guards;
@@ -56,7 +56,7 @@ final class GpuScheduler {
   private boolean warnedOfHeldStream; // guarded by this
 
   GpuScheduler(
-      GpuInitContext rank,
+      GpuInitContext context,
       InProcessGpuGroup gpuGroup,
       int groupIndex,
       GpuConnections connections,
@@ -64,13 +64,13 @@ final class GpuScheduler {
     this.gpuGroup = gpuGroup;
     this.connections = connections;
     this.commMemory = commMemory;
-    device = rank.gpu();
-    health = rank.health();
+    device = context.gpu();
+    failureDetector = context.failureDetector();
     queuesByIndex = new OrderedCallQueue[1 + 2 * connections.gridSizer().ranks()];
     queue(0);
     graphs = new CapturedGraphs(device);
     sideStreams = new SideStreams(device);
-    Kernels kernels = device.kernels(rank.settings());
+    Kernels kernels = device.kernels(context.settings());
     guards = new StreamGuards(device, kernels, commMemory.abortWord);
     ProgramLauncher programLauncher = new ProgramLauncher(this, kernels, connections, commMemory);
     DirectLauncher directLauncher =
@@ -117,7 +117,7 @@ final class GpuScheduler {
     if (group.transfers.isEmpty()) {
       collectives.enqueue(group.collectives, exposed);
     } else if (exposed == null) {
-      transfers.enqueueOffStream(group.transfers);
+      transfers.enqueueOnOwnStreams(group.transfers);
       collectives.enqueue(group.collectives, null);
     } else if (group.collectives.isEmpty()) {
       transfers.enqueue(group.transfers, exposed, exposed.peekHandle());
@@ -194,7 +194,9 @@ final class GpuScheduler {
   synchronized void abortKernels() {
     if (!closed) {
       boolean isReported =
-          health.isSeen() || health.isAwaited() || (isEnqueuing.get() && hasHeldStream());
+          failureDetector.isSeen()
+              || failureDetector.isAwaited()
+              || (isEnqueuing.get() && hasHeldStream());
       commMemory.abortWord.raiseTo(isReported ? RELEASED : FAILED);
       connections.signalWaitFlags();
     }
@@ -206,7 +208,7 @@ final class GpuScheduler {
       warnedOfHeldStream = true;
       Log.warnUser(
           ("a call of rank %d on a GPU stream has failed. The work behind it waits until the"
-                  + " program gets the error or aborts, and after %d s CUDA fails. The error is: %s")
+               + " program gets the error or aborts, and after %d s CUDA fails. The error is: %s")
               .formatted(connections.rank(), AbortWord.HOLD_SECONDS, failure.getMessage()));
     }
   }
@@ -217,8 +219,8 @@ final class GpuScheduler {
 
   /** Throws the rank's failure, if there is one, and marks it as seen by the program. */
   void throwFailure() {
-    health.markSeen();
-    health.check();
+    failureDetector.markSeen();
+    failureDetector.check();
   }
 
   /**
@@ -226,7 +228,7 @@ final class GpuScheduler {
    * that lets {@link #abortKernels} release them.
    */
   void throwIfReleasedUnreported() {
-    if (health.failure() != null && isReleased() && !health.isSeen()) {
+    if (failureDetector.failure() != null && isReleased() && !failureDetector.isSeen()) {
       throwFailure();
     }
   }
@@ -241,10 +243,12 @@ final class GpuScheduler {
    */
   long[] prepareForExit() {
     if (connections.proxy() != null
-        && !Polling.until(() -> !hasUnfinishedCalls() || health.failure() != null, EXIT_NANOS)) {
-      health.fail(Errors.usage("the process has exited before its calls between machines ended"));
+        && !Polling.until(
+            () -> !hasUnfinishedCalls() || failureDetector.failure() != null, EXIT_NANOS)) {
+      failureDetector.fail(
+          Errors.usage("the process has exited before its calls between machines ended"));
     }
-    if (health.failure() != null) {
+    if (failureDetector.failure() != null) {
       abortKernels();
     }
     return LongStream.concat(LongStream.of(commMemory.abortWord.address()), connections.waitFlags())
@@ -258,7 +262,7 @@ final class GpuScheduler {
   void checkContext() {
     int result = device.invoke(cuStreamQuery, ownStream);
     if (result != CudaDriver.SUCCESS && result != CudaDriver.NOT_READY) {
-      health.fail(cuStreamQuery.error(result));
+      failureDetector.fail(cuStreamQuery.error(result));
       isContextLost = true;
     }
   }
@@ -286,9 +290,9 @@ final class GpuScheduler {
     queues.forEach(queue -> queue.await(queue.enqueued(), false));
     guards.close();
     // A graph replay may still be waiting.
-    Polling.until(() -> !isBusy() || health.failure() != null);
+    Polling.until(() -> !isBusy() || failureDetector.failure() != null);
     connections.stop();
-    if (health.failure() != null) {
+    if (failureDetector.failure() != null) {
       abortKernels();
       BooleanSupplier haveEnded =
           () ->
@@ -297,7 +301,8 @@ final class GpuScheduler {
       boolean _ = Polling.until(haveEnded, CLOSING_NANOS);
     }
     synchronized (this) {
-      boolean isReported = health.isSeen() || (health.failure() != null && hasUnfinishedCalls());
+      boolean isReported =
+          failureDetector.isSeen() || (failureDetector.failure() != null && hasUnfinishedCalls());
       if (!isReported && graphs.mayRun()) {
         commMemory.abortWord.raiseTo(CLOSED); // No watchdog is left to end a replay's waits.
         connections.signalWaitFlags();

@@ -180,10 +180,10 @@ final class GpuStream implements CudaStream {
    * the stream, as after a shrink, and must not get the old errors.
    */
   synchronized void forgetSeenFailures() {
-    users.removeIf((user, _) -> user.scheduler.health.isSeen());
-    captured.removeIf(user -> user.health.isSeen());
+    users.removeIf((user, _) -> user.scheduler.failureDetector.isSeen());
+    captured.removeIf(user -> user.failureDetector.isSeen());
     for (GpuScheduler scheduler : device.schedulers) {
-      if (exposed && scheduler.health.isSeen()) {
+      if (exposed && scheduler.failureDetector.isSeen()) {
         scheduler.queues.forEach(queue -> queue.recordUse(this, 0));
       }
     }
@@ -250,13 +250,13 @@ final class GpuStream implements CudaStream {
   private void await(List<StreamUse> uses, List<GpuScheduler> replaying) {
     List<GpuScheduler> awaited = new ArrayList<>(replaying);
     uses.forEach(use -> awaited.add(use.queue.scheduler));
-    awaited.forEach(scheduler -> scheduler.health.addAwaiters(1));
+    awaited.forEach(scheduler -> scheduler.failureDetector.addAwaiters(1));
     try {
       // Wait here first, because the driver would spin on a core for as long as a peer is late.
       uses.forEach(use -> use.queue.await(use.sequence));
       device.call(cuStreamSynchronize, handle, 0, 0, 0);
     } finally {
-      awaited.forEach(scheduler -> scheduler.health.addAwaiters(-1));
+      awaited.forEach(scheduler -> scheduler.failureDetector.addAwaiters(-1));
     }
     awaited.forEach(GpuScheduler::throwIfReleasedUnreported);
     for (StreamUse use : uses) {

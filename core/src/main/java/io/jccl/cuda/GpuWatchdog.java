@@ -34,7 +34,8 @@ final class GpuWatchdog {
       OrderedCallQueue queue = scheduler.collectives.callQueue;
       busy |=
           scheduler.isBusy()
-              || (scheduler.health.failure() == null && queue.launched() < queue.enqueued());
+              || (scheduler.failureDetector.failure() == null
+                  && queue.launched() < queue.enqueued());
     }
     return busy ? BUSY_PERIOD_NANOS : IDLE_PERIOD_NANOS;
   }
@@ -42,14 +43,14 @@ final class GpuWatchdog {
   private void checkRank(GpuScheduler scheduler) {
     try {
       for (OrderedCallQueue queue : scheduler.queues) {
-        if (scheduler.health.failure() == null) {
+        if (scheduler.failureDetector.failure() == null) {
           checkQueue(scheduler, queue);
         }
       }
     } catch (JcclException e) {
-      scheduler.health.fail(e);
+      scheduler.failureDetector.fail(e);
     }
-    JcclException failure = scheduler.health.failure();
+    JcclException failure = scheduler.failureDetector.failure();
     if (failure != null) {
       scheduler.abortKernels();
       scheduler.warnOfHeldStream(failure);
@@ -61,7 +62,7 @@ final class GpuWatchdog {
     KernelStatus status = queue.status;
     JcclException mismatch = status.mismatch(scheduler.connections.rank());
     if (mismatch != null) {
-      gpuGroup.schedulers.forEach(each -> each.health.fail(mismatch));
+      gpuGroup.schedulers.forEach(each -> each.failureDetector.fail(mismatch));
       return;
     }
     boolean gaveUp = status.failed() != 0;
@@ -98,7 +99,7 @@ final class GpuWatchdog {
           "the kernel of a peer of rank " + scheduler.connections.rank() + " has failed");
     }
     scheduler
-        .health
+        .failureDetector
         .stallReporter()
         .check(
             stall.call(),
@@ -115,7 +116,7 @@ final class GpuWatchdog {
   private @Nullable JcclException findDepartedPeer(GpuScheduler scheduler) {
     return gpuGroup.schedulers.stream()
         .filter(peer -> !peer.equals(scheduler))
-        .map(peer -> scheduler.health.failureIfLeft(peer.connections.rank()))
+        .map(peer -> scheduler.failureDetector.failureIfUnavailable(peer.connections.rank()))
         .filter(Objects::nonNull)
         .findFirst()
         .orElse(null);
@@ -165,11 +166,11 @@ final class GpuWatchdog {
 
   private static @Nullable JcclException diagnose(
       GpuScheduler scheduler, GpuStall stall, List<Integer> awaited, long waited) {
-    JcclException cause = scheduler.health.peerFailure(waited);
+    JcclException cause = scheduler.failureDetector.peerFailure(waited);
     for (int i = 0; cause == null && i < awaited.size(); i++) {
       int peer = awaited.get(i);
       if (!scheduler.connections.isRemote(peer) || waited > IN_FLIGHT_NANOS) {
-        cause = scheduler.health.diagnoseOnGpu(stall.call(), peer, waited);
+        cause = scheduler.failureDetector.diagnoseOnGpu(stall.call(), peer, waited);
         cause = cause != null ? cause : scheduler.connections.linkFailure(peer);
       }
     }

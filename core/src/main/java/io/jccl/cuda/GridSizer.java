@@ -32,10 +32,10 @@ record GridSizer(
    * Above this many loop iterations of 16 bytes for each thread, more blocks save more time than a
    * second launch costs.
    */
-  private static final int STEPS_WORTH_A_WAIT_KERNEL = 8;
+  private static final int ITERATIONS_WORTH_A_WAIT_KERNEL = 8;
 
   /** Thread blocks synchronise at every message, so each should have a few iterations of work. */
-  private static final int STEPS_PER_BLOCK = 2;
+  private static final int ITERATIONS_PER_BLOCK = 2;
 
   static GridSizer of(List<GpuPeerInfo> peerInfos) {
     Map<List<Object>, Long> ranksPerGpu =
@@ -59,18 +59,18 @@ record GridSizer(
   /** Whether a two-shot call waits for its peers in a separate kernel, and so may fill the GPU. */
   boolean usesWaitKernel(long bytes) {
     return maxBlocks > waitingBlocks()
-        && bytes > stepBytes() * STEPS_WORTH_A_WAIT_KERNEL * ranks * waitingBlocks();
+        && bytes > bytesPerIteration() * ITERATIONS_WORTH_A_WAIT_KERNEL * ranks * waitingBlocks();
   }
 
   int twoShot(long bytes) {
     return blocks(
         bytes,
-        stepBytes() * ranks,
+        bytesPerIteration() * ranks,
         usesWaitKernel(bytes) ? fullGpuBlocks() / ranksPerGpu : waitingBlocks());
   }
 
   int fused(long bytes) {
-    return blocks(bytes, stepBytes(), fullGpuBlocks());
+    return blocks(bytes, bytesPerIteration(), fullGpuBlocks());
   }
 
   /**
@@ -79,7 +79,8 @@ record GridSizer(
    */
   int chainBlocks(long chunkBytes, int chains, int available) {
     int share = Math.min(programBlocks(), available) / chains;
-    return blocks(chunkBytes, stepBytes() * STEPS_PER_BLOCK, Math.min(share, MAX_THREAD_BLOCKS));
+    return blocks(
+        chunkBytes, bytesPerIteration() * ITERATIONS_PER_BLOCK, Math.min(share, MAX_THREAD_BLOCKS));
   }
 
   /**
@@ -87,15 +88,15 @@ record GridSizer(
    * never fill the GPU. So all launches share three quarters of its blocks, and each takes half of
    * what the others have left.
    */
-  int availableBlocks(int blocks) {
-    return (fullGpuBlocks() * 3 / 4 - blocks) / 2;
+  int availableBlocks(int blocksOfOthers) {
+    return (fullGpuBlocks() * 3 / 4 - blocksOfOthers) / 2;
   }
 
   /** Returns the thread blocks for a single-step launch, in which no block waits for long. */
   int singleStepBlocks(long chunkBytes) {
     return blocks(
         chunkBytes,
-        stepBytes() * STEPS_PER_BLOCK,
+        bytesPerIteration() * ITERATIONS_PER_BLOCK,
         Math.min(fullGpuBlocks() / ranksPerGpu, MAX_THREAD_BLOCKS));
   }
 
@@ -110,11 +111,12 @@ record GridSizer(
 
   private int blocks(long bytes, long bytesPerBlock, int available) {
     long wanted =
-        Math.max(Math.ceilDiv(bytes, bytesPerBlock), Math.min(minBlocks, bytes / stepBytes()));
+        Math.max(
+            Math.ceilDiv(bytes, bytesPerBlock), Math.min(minBlocks, bytes / bytesPerIteration()));
     return Math.clamp(wanted, 1, Math.clamp(available, 1, maxBlocks));
   }
 
-  private long stepBytes() {
+  private long bytesPerIteration() {
     return 16L * threads;
   }
 

@@ -107,23 +107,23 @@ final class KernelWorkList {
    * know whether another process exposes its buffer.
    */
   private void setOneWay(
-      KernelWork work, AbstractBuffer data, boolean sends, int channel, int peer) {
+      KernelWork work, AbstractBuffer data, boolean sends, int fifoKind, int peer) {
     work.args.setBuffers(sends ? data : null, sends ? null : data, data.count(), data.bytes());
     boolean inPlace = peer == rank || (connections.isDirect() && data.bytes() > MAX_COPIED_BYTES);
     work.chunkLayout.whole(
-        data.bytes(), inPlace ? Long.MAX_VALUE : connections.fifoLayout().slotBytes(channel));
+        data.bytes(), inPlace ? Long.MAX_VALUE : connections.fifoLayout().slotBytes(fifoKind));
     work.handle =
         inPlace ? data.start() : sends && connections.exposesTo(peer) ? handleOf(data) : 0;
     Program sender = inPlace || work.handle != 0 ? SendRecvPrograms.EXPOSE : SendRecvPrograms.SEND;
-    setProgram(work, sends ? sender : SendRecvPrograms.RECEIVE, channel, peer);
+    setProgram(work, sends ? sender : SendRecvPrograms.RECEIVE, fifoKind, peer);
     connections.prepare(work.chain);
   }
 
-  private void setProgram(KernelWork work, Program program, int channel, int peer) {
+  private void setProgram(KernelWork work, Program program, int fifoKind, int peer) {
     work.program = program;
     work.programAddress = programStore.addressOf(program, _ -> {});
     work.peer = peer;
-    work.firstEndpoint = FifoEndpoint.index(channel, peer, ranks);
+    work.firstEndpoint = FifoEndpoint.index(fifoKind, peer, ranks);
     work.chain = work.firstEndpoint + (work.sends() ? 1 : 0);
   }
 

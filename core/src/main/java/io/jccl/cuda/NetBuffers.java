@@ -36,9 +36,9 @@ record NetBuffers(long address, HostBuffer memory) {
     GpuDevice device = context.gpu();
     try (IpcMemory allocated = IpcMemory.onGpu(device, bytes)) {
       DeviceRegion deviceRegion = cleanup.own(allocated.region(), DeviceRegion::close);
-      GpuDirect.GpuRegistration verdict;
+      GpuDirect.GpuRegistration registration;
       try (MemoryFile dmaBuf = IpcMemory.dmaBuf(device, deviceRegion)) {
-        verdict =
+        registration =
             links.register(
                 new GpuDirect.GpuRange(
                     deviceRegion.address,
@@ -48,7 +48,7 @@ record NetBuffers(long address, HostBuffer memory) {
                     (offset, host) ->
                         device.memory().download(deviceRegion.address + offset, host)));
       }
-      HostBuffer memory = verdict.memory();
+      HostBuffer memory = registration.memory();
       if (memory == null) {
         deviceRegion.close();
         return null;

@@ -36,7 +36,7 @@ final class OrderedCallQueue {
   private volatile int blocks;
 
   /** The sequence number of the last call that is not on a user's stream. */
-  volatile long lastOffStream;
+  volatile long lastWithoutUserStream;
 
   /**
    * The stream of the last launch: the id of a user's stream, or the negated handle of one of the
@@ -48,7 +48,7 @@ final class OrderedCallQueue {
     this.scheduler = scheduler;
     this.index = index;
     this.status = status;
-    stallTracker = new StallTracker(scheduler.health.newProbe());
+    stallTracker = new StallTracker(scheduler.failureDetector.newProbe());
   }
 
   /** Returns the sequence number that a call gets if it is this queue's next. */
@@ -142,7 +142,7 @@ final class OrderedCallQueue {
   boolean awaitLaunch(long sequence) {
     if (launched < sequence) {
       Backoff backoff = new Backoff();
-      while (launched < sequence && scheduler.health.failure() == null) {
+      while (launched < sequence && scheduler.failureDetector.failure() == null) {
         if (!pause(backoff)) {
           Polling.sleep(backoff.sleepNanos());
         }
@@ -163,7 +163,8 @@ final class OrderedCallQueue {
   void await(long sequence, boolean outlastsFailure) {
     Backoff backoff = new Backoff();
     long seen = status.finished();
-    while (!hasEnded(sequence) && (outlastsFailure || scheduler.health.failure() == null)) {
+    while (!hasEnded(sequence)
+        && (outlastsFailure || scheduler.failureDetector.failure() == null)) {
       if (pause(backoff)) {
         continue;
       }
@@ -190,8 +191,8 @@ final class OrderedCallQueue {
     if (backoff.pause()) {
       return true;
     }
-    if (Thread.currentThread().isInterrupted() && scheduler.health.failure() == null) {
-      scheduler.health.fail(Errors.interrupted());
+    if (Thread.currentThread().isInterrupted() && scheduler.failureDetector.failure() == null) {
+      scheduler.failureDetector.fail(Errors.interrupted());
     }
     return false;
   }
@@ -201,7 +202,7 @@ final class OrderedCallQueue {
     if (hasSucceeded(sequence)) {
       return true;
     }
-    if (scheduler.health.failure() == null) {
+    if (scheduler.failureDetector.failure() == null) {
       return false;
     }
     // Abort first, because a launch in progress may be waiting for one of these kernels.

@@ -40,7 +40,7 @@ final class ProxyThread {
   /** How long a rank that aborts or exits waits for a peer to accept its last messages. */
   private static final long LAST_SEND_NANOS = 1_000_000_000;
 
-  private final FailureDetector health;
+  private final FailureDetector failureDetector;
   private final int size;
   private final FifoLayout fifoLayout;
   private final ProxyLinks links;
@@ -66,7 +66,7 @@ final class ProxyThread {
   ProxyThread(GpuInitContext context, FifoLayout fifoLayout, CleanupStack cleanup) {
     this.fifoLayout = fifoLayout;
     Peers peers = context.peers();
-    health = context.health();
+    failureDetector = context.failureDetector();
     size = peers.size();
     remoteIndexes = new int[size];
     int remote = 0;
@@ -92,13 +92,13 @@ final class ProxyThread {
   }
 
   /** Returns the kernels' receiving and sending endpoints for a remote peer. */
-  List<FifoEndpoint> endpoints(int channel, int peer) {
+  List<FifoEndpoint> endpoints(int fifoKind, int peer) {
     long local =
-        controlBlocks.address + (4L * remoteIndexes[peer] + 2L * channel) * FifoControlBlock.BYTES;
+        controlBlocks.address + (4L * remoteIndexes[peer] + 2L * fifoKind) * FifoControlBlock.BYTES;
     long slots =
         netBuffers.address()
             + 2L * remoteIndexes[peer] * fifoLayout.bytesPerPeer()
-            + fifoLayout.startOf(channel);
+            + fifoLayout.startOf(fifoKind);
     return LongStream.of(slots, slots + fifoLayout.bytesPerPeer())
         .mapToObj(
             start ->
@@ -106,7 +106,7 @@ final class ProxyThread {
                     local,
                     local + FifoControlBlock.BYTES,
                     start,
-                    fifoLayout.slotBytes(channel),
+                    fifoLayout.slotBytes(fifoKind),
                     0,
                     local,
                     0,
@@ -158,7 +158,7 @@ final class ProxyThread {
         wasBusy = isBusy;
       }
     } catch (RuntimeException | Error e) {
-      health.fail(
+      failureDetector.fail(
           e instanceof JcclException known ? known : Errors.internal("the proxy thread failed", e));
     } finally {
       hasEnded = true;
@@ -172,14 +172,14 @@ final class ProxyThread {
   private boolean shouldContinue(long movedAt) {
     // Read these first, because a kernel may send its last message just before they change.
     boolean stops = isStopping;
-    boolean hasFailed = health.failure() != null;
+    boolean hasFailed = failureDetector.failure() != null;
     hasUnsent = !isDrained();
     iterations.incrementAndGet();
     if (!hasFailed) {
       return hasUnsent || !stops;
     }
     return hasUnsent
-        && health.hasAbortedWhileIdle()
+        && failureDetector.hasAbortedWhileIdle()
         && MonotonicClock.nanoTime() - movedAt < LAST_SEND_NANOS;
   }
 
@@ -218,15 +218,15 @@ final class ProxyThread {
   private void checkReceivers(long stalledNanos) {
     for (ProxyConnection connection : connections) {
       if (!connection.isDrained()) {
-        health.checkReceiver(connection.peer);
-        JcclException linkLost = health.failureIfLeft(connection.peer);
+        failureDetector.checkReceiver(connection.peer);
+        JcclException linkLost = failureDetector.failureIfUnavailable(connection.peer);
         if (linkLost != null) {
           throw linkLost;
         }
-        if (isStopping && stalledNanos > health.timeout().toNanos()) {
+        if (isStopping && stalledNanos > failureDetector.timeout().toNanos()) {
           List<Integer> late = List.of(connection.peer);
           throw new JcclTimeoutException(
-              late, TimeoutMessages.timedOut("closing", late, health.timeout()));
+              late, TimeoutMessages.timedOut("closing", late, failureDetector.timeout()));
         }
       }
     }
@@ -256,11 +256,11 @@ final class ProxyThread {
   }
 
   private ProxyConnection connectionFor(int index) {
-    int channel = index / 2 / size;
+    int fifoKind = index / 2 / size;
     int peer = index / 2 % size;
     boolean sends = index % 2 == 1;
-    FifoEndpoint endpoint = endpoints(channel, peer).get(index % 2);
-    return new ProxyConnection(endpoint, sends, links.oneWay(peer, channel, sends), netBuffers);
+    FifoEndpoint endpoint = endpoints(fifoKind, peer).get(index % 2);
+    return new ProxyConnection(endpoint, sends, links.oneWay(peer, fifoKind, sends), netBuffers);
   }
 
   private boolean isDrained() {

@@ -42,7 +42,7 @@ final class TransferQueue implements AutoCloseable {
    * Launches transfers on the rank's own streams. The calls of idle queues share one launch. Any
    * other call has to wait for an earlier one, so it is launched alone.
    */
-  void enqueueOffStream(List<Call> calls) {
+  void enqueueOnOwnStreams(List<Call> calls) {
     idleCalls.clear();
     blockedCalls.clear();
     for (int i = 0; i < calls.size(); i++) {

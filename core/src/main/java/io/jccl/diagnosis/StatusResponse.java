@@ -33,7 +33,7 @@ public record StatusResponse(String name, List<StatusResponse.RankEntry> ranks) 
           progress.rank(),
           progress.host(),
           progress.pid(),
-          progress.state().name().toLowerCase(Locale.ROOT),
+          progress.activity().name().toLowerCase(Locale.ROOT),
           progress.call() == null ? null : progress.call().toString(),
           progress.waitedMillis(),
           progress.awaited());

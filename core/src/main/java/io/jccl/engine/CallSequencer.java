@@ -35,7 +35,7 @@ final class CallSequencer {
   private final long[] rows;
 
   /** A checksum of the kinds of call that were refused. */
-  private long epoch;
+  private long refusalChecksum;
 
   /**
    * How many sequence numbers refused calls have used up in the sends to every peer, and in the
@@ -57,9 +57,9 @@ final class CallSequencer {
   void assignSignature(Call call) {
     long number = next(call.kind, call.peer);
     call.signature =
-        CallSignature.withEpoch(
+        CallSignature.withRefusalChecksum(
             CallSignature.of(number, call.kind, call.type, call.op, call.peer, call.onGpu),
-            isSelfTransfer(call) ? 0 : epoch);
+            isSelfTransfer(call) ? 0 : refusalChecksum);
     if (call.kind.isTransfer()) {
       if (rows[call.peer] == 0) {
         rows[call.peer] = counts.addRow(call.peer);
@@ -77,9 +77,9 @@ final class CallSequencer {
   void skip(RefusedCall call) {
     CallKind kind = call.kind();
     if (kind == null) {
-      epoch += UNKNOWN_WEIGHT;
+      refusalChecksum += UNKNOWN_WEIGHT;
     } else if (kind.isTransfer()) {
-      epoch += TRANSFER_WEIGHT;
+      refusalChecksum += TRANSFER_WEIGHT;
       skipTransfer(kind, call.peer(), call.reason());
     }
     refusalTracker.refuseAll(++collectives, ++skippedSends, ++skippedReceives, call.reason());

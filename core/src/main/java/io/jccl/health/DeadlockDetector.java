@@ -77,17 +77,17 @@ final class DeadlockDetector {
     for (int i = 0; i < reached.size(); i++) {
       int rank = reached.get(i);
       ProgressReport report = reportIfBlocked(statusPoll, rank);
-      StallInfo wait = report == null ? null : report.stall();
-      if (wait == null) {
+      StallInfo stall = report == null ? null : report.stall();
+      if (stall == null) {
         continue;
       }
-      for (CallRecord call : wait.blocking()) {
+      for (CallRecord call : stall.blocking()) {
         boolean isTransfer = call.kind().isTransfer();
         int peer = isTransfer ? call.peer() : self;
         ProgressReport other =
             edgeInto.containsKey(peer) ? null : reportIfBlocked(statusPoll, peer);
         if (other != null && other.hasNotStarted(rank, call)) {
-          WaitEdge edge = new WaitEdge(rank, wait.id(), call, peer);
+          WaitEdge edge = new WaitEdge(rank, stall.id(), call, peer);
           if (peer == self) {
             return cycleTo(edge, edgeInto);
           }

@@ -228,7 +228,7 @@ public final class FailureDetector implements AutoCloseable {
   /**
    * Returns the exception for an awaited peer that has left or whose link is lost, or else null.
    */
-  public @Nullable JcclException failureIfLeft(int peer) {
+  public @Nullable JcclException failureIfUnavailable(int peer) {
     return peers.failureIfUnavailable(peer);
   }
 
@@ -267,7 +267,7 @@ public final class FailureDetector implements AutoCloseable {
       refusalTracker.stalledIn(call);
       mismatch = remotePeers.findMismatch(call);
     }
-    JcclException error = mismatch != null ? mismatch : failureIfLeft(peer);
+    JcclException error = mismatch != null ? mismatch : failureIfUnavailable(peer);
     error = error != null ? error : peers.failureIfAborted(peer, call, stalledNanos);
     return error != null || stalledNanos < STATUS_CHECK_DELAY_NANOS
         ? error

@@ -14,7 +14,7 @@ public record RankProgress(
     int rank,
     String host,
     long pid,
-    RankActivity state,
+    RankActivity activity,
     @Nullable CallRecord call,
     long waitedMillis,
     List<Integer> awaited) {
@@ -33,7 +33,7 @@ public record RankProgress(
   /** Returns a sentence that says why this rank holds up the others. */
   String explanation() {
     String doing =
-        switch (state) {
+        switch (activity) {
           case WORKING -> call == null || call.done() ? "has not arrived" : "does not go on";
           case WAITING -> "has not arrived, and has work in the background";
           case SILENT -> "does not answer, so it is stopped or cut off";
@@ -43,7 +43,7 @@ public record RankProgress(
     String last =
         call == null
             ? "it has made no call"
-            : "its last " + (state == RankActivity.SILENT ? "known " : "") + "call was " + call;
+            : "its last " + (activity == RankActivity.SILENT ? "known " : "") + "call was " + call;
     return "R" + HostInfo.describe(rank, pid, host).substring(1) + " " + doing + "; " + last;
   }
 }

@@ -34,7 +34,7 @@ public final class StallMonitor {
   private final WaitProbe probe;
   private final long staggerNanos;
 
-  private long waits;
+  private long stallCount;
   private @Nullable Timeout timeout;
   private @Nullable StallInfo stall;
   private @Nullable DeadlockDetector deadlockDetector;
@@ -106,7 +106,7 @@ public final class StallMonitor {
   }
 
   private StallInfo begin(Timeout limit) {
-    StallInfo begun = calls.describe(++waits, limit);
+    StallInfo begun = calls.describe(++stallCount, limit);
     stall = begun;
     peers.sharedState().publishStall(begun);
     if (begun.blocking().stream().anyMatch(call -> call.kind().isTransfer())) {
@@ -141,7 +141,7 @@ public final class StallMonitor {
     return !call.kind().isTransfer()
         && IntStream.range(0, peers.rank())
             .mapToObj(completedPoll::progress)
-            .anyMatch(rank -> rank.state() == RankActivity.WAITING && call.equals(rank.call()));
+            .anyMatch(rank -> rank.activity() == RankActivity.WAITING && call.equals(rank.call()));
   }
 
   private @Nullable JcclException timeOut(StallInfo published, Timeout limit, long overdueNanos) {
@@ -156,7 +156,7 @@ public final class StallMonitor {
     boolean shouldDefer =
         peers.remotePeers() != null
             && (stragglers.isEmpty()
-                || stragglers.stream().anyMatch(rank -> rank.state() == RankActivity.FAILED));
+                || stragglers.stream().anyMatch(rank -> rank.activity() == RankActivity.FAILED));
     return shouldDefer && overdueNanos < 2 * StatusPoll.ANSWER_NANOS
         ? null
         : failureDetector

@@ -71,7 +71,7 @@ public final class StallReporter {
     }
     List<RankProgress> silent =
         pollAllRanks().stream()
-            .filter(rank -> rank.state() == RankProgress.RankActivity.SILENT)
+            .filter(rank -> rank.activity() == RankProgress.RankActivity.SILENT)
             .toList();
     return silent.isEmpty() ? null : timeoutException(what, timeout, silent, List.of(), "");
   }

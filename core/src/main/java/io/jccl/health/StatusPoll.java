@@ -119,17 +119,17 @@ final class StatusPoll {
         rank,
         peers.host(rank),
         peers.pid(rank),
-        state(rank),
+        activity(rank),
         stall == null ? last : stall.call(),
         report == null || stall == null ? 0 : report.waitedMillis(),
         stall == null ? List.of() : stall.awaited());
   }
 
-  RankActivity state(int rank) {
-    PeerState presence = peers.peerState(rank);
+  RankActivity activity(int rank) {
+    PeerState peerState = peers.peerState(rank);
     ProgressReport answer = answers.get(rank);
-    if (presence != PeerState.ALIVE) {
-      return presence == PeerState.DEAD ? RankActivity.DEAD : RankActivity.CLOSED;
+    if (peerState != PeerState.ALIVE) {
+      return peerState == PeerState.DEAD ? RankActivity.DEAD : RankActivity.CLOSED;
     }
     if (answer == null) {
       return RankActivity.SILENT;

@@ -52,7 +52,7 @@ final class StragglerFinder {
     if (!isTransfer && collectives.add(call.number())) {
       for (int rank = 0; rank < size; rank++) {
         ProgressReport report = statusPoll.report(rank);
-        if (statusPoll.state(rank) == RankActivity.SILENT
+        if (statusPoll.activity(rank) == RankActivity.SILENT
             || (report != null && CallSignature.precedes(report.collectives(), call.number()))) {
           examineRank(rank, true);
         }
@@ -67,7 +67,7 @@ final class StragglerFinder {
     ProgressReport report = statusPoll.report(rank);
     StallInfo stall = report == null ? null : report.stall();
     if (stall == null
-        || statusPoll.state(rank) != RankActivity.WAITING
+        || statusPoll.activity(rank) != RankActivity.WAITING
         || (owesCall && !stall.isUserWaiting())) {
       (owesCall ? absent : stuck).add(rank);
     } else if (!absent.contains(rank) && followed.add(rank)) {

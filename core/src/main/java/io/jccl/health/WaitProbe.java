@@ -66,11 +66,11 @@ public final class WaitProbe {
     boolean isCycle = false;
     for (WaitDependency next : dependencies.get().stream().limit(MAX_PEERS_ASKED).toList()) {
       ProgressReport report = peers.latestReport(next.peer());
-      JcclException fault = report == null ? null : fault(next, report);
-      if (fault != null) {
+      JcclException error = report == null ? null : findError(next, report);
+      if (error != null) {
         // The next check is due at once, because the caller may want to confirm the error.
         nextCheckNanos = stalledNanos;
-        return fault;
+        return error;
       }
       if (blocksCaller && next.timeout().warns() && !isCycle) {
         WaitChain rest = report == null ? WaitChain.EMPTY : report.chain();
@@ -107,11 +107,11 @@ public final class WaitProbe {
     return cycleSinceNanos < 0 ? "" : ". The cycle is: " + chain;
   }
 
-  private @Nullable JcclException fault(WaitDependency wait, ProgressReport report) {
-    CallRecord call = wait.call();
+  private @Nullable JcclException findError(WaitDependency dependency, ProgressReport report) {
+    CallRecord call = dependency.call();
     if (report.closing() && report.hasNotStarted(peers.rank(), call)) {
       return peers.rankFailure(
-          wait.peer(), "is closing its communicator without having made the matching call");
+          dependency.peer(), "is closing its communicator without having made the matching call");
     }
     if (call.kind().isTransfer() && report.usedOtherMemoryFor(peers.rank(), call)) {
       return new MismatchException(
@@ -122,23 +122,28 @@ public final class WaitProbe {
                   peers.rank(),
                   call,
                   call.onGpu() ? "GPU" : "host",
-                  wait.peer(),
+                  dependency.peer(),
                   call.onGpu() ? "host" : "GPU"));
     }
     return null;
   }
 
-  private long callKey(WaitDependency wait) {
-    CallRecord call = wait.call();
-    int sender = call.kind() == CallKind.SEND ? peers.rank() : wait.peer();
-    int receiver = call.kind() == CallKind.SEND ? wait.peer() : peers.rank();
+  private long callKey(WaitDependency dependency) {
+    CallRecord call = dependency.call();
+    int sender = call.kind() == CallKind.SEND ? peers.rank() : dependency.peer();
+    int receiver = call.kind() == CallKind.SEND ? dependency.peer() : peers.rank();
     long pair = call.kind().isTransfer() ? (long) sender << 16 | receiver : -1;
     return (pair << 32 | call.number()) * 31 + graphRank.communicator().hashCode();
   }
 
-  private String describe(WaitDependency wait) {
+  private String describe(WaitDependency dependency) {
     return "rank %d (pid %d) waits in %s for rank %d of comm %s"
-        .formatted(peers.rank(), HostInfo.PID, wait.call(), wait.peer(), graphRank.communicator());
+        .formatted(
+            peers.rank(),
+            HostInfo.PID,
+            dependency.call(),
+            dependency.peer(),
+            graphRank.communicator());
   }
 
   private void publish(WaitChain next) {

@@ -24,8 +24,8 @@ final class BootstrapHandles {
   private BootstrapHandles() {}
 
   static BootstrapHandle derive(
-      int communicator, String launcher, RendezvousInfo rendezvous, Settings settings) {
-    String label = launcher + " " + job(rendezvous, settings) + " #" + communicator;
+      int communicatorIndex, String launcher, RendezvousInfo rendezvous, Settings settings) {
+    String label = launcher + " " + job(rendezvous, settings) + " #" + communicatorIndex;
     List<InetSocketAddress> addresses = addresses(label, rendezvous, settings);
     Optional<Secret> secret =
         rendezvous.secret() != null && settings.find(Settings.SECRET).isEmpty()

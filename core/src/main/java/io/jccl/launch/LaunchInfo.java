@@ -16,17 +16,18 @@ import java.util.concurrent.atomic.AtomicInteger;
  *     through the {@link ReplacementQueue}
  */
 public record LaunchInfo(BootstrapHandle handle, int size, int rank, boolean isReplacement) {
-  private static final AtomicInteger JOINED = new AtomicInteger();
+  private static final AtomicInteger NEXT_COMMUNICATOR_INDEX = new AtomicInteger();
 
   /**
    * Returns the information for the job's next communicator. The <i>n</i>th call in each process
    * refers to the same communicator.
    */
   public static LaunchInfo next(Settings settings) {
-    return of(System.getenv(), settings, JOINED);
+    return of(System.getenv(), settings, NEXT_COMMUNICATOR_INDEX);
   }
 
-  static LaunchInfo of(Map<String, String> environment, Settings settings, AtomicInteger joined) {
+  static LaunchInfo of(
+      Map<String, String> environment, Settings settings, AtomicInteger nextCommunicatorIndex) {
     LauncherEnvironment variables = new LauncherEnvironment(environment, settings);
     Optional<Launcher> innermost = LauncherDetector.innermost(variables);
     if (innermost.isEmpty()) {
@@ -52,7 +53,8 @@ public record LaunchInfo(BootstrapHandle handle, int size, int rank, boolean isR
     }
     RendezvousInfo rendezvous = launcher.rendezvous(variables, size, rank);
     return new LaunchInfo(
-        BootstrapHandles.derive(joined.getAndIncrement(), launcher.command, rendezvous, settings),
+        BootstrapHandles.derive(
+            nextCommunicatorIndex.getAndIncrement(), launcher.command, rendezvous, settings),
         size,
         rank,
         launcher == Launcher.JCCL_RUN && settings.find(Settings.REPLACEMENT).isPresent());

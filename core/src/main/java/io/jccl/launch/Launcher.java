@@ -79,9 +79,9 @@ enum Launcher {
       if (proxy.isPresent()) {
         return new RendezvousInfo("proxy " + proxy.get());
       }
-      boolean isSlurmAlone =
+      boolean isSlurmOnOneMachine =
           environment.has("PMI_JOBID") && environment.is("SLURM_STEP_NUM_NODES", 1);
-      if (isSlurmAlone || environment.hasCommId()) {
+      if (isSlurmOnOneMachine || environment.hasCommId()) {
         return new RendezvousInfo(environment.text("PMI_JOBID"));
       }
       PmiClient store = new PmiClient(environment.number("PMI_FD", 0));

@@ -16,12 +16,12 @@ public final class RegionTable {
   private record RegionSnapshot(long[] keys, Region[] regions) {}
 
   private final SortedMap<Long, Region> regions = new TreeMap<>();
-  private volatile @Nullable RegionSnapshot index;
+  private volatile @Nullable RegionSnapshot snapshot;
 
   public @Nullable Region get(long key) {
-    RegionSnapshot current = index;
+    RegionSnapshot current = snapshot;
     if (current == null) {
-      current = reindex();
+      current = rebuildSnapshot();
     }
     int position = Arrays.binarySearch(current.keys, key);
     return position < 0 ? null : current.regions[position];
@@ -33,11 +33,11 @@ public final class RegionTable {
    */
   public synchronized void put(long key, Region region) {
     regions.put(key, region);
-    reindex();
+    rebuildSnapshot();
   }
 
   public synchronized @Nullable Region remove(long key) {
-    index = null;
+    snapshot = null;
     return regions.remove(key);
   }
 
@@ -46,7 +46,7 @@ public final class RegionTable {
     SortedMap<Long, Region> tail = regions.tailMap(minKey);
     List<Region> removed = List.copyOf(tail.values());
     tail.clear();
-    index = null;
+    snapshot = null;
     return removed;
   }
 
@@ -54,14 +54,14 @@ public final class RegionTable {
     return removeFrom(Long.MIN_VALUE);
   }
 
-  private synchronized RegionSnapshot reindex() {
+  private synchronized RegionSnapshot rebuildSnapshot() {
     long[] keys = new long[regions.size()];
     int position = 0;
     for (long key : regions.keySet()) {
       keys[position++] = key;
     }
-    RegionSnapshot snapshot = new RegionSnapshot(keys, regions.values().toArray(new Region[0]));
-    index = snapshot;
-    return snapshot;
+    RegionSnapshot rebuilt = new RegionSnapshot(keys, regions.values().toArray(new Region[0]));
+    snapshot = rebuilt;
+    return rebuilt;
   }
 }

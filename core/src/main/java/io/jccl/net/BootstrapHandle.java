@@ -31,14 +31,14 @@ public record BootstrapHandle(
   public static final int MAX_RANKS = 1 << 16;
 
   /** The value that stands for the {@code BootstrapServer} where a rank is expected. */
-  public static final int ROOT = -1;
+  public static final int SERVER_RANK = -1;
 
   /** Creates the handle for a random secret, whose hash can safely serve as the label. */
   public static BootstrapHandle ofCreator(Secret secret, List<InetSocketAddress> addresses) {
     return new BootstrapHandle(secret, secret.name("label"), addresses, ServerHost.CREATOR);
   }
 
-  public boolean hasRoot() {
+  public boolean hasServer() {
     return serverHost == ServerHost.CREATOR || serverHost == ServerHost.RANK_ZERO;
   }
 

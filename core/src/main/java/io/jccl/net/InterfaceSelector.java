@@ -93,7 +93,8 @@ public final class InterfaceSelector {
   static InetAddress nearest(InetAddress best, List<InterfaceEntry> all, Settings settings) {
     Comparator<InterfaceEntry> order = order(settings);
     Map<String, InetAddress> equallyGood = new LinkedHashMap<>();
-    for (InterfaceEntry first : all.stream().filter(f -> f.nic().address().equals(best)).toList()) {
+    for (InterfaceEntry first :
+        all.stream().filter(entry -> entry.nic().address().equals(best)).toList()) {
       Stream.concat(Stream.of(first), allowed(all, settings).stream())
           .filter(other -> order.compare(first, other) == 0)
           .forEachOrdered(
@@ -151,7 +152,8 @@ public final class InterfaceSelector {
   private static Optional<InterfaceNames> names(List<InterfaceEntry> all, Settings settings) {
     Optional<InterfaceNames> names = settings.find(Settings.SOCKET_IFNAME);
     String text = settings.effectiveText(Settings.SOCKET_IFNAME);
-    if (text.length() == 1 && all.stream().noneMatch(f -> f.nic().name().startsWith(text))) {
+    if (text.length() == 1
+        && all.stream().noneMatch(entry -> entry.nic().name().startsWith(text))) {
       Log.warnUserOnce("NCCL_SOCKET_IFNAME=" + text + " matches no interface. Using the default");
       return Optional.empty();
     }
@@ -163,7 +165,7 @@ public final class InterfaceSelector {
     List<InetAddress> root =
         settings.find(Settings.COMM_ID).map(InterfaceSelector::lookUp).orElse(List.of());
     return Comparator.comparing(
-            (InterfaceEntry f) -> names.map(n -> n.indexOf(f.nic().name())).orElse(0))
+            (InterfaceEntry entry) -> names.map(n -> n.indexOf(entry.nic().name())).orElse(0))
         .thenComparing(entry -> category(entry, root))
         .thenComparing(InterfaceEntry::family);
   }

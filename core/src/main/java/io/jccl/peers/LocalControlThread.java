@@ -25,7 +25,7 @@ final class LocalControlThread implements AutoCloseable {
 
   private static final long GOODBYE_TIMEOUT_NANOS = 1_000_000_000;
 
-  private final List<LocalPeerConnection> peers;
+  private final List<LocalPeerConnection> connections;
   private final SharedRankState sharedState;
   private final ProcessLiveness liveness;
   private final Thread thread;
@@ -33,12 +33,12 @@ final class LocalControlThread implements AutoCloseable {
   private volatile @Nullable JcclException fault;
 
   LocalControlThread(
-      List<LocalPeerConnection> peers,
+      List<LocalPeerConnection> connections,
       SharedRankState sharedState,
       ProcessLiveness liveness,
       int rank) {
     this.liveness = liveness;
-    this.peers = peers;
+    this.connections = connections;
     this.sharedState = sharedState;
     thread = Threads.daemon("jccl-control-" + rank, this::run);
   }
@@ -59,7 +59,7 @@ final class LocalControlThread implements AutoCloseable {
   private void run() {
     liveness.lock().acquire();
     try {
-      while (peers.stream().anyMatch(LocalControlThread::isAlive)) {
+      while (connections.stream().anyMatch(LocalControlThread::isAlive)) {
         try {
           serve();
         } catch (RuntimeException | OutOfMemoryError e) {
@@ -85,7 +85,8 @@ final class LocalControlThread implements AutoCloseable {
 
   /** Waits for incoming messages and handles them. */
   private void serve() {
-    List<LocalPeerConnection> alive = peers.stream().filter(LocalControlThread::isAlive).toList();
+    List<LocalPeerConnection> alive =
+        connections.stream().filter(LocalControlThread::isAlive).toList();
     if (MonotonicClock.nanoTime() - checkedAt >= IDLE_MILLIS * 1_000_000L) {
       checkedAt = MonotonicClock.nanoTime();
       alive.forEach(LocalPeerConnection::checkAlive);
@@ -103,7 +104,7 @@ final class LocalControlThread implements AutoCloseable {
 
   private boolean flush() {
     boolean allSent = true;
-    for (LocalPeerConnection peer : peers) {
+    for (LocalPeerConnection peer : connections) {
       allSent &= peer.flush();
     }
     return allSent;
@@ -114,10 +115,10 @@ final class LocalControlThread implements AutoCloseable {
   public void close() {
     liveness.markClosed();
     try {
-      peers.forEach(LocalPeerConnection::sendGoodbye);
+      connections.forEach(LocalPeerConnection::sendGoodbye);
       boolean _ = Polling.until(this::flush, GOODBYE_TIMEOUT_NANOS);
     } finally {
-      peers.forEach(LocalPeerConnection::shutDown);
+      connections.forEach(LocalPeerConnection::shutDown);
       Threads.join(thread);
     }
   }

@@ -38,7 +38,7 @@ final class MonitorConnections {
   }
 
   private final MonitorListener listener;
-  private final List<Connection> readers = new ArrayList<>(); // guarded by this
+  private final List<Connection> incoming = new ArrayList<>(); // guarded by this
   private final Map<Integer, ConsensusState> finalStates = new ConcurrentHashMap<>();
   private final Set<Integer> heardFrom = ConcurrentHashMap.newKeySet();
   private ConsensusState ownState = ConsensusState.INITIAL; // guarded by this
@@ -51,7 +51,7 @@ final class MonitorConnections {
   synchronized void addIncoming(Connection connection, Selector selector) {
     try {
       connection.register(selector, () -> flush(connection));
-      readers.add(connection);
+      incoming.add(connection);
       connection.post(new Frame(FrameKind.CONSENSUS_STATE, ownState));
     } catch (IOException e) {
       connection.close();
@@ -66,7 +66,7 @@ final class MonitorConnections {
         throw frame.unexpected();
       }
     } catch (IOException e) {
-      readers.remove(connection);
+      incoming.remove(connection);
       connection.close();
     }
   }
@@ -74,7 +74,7 @@ final class MonitorConnections {
   synchronized void publish(ConsensusState consensusState) {
     ownState = consensusState;
     Frame frame = new Frame(FrameKind.CONSENSUS_STATE, consensusState);
-    readers.forEach(connection -> connection.post(frame));
+    incoming.forEach(connection -> connection.post(frame));
   }
 
   /** Takes ownership of an outgoing connection, and reads the peer's consensus states from it. */

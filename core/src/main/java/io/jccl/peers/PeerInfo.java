@@ -13,13 +13,13 @@ import java.util.List;
 /**
  * The information that each rank sends to all others at init, if the ranks span machines.
  *
- * @param lowestLocalPeer the lowest rank that shares memory with this one, which may be itself
+ * @param lowestRankOnMachine the lowest rank that shares memory with this one, which may be itself
  * @param parentProgress see {@link Peers#parentProgress}
  * @param sharedSettings the settings that must be the same on all ranks, each an encoded {@link
  *     SharedSetting}
  */
 public record PeerInfo(
-    int lowestLocalPeer,
+    int lowestRankOnMachine,
     ListenAddress listenAddress,
     String host,
     long pid,
@@ -70,7 +70,7 @@ public record PeerInfo(
 
   @Override
   public void writeTo(DataOutput out) throws IOException {
-    out.writeInt(lowestLocalPeer);
+    out.writeInt(lowestRankOnMachine);
     listenAddress.writeTo(out);
     out.writeUTF(host);
     out.writeLong(pid);

@@ -36,7 +36,7 @@ public final class ProcessPeers implements LocalPeers {
   private final int localRank;
   private final List<Integer> ranks;
   private final @Nullable LocalPeerConnection[] byLocalRank;
-  private final List<LocalPeerConnection> peers;
+  private final List<LocalPeerConnection> connections;
   private final SharedRankState[] sharedStates;
   private final LocalControlThread controlThread;
   private final LocalMessageQueue messageQueue = new LocalMessageQueue();
@@ -64,14 +64,14 @@ public final class ProcessPeers implements LocalPeers {
           byLocalRank[from] =
               new LocalPeerConnection(socket, message -> messageQueue.deliver(from, message));
         });
-    peers = Arrays.stream(byLocalRank).filter(Objects::nonNull).toList();
+    connections = Arrays.stream(byLocalRank).filter(Objects::nonNull).toList();
     sharedStates = new SharedRankState[byLocalRank.length];
     sharedStates[localRank] = new SharedRankState(stateRegion.address(), rank);
     sharedStates[localRank].writePattern();
     ownRegions.put(SHARED_STATE_KEY, stateRegion);
     controlThread =
         new LocalControlThread(
-            peers, sharedStates[localRank], ProcessLiveness.atEndOf(stateRegion), rank);
+            connections, sharedStates[localRank], ProcessLiveness.atEndOf(stateRegion), rank);
   }
 
   /** Throws once an init has waited too long for the ranks that are still missing. */
@@ -111,12 +111,12 @@ public final class ProcessPeers implements LocalPeers {
    */
   private void announceInitFailure(FailureMessage failure) {
     sharedStates[localRank].markFailed(failure);
-    peers.forEach(peer -> LocalPeerConnection.sendFailure(peer.socket(), failure));
+    connections.forEach(peer -> LocalPeerConnection.sendFailure(peer.socket(), failure));
   }
 
   private void exchangeSharedStates(Region stateRegion, DeadlineCheck deadline) {
     controlThread.start();
-    peers.forEach(peer -> peer.offer(SHARED_STATE_KEY, stateRegion));
+    connections.forEach(peer -> peer.offer(SHARED_STATE_KEY, stateRegion));
     for (int other = 0; other < size(); other++) {
       if (other != localRank) {
         sharedStates[other] = awaitSharedState(other, deadline);
@@ -126,7 +126,7 @@ public final class ProcessPeers implements LocalPeers {
 
   private SharedRankState awaitSharedState(int other, DeadlineCheck deadline) {
     for (long start = MonotonicClock.nanoTime(); ; Polling.pause(start)) {
-      Region region = peer(other).find(SHARED_STATE_KEY);
+      Region region = connectionTo(other).find(SHARED_STATE_KEY);
       if (region != null) {
         SharedRankState sharedState = new SharedRankState(region.address(), rankAt(other));
         if (!sharedState.hasPattern()) {
@@ -151,15 +151,16 @@ public final class ProcessPeers implements LocalPeers {
   private void checkDepartedPeers() {
     for (int other = 0; other < size(); other++) {
       // Read the peer's state first: a rank may offer its shared state and only then leave.
-      if (peerState(other) != PeerState.ALIVE && peer(other).find(SHARED_STATE_KEY) == null) {
-        throw peer(other).leftDuringInit(rankAt(other), missing());
+      if (peerState(other) != PeerState.ALIVE
+          && connectionTo(other).find(SHARED_STATE_KEY) == null) {
+        throw connectionTo(other).leftDuringInit(rankAt(other), missing());
       }
     }
   }
 
   private List<Integer> missing() {
     return IntStream.range(0, size())
-        .filter(other -> other != localRank && peer(other).find(SHARED_STATE_KEY) == null)
+        .filter(other -> other != localRank && connectionTo(other).find(SHARED_STATE_KEY) == null)
         .mapToObj(ranks::get)
         .toList();
   }
@@ -186,12 +187,12 @@ public final class ProcessPeers implements LocalPeers {
 
   @Override
   public PeerState peerState(int localRank) {
-    return localRank == this.localRank ? PeerState.ALIVE : peer(localRank).peerState();
+    return localRank == this.localRank ? PeerState.ALIVE : connectionTo(localRank).peerState();
   }
 
   @Override
   public long pid(int localRank) {
-    return localRank == this.localRank ? HostInfo.PID : peer(localRank).pid();
+    return localRank == this.localRank ? HostInfo.PID : connectionTo(localRank).pid();
   }
 
   @Override
@@ -218,7 +219,7 @@ public final class ProcessPeers implements LocalPeers {
     if (offered.get(region.id()) == null) {
       offered.put(region.id(), region);
       region.subscribe(withdraw);
-      peers.forEach(peer -> peer.offer(region.id(), region));
+      connections.forEach(peer -> peer.offer(region.id(), region));
     }
     return region.id();
   }
@@ -229,7 +230,7 @@ public final class ProcessPeers implements LocalPeers {
 
   private void withdraw(Region region) {
     if (offered.remove(region.id()) != null) {
-      peers.forEach(peer -> peer.withdraw(region.id()));
+      connections.forEach(peer -> peer.withdraw(region.id()));
     }
   }
 
@@ -240,7 +241,7 @@ public final class ProcessPeers implements LocalPeers {
 
   @Override
   public @Nullable MemorySegment map(int peer, long handle) {
-    Region region = peer == localRank ? offered.get(handle) : peer(peer).find(handle);
+    Region region = peer == localRank ? offered.get(handle) : connectionTo(peer).find(handle);
     return region == null ? null : region.memory();
   }
 
@@ -254,7 +255,7 @@ public final class ProcessPeers implements LocalPeers {
     Region region = Region.shared(bytes);
     ownRegions.put(fifoKey(peer, tag), region);
     if (peer != localRank) {
-      peer(peer).offer(fifoKey(peer, tag), region);
+      connectionTo(peer).offer(fifoKey(peer, tag), region);
     }
     return region.address();
   }
@@ -262,7 +263,7 @@ public final class ProcessPeers implements LocalPeers {
   @Override
   public long findFifo(int peer, int tag) {
     long key = fifoKey(localRank, tag);
-    Region region = peer == localRank ? ownRegions.get(key) : peer(peer).find(key);
+    Region region = peer == localRank ? ownRegions.get(key) : connectionTo(peer).find(key);
     return region == null ? 0 : region.address();
   }
 
@@ -277,7 +278,7 @@ public final class ProcessPeers implements LocalPeers {
       WakeupSignal.fence();
       sharedStates[localRank].wakeup().signal();
     } else {
-      peer(localRank).send(message.copy());
+      connectionTo(localRank).send(message.copy());
     }
   }
 
@@ -286,7 +287,7 @@ public final class ProcessPeers implements LocalPeers {
     messageQueue.setReceiver(receiver);
   }
 
-  private LocalPeerConnection peer(int localRank) {
+  private LocalPeerConnection connectionTo(int localRank) {
     return requireNonNull(byLocalRank[localRank]);
   }
 
@@ -296,7 +297,7 @@ public final class ProcessPeers implements LocalPeers {
       controlThread.close();
     } finally {
       offered.removeAll().forEach(region -> region.unsubscribe(withdraw));
-      peers.forEach(LocalPeerConnection::close);
+      connections.forEach(LocalPeerConnection::close);
       messageQueue.close();
       ownRegions.removeAll().forEach(Region::close);
     }

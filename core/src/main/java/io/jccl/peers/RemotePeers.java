@@ -298,7 +298,7 @@ public final class RemotePeers implements AutoCloseable {
    * Sets an action to run before this rank says goodbye, while it can still call {@link
    * #publishGone}.
    */
-  public void beforeGoodbye(Runnable last) {
+  public void setBeforeGoodbye(Runnable last) {
     beforeGoodbye = last;
   }
 

@@ -44,7 +44,7 @@ public final class Planner {
   private final ClusterShape cluster;
   private final NetworkModel network;
 
-  private final boolean hasFile;
+  private final boolean hasTuningFile;
 
   /**
    * The tuning, but only if it was made for this cluster shape. The schedules of a split
@@ -65,8 +65,8 @@ public final class Planner {
     this.cluster = cluster;
     measured =
         tuning.isPresent() && tuning.get().cluster().equals(cluster) ? tuning : Optional.empty();
-    hasFile = tuning.isPresent();
-    network = hasFile ? tuning.get().network() : NetworkModel.DEFAULT;
+    hasTuningFile = tuning.isPresent();
+    network = hasTuningFile ? tuning.get().network() : NetworkModel.DEFAULT;
   }
 
   /**
@@ -134,7 +134,7 @@ public final class Planner {
     if (winner(kind, roundUp(bytes)).isPresent()) {
       return "the tuning file's measurements";
     }
-    return hasFile ? "the tuning file's model" : "the default model";
+    return hasTuningFile ? "the tuning file's model" : "the default model";
   }
 
   /** Returns the plan that a call would have if an algorithm were forced. */

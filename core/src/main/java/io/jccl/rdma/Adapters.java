@@ -208,10 +208,10 @@ public final class Adapters implements AutoCloseable {
   }
 
   public GpuDirect.GpuRegistration register(GpuDirect.GpuRange range) {
-    GpuDirect.GpuRegistration verdict =
+    GpuDirect.GpuRegistration result =
         new GpuDirect(adapters, settings, gpuBusId, log).register(range);
-    usesGpuMemory |= verdict.memory() != null;
-    return verdict;
+    usesGpuMemory |= result.memory() != null;
+    return result;
   }
 
   /** Returns the host buffer through which GPU memory reaches a link that fell back to TCP. */

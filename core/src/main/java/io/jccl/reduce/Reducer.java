@@ -42,7 +42,7 @@ public final class Reducer implements AutoCloseable {
     }
   }
 
-  private final Function<KernelSpec, KernelSelector> kernels;
+  private final Function<KernelSpec, KernelSelector> selectorFactory;
   private final ReduceInput[] inputs;
   private final double averageScalar;
   private final Arena arena = Arena.ofShared();
@@ -56,19 +56,19 @@ public final class Reducer implements AutoCloseable {
   private @Nullable Scratch scratch;
 
   /** The selectors by type, op and variant, so that a warm call allocates no {@link KernelSpec}. */
-  private @Nullable KernelSelector[] passes = {};
+  private @Nullable KernelSelector[] selectors = {};
 
   /** Creates a reducer for this number of ranks. */
-  public Reducer(int sources) {
-    this(sources, KernelSelector::of);
+  public Reducer(int ranks) {
+    this(ranks, KernelSelector::of);
   }
 
-  Reducer(int sources, Function<KernelSpec, KernelSelector> kernels) {
-    this.kernels = kernels;
-    this.inputs = new ReduceInput[sources];
-    averageScalar = KernelSpec.averageScalar(sources);
+  Reducer(int ranks, Function<KernelSpec, KernelSelector> selectorFactory) {
+    this.selectorFactory = selectorFactory;
+    this.inputs = new ReduceInput[ranks];
+    averageScalar = KernelSpec.averageScalar(ranks);
     ReduceInput next = spare;
-    for (int rank = sources - 1; rank >= 0; rank--) {
+    for (int rank = ranks - 1; rank >= 0; rank--) {
       this.inputs[rank] = new ReduceInput();
       this.inputs[rank].next = next;
       next = this.inputs[rank];
@@ -245,13 +245,13 @@ public final class Reducer implements AutoCloseable {
         (to - from - 1) << 5 | (from == 1 ? 16 : 0) | (to >= inputs.length ? 8 : 0) | arrays;
     int index = (type.ordinal() * OPS + op.ordinal()) * VARIANTS + variant;
     if (scratch == null) {
-      passes = new KernelSelector[ARRAYS.length * OPS * VARIANTS];
+      selectors = new KernelSelector[ARRAYS.length * OPS * VARIANTS];
       scratch = new Scratch();
     }
-    KernelSelector selector = passes[index];
+    KernelSelector selector = selectors[index];
     if (selector == null) {
-      selector = kernels.apply(KernelSpec.of(type, op, from, to, inputs.length, arrays));
-      passes[index] = selector;
+      selector = selectorFactory.apply(KernelSpec.of(type, op, from, to, inputs.length, arrays));
+      selectors[index] = selector;
     }
     selector.run(a, b, out, offset, scratch, count);
   }

@@ -78,7 +78,10 @@ public final class LinkGraph {
   int[] channelCapacities(double speed, boolean nvLinkOnly) {
     return links.stream()
         .mapToInt(
-            w -> nvLinkOnly && w.kind != LinkKind.NVLINK ? 0 : (int) (w.capacity() / speed + 1e-6))
+            link ->
+                nvLinkOnly && link.kind != LinkKind.NVLINK
+                    ? 0
+                    : (int) (link.capacity() / speed + 1e-6))
         .toArray();
   }
 
@@ -124,7 +127,7 @@ public final class LinkGraph {
     Arrays.stream(hops)
         .flatMap(Arrays::stream)
         .flatMapToInt(Arrays::stream)
-        .forEach(w -> load[w]++);
+        .forEach(link -> load[link]++);
     return (size() - 1) * bandwidthPerChannel(bottleneck(load), load);
   }
 

@@ -62,8 +62,8 @@ record LocalTopology(XmlElement system, Topology topology) {
       }
       return XmlElement.root("system");
     }
-    InputFile source = InputFile.of(file);
-    return Xml.read(source, "system")
-        .orElseThrow(() -> source.parseError("expected XML that starts with <system>"));
+    InputFile input = InputFile.of(file);
+    return Xml.read(input, "system")
+        .orElseThrow(() -> input.parseError("expected XML that starts with <system>"));
   }
 }

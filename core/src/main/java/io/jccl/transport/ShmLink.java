@@ -19,9 +19,9 @@ final class ShmLink extends Link {
   private int filled;
   private int consumed;
 
-  ShmLink(LocalPeers localPeers, int localRank, int tag) {
-    out = new ShmFifo(localPeers, localRank, tag);
-    in = new ShmFifo(localPeers, localRank, tag);
+  ShmLink(LocalPeers localPeers, int peerLocalRank, int tag) {
+    out = new ShmFifo(localPeers, peerLocalRank, tag);
+    in = new ShmFifo(localPeers, peerLocalRank, tag);
   }
 
   @Override

@@ -98,7 +98,7 @@ class BootstrapClientTest {
       listener.register(
           selector,
           _ -> secret,
-          new Hello("", BootstrapHandle.ROOT, 0, 0),
+          new Hello("", BootstrapHandle.SERVER_RANK, 0, 0),
           (_, connection) -> {
             connection.close();
             connections.incrementAndGet();

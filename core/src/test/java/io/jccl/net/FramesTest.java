@@ -94,7 +94,7 @@ class FramesTest {
   @Test
   void serverReportsAVersionMismatch() throws Exception {
     BootstrapHandle handle = UniqueIdCodec.createHandle(Settings.of(Map.of()));
-    Hello newer = new Hello(handle.listenerName(BootstrapHandle.ROOT), 1, 2, 0, "9.9");
+    Hello newer = new Hello(handle.listenerName(BootstrapHandle.SERVER_RANK), 1, 2, 0, "9.9");
     Connector connector =
         new Connector(
             handle.addresses(),
@@ -121,7 +121,7 @@ class FramesTest {
   void clientOfAnotherJobIsRejected() {
     BootstrapHandle ours = UniqueIdCodec.createHandle(Settings.of(Map.of()));
     BootstrapHandle theirs = BootstrapHandle.ofCreator(Secret.random(), ours.addresses());
-    Hello hello = new Hello(theirs.listenerName(BootstrapHandle.ROOT), 0, 2, 0);
+    Hello hello = new Hello(theirs.listenerName(BootstrapHandle.SERVER_RANK), 0, 2, 0);
     Connector connector =
         new Connector(
             theirs.addresses(),

@@ -188,9 +188,9 @@ public final class DirectCollective implements Operation, AutoCloseable {
     if (!posted || !peers.isLocalPeer(peer)) {
       return false;
     }
-    int localPeer = peers.layout().localRankOf(peer);
-    return !roundBuffers.hasArrived(localPeer)
-        || (roundBuffers.allArrived() && !isMapped(localPeer));
+    int peerLocalRank = peers.layout().localRankOf(peer);
+    return !roundBuffers.hasArrived(peerLocalRank)
+        || (roundBuffers.allArrived() && !isMapped(peerLocalRank));
   }
 
   /** Moves on to the next pattern or chunk. Returns false if there is none. */

@@ -126,10 +126,10 @@ final class HierarchicalCollective extends PipelinedCollective<HierarchicalColle
   @Override
   LeaderSlot newSlot(int index) {
     int leader = index % leaders;
-    Participants crew =
+    Participants participants =
         new Participants(layout.machines(), machine, other -> layout.rankAt(other, leader));
     return new LeaderSlot(
-        new ScheduleExecutor(resources, crew, index, leaders), leader, localPeers);
+        new ScheduleExecutor(resources, participants, index, leaders), leader, localPeers);
   }
 
   @Override
@@ -152,8 +152,12 @@ final class HierarchicalCollective extends PipelinedCollective<HierarchicalColle
         direct.start(localCall, slot.bytes, slot.offset, starts[machine] * slot.bytes);
       }
       default -> {
-        prepare(BROADCAST, hasRoot() ? layout.localRankOf(call.peer) : 0, call.send, staging);
-        direct.start(localCall, hasRoot() ? slot.bytes : 0, slot.offset, 0);
+        prepare(
+            BROADCAST,
+            isRootOnThisMachine() ? layout.localRankOf(call.peer) : 0,
+            call.send,
+            staging);
+        direct.start(localCall, isRootOnThisMachine() ? slot.bytes : 0, slot.offset, 0);
       }
     }
   }
@@ -213,7 +217,7 @@ final class HierarchicalCollective extends PipelinedCollective<HierarchicalColle
           isLeader(slot) ? null : parts.atLeast(segmentBytes(slot)));
       direct.start(localCall, segmentBytes(slot), 0, 0);
     } else {
-      long bytes = call.kind == REDUCE && !hasRoot() ? 0 : slot.bytes;
+      long bytes = call.kind == REDUCE && !isRootOnThisMachine() ? 0 : slot.bytes;
       boolean isSource = call.kind == BROADCAST && call.inPlace;
       postProcess(slot, 0, bytes);
       prepare(BROADCAST, slot.leader, staging, isSource ? null : call.recv);
@@ -306,7 +310,7 @@ final class HierarchicalCollective extends PipelinedCollective<HierarchicalColle
   }
 
   /** Whether the call's root is on this machine. */
-  private boolean hasRoot() {
+  private boolean isRootOnThisMachine() {
     return layout.machineOf(call.peer) == machine;
   }
 

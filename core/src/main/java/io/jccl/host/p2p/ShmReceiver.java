@@ -9,8 +9,8 @@ import java.lang.foreign.MemorySegment;
 
 /** The receiving end of a {@link ShmTransfer}. */
 final class ShmReceiver extends ShmTransfer {
-  ShmReceiver(HostContext context, int peer, int queue) {
-    super(context, peer, queue, false);
+  ShmReceiver(HostContext context, int peer, int tag) {
+    super(context, peer, tag, false);
   }
 
   @Override
@@ -33,7 +33,7 @@ final class ShmReceiver extends ShmTransfer {
   }
 
   private PollResult readZeroCopy(HostBuffer buffer, long slot) {
-    MemorySegment mapped = localPeers.map(localPeer, RawMemory.get(slot + HANDLE));
+    MemorySegment mapped = localPeers.map(peerLocalRank, RawMemory.get(slot + HANDLE));
     if (mapped == null) {
       return PollResult.IDLE;
     }

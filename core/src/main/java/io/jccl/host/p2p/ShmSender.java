@@ -17,13 +17,13 @@ final class ShmSender extends ShmTransfer {
    */
   private static final long MIN_ZERO_COPY_BYTES = 16 << 10;
 
-  private final int exposureIndex;
+  private final int exposureSlot;
   private final boolean allowsZeroCopy;
   private boolean exposed;
 
-  ShmSender(HostContext context, int peer, int queue) {
-    super(context, peer, queue, true);
-    exposureIndex = LocalPeers.exposureSlot(localPeer, queue);
+  ShmSender(HostContext context, int peer, int tag) {
+    super(context, peer, tag, true);
+    exposureSlot = LocalPeers.exposureSlot(peerLocalRank, tag);
     allowsZeroCopy = context.allowsZeroCopy();
   }
 
@@ -39,7 +39,7 @@ final class ShmSender extends ShmTransfer {
     if (!headerDone) {
       long handle =
           allowsZeroCopy && buffer.bytes() >= MIN_ZERO_COPY_BYTES
-              ? localPeers.expose(buffer, exposureIndex)
+              ? localPeers.expose(buffer, exposureSlot)
               : NO_HANDLE;
       exposed = handle != NO_HANDLE;
       RawMemory.set(slot + SIGNATURE, signature());
@@ -59,7 +59,7 @@ final class ShmSender extends ShmTransfer {
 
   private PollResult releaseBuffer() {
     exposed = false;
-    localPeers.release(exposureIndex);
+    localPeers.release(exposureSlot);
     return PollResult.DONE;
   }
 }

@@ -21,14 +21,14 @@ abstract class ShmTransfer extends Transfer {
   private static final int HEADER_BYTES = 16;
 
   final LocalPeers localPeers;
-  final int localPeer;
+  final int peerLocalRank;
   final ShmFifo fifo;
 
-  ShmTransfer(HostContext context, int peer, int queue, boolean sends) {
+  ShmTransfer(HostContext context, int peer, int tag, boolean sends) {
     super(context, peer, sends);
     localPeers = context.peers().localPeers();
-    localPeer = context.peers().layout().localRankOf(peer);
-    fifo = new ShmFifo(localPeers, localPeer, queue);
+    peerLocalRank = context.peers().layout().localRankOf(peer);
+    fifo = new ShmFifo(localPeers, peerLocalRank, tag);
   }
 
   /** Returns the number of header bytes in the current slot. */

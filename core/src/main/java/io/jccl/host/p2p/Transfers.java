@@ -10,12 +10,12 @@ import org.jspecify.annotations.Nullable;
 /** Holds a rank's transfer endpoints for one tag, and creates each on first use. */
 public final class Transfers {
   private final HostContext context;
-  private final int queue;
+  private final int tag;
   private final @Nullable Transfer[] endpoints;
 
-  public Transfers(HostContext context, int queue) {
+  public Transfers(HostContext context, int tag) {
     this.context = context;
-    this.queue = queue;
+    this.tag = tag;
     endpoints = new Transfer[2 * context.peers().size()];
   }
 
@@ -33,12 +33,12 @@ public final class Transfers {
     Links links = context.links();
     if (links != null && !context.peers().isLocalPeer(peer)) {
       CallKind kind =
-          queue == Links.ALL_TO_ALL_TAG
+          tag == Links.ALL_TO_ALL_TAG
               ? CallKind.ALL_TO_ALL_UNEVEN
               : sends ? CallKind.SEND : CallKind.RECV;
-      Link link = links.oneWay(peer, queue, sends, new ZeroCopyPolicy(context.settings(), kind));
+      Link link = links.oneWay(peer, tag, sends, new ZeroCopyPolicy(context.settings(), kind));
       return new LinkTransfer(context, peer, link, sends);
     }
-    return sends ? new ShmSender(context, peer, queue) : new ShmReceiver(context, peer, queue);
+    return sends ? new ShmSender(context, peer, tag) : new ShmReceiver(context, peer, tag);
   }
 }

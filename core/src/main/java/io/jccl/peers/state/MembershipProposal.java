@@ -15,10 +15,11 @@ import org.jspecify.annotations.Nullable;
  * @param id the id that distinguishes this proposal from all others
  * @param grows whether the successor adds joining ranks, instead of leaving ranks out
  * @param members the ranks that continue in the successor; never modified
- * @param root the address of their bootstrap server, if they need one
+ * @param serverAddress the address of their bootstrap server, if they need one
  */
 public record MembershipProposal(
-    long id, boolean grows, BitSet members, @Nullable ListenAddress root) implements Frame.Body {
+    long id, boolean grows, BitSet members, @Nullable ListenAddress serverAddress)
+    implements Frame.Body {
   /** The proposal that this round create no successor. */
   public static final MembershipProposal NOTHING =
       new MembershipProposal(0, false, new BitSet(), null);
@@ -38,7 +39,7 @@ public record MembershipProposal(
     byte[] bits = members.toByteArray();
     out.writeChar(bits.length);
     out.write(bits);
-    Frame.writeOptional(out, root);
+    Frame.writeOptional(out, serverAddress);
   }
 
   static MembershipProposal readFrom(DataInput in) throws IOException {
