@@ -21,11 +21,11 @@ import io.jccl.diagnosis.FlightRecorder;
 import io.jccl.diagnosis.StatusServer;
 import io.jccl.engine.AbstractCollectives;
 import io.jccl.engine.ArgumentChecker;
+import io.jccl.engine.BatchRecorder;
 import io.jccl.engine.BufferAllocator;
 import io.jccl.engine.ByteArrayCollectives;
 import io.jccl.engine.CallBatch;
 import io.jccl.engine.CallInstrumentation;
-import io.jccl.engine.CallRecorder;
 import io.jccl.engine.Dispatcher;
 import io.jccl.engine.RefusedCall;
 import io.jccl.engine.SingleCallerGuard;
@@ -54,7 +54,7 @@ public final class CommunicatorImpl extends AbstractCollectives implements Commu
   private final Log log;
   private final @Nullable GpuRank gpu;
   private final SingleCallerGuard guard = new SingleCallerGuard();
-  private final CallRecorder recorder;
+  private final BatchRecorder recorder;
   private final CallInstrumentation instrumentation;
   private final Dispatcher dispatcher;
   private final BufferAllocator allocator;
@@ -76,7 +76,7 @@ public final class CommunicatorImpl extends AbstractCollectives implements Commu
     this.gpu = gpu;
     log = params.log();
     recorder =
-        new CallRecorder(new ArgumentChecker(rank(), size(), gpu), timeout, this::refuseUnknown);
+        new BatchRecorder(new ArgumentChecker(rank(), size(), gpu), timeout, this::refuseUnknown);
     links = peers.remotePeers() == null ? null : new Links(peers, log);
     HostContext context = new HostContext(peers, links, failureDetector, params.settings(), log);
     instrumentation = new CallInstrumentation(context, params.name());

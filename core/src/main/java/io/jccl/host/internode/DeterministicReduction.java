@@ -25,8 +25,8 @@ final class DeterministicReduction
     extends PipelinedCollective<DeterministicReduction.ReductionSlot> {
   /** A slot with buffers for the shares that it sends and receives. */
   static final class ReductionSlot extends PipelineSlot {
-    final Workspace outgoing = new Workspace(Region::local);
-    final Workspace incoming = new Workspace(Region::local);
+    final GrowableBuffer outgoing = new GrowableBuffer(Region::local);
+    final GrowableBuffer incoming = new GrowableBuffer(Region::local);
     boolean reduced;
 
     ReductionSlot(ScheduleExecutor executor) {

@@ -44,13 +44,13 @@ final class HierarchicalCollective extends PipelinedCollective<HierarchicalColle
   /** A slot whose exchange is run by the same local rank on every machine. */
   static final class LeaderSlot extends PipelineSlot {
     final int leader;
-    final Workspace staging;
-    final Workspace compressed = new Workspace(Region::local);
+    final GrowableBuffer staging;
+    final GrowableBuffer compressed = new GrowableBuffer(Region::local);
 
     LeaderSlot(ScheduleExecutor executor, int leader, LocalPeers localPeers) {
       super(executor);
       this.leader = leader;
-      staging = new Workspace(localPeers::allocate);
+      staging = new GrowableBuffer(localPeers::allocate);
     }
 
     @Override
@@ -73,7 +73,7 @@ final class HierarchicalCollective extends PipelinedCollective<HierarchicalColle
   private final Average average;
 
   /** This rank's own copy of all parts of a segment, ordered by position. */
-  private final Workspace parts;
+  private final GrowableBuffer parts;
 
   /** The current direct collective. It carries the signature of the whole call. */
   private final Call localCall = new Call();
@@ -93,7 +93,7 @@ final class HierarchicalCollective extends PipelinedCollective<HierarchicalColle
     mayCompress = context.settings().get(Settings.COMPRESSION) == Compression.BF16;
     maxChannels = context.settings().channels(Integer.MAX_VALUE);
     average = new Average(size);
-    parts = new Workspace(localPeers::allocate);
+    parts = new GrowableBuffer(localPeers::allocate);
     plan = planner.plan(CallKind.BARRIER, 0);
   }
 

@@ -34,7 +34,7 @@ final class ScheduleExecutor implements AutoCloseable {
   private final int channel;
   private final int tree;
   private final CallSegment segment = new CallSegment();
-  private final Workspace scratch = new Workspace(Region::local);
+  private final GrowableBuffer scratch = new GrowableBuffer(Region::local);
   private final @Nullable BoundSchedule[] cache =
       new BoundSchedule[CallKind.values().length * ALGORITHMS * CACHED_ROOTS];
   private BoundSchedule current = new BoundSchedule(0, 1, false, new BoundStep[0]);

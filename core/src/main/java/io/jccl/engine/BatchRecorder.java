@@ -12,7 +12,7 @@ import org.jspecify.annotations.Nullable;
 /**
  * Checks calls and adds them to a batch. A call that throws is recorded in the batch as refused.
  */
-public final class CallRecorder {
+public final class BatchRecorder {
   private final ArgumentChecker checker;
   private final Consumer<Throwable> refuseUnknown;
   private final GroupCalls defaultCalls;
@@ -23,7 +23,7 @@ public final class CallRecorder {
    * Creates a recorder. {@code refuseUnknown} receives the exception when a group's argument is
    * used outside the group's function.
    */
-  public CallRecorder(
+  public BatchRecorder(
       ArgumentChecker checker, Timeout defaultTimeout, Consumer<Throwable> refuseUnknown) {
     this.checker = checker;
     this.refuseUnknown = refuseUnknown;

@@ -9,13 +9,13 @@ import org.jspecify.annotations.Nullable;
 /**
  * A buffer for one segment. It is allocated on first use, and grows to the largest size requested.
  */
-final class Workspace implements AutoCloseable {
+final class GrowableBuffer implements AutoCloseable {
   private static final long MIN_BYTES = 4096;
 
   private final LongFunction<Region> allocate;
   private @Nullable HostBuffer buffer;
 
-  Workspace(LongFunction<Region> allocate) {
+  GrowableBuffer(LongFunction<Region> allocate) {
     this.allocate = allocate;
   }
 
