@@ -44,6 +44,11 @@ public final class Links implements AutoCloseable {
         : 2 * localRank + connectionId.tag() - FIRST_CHANNEL_TAG;
   }
 
+  /** Whether this rank has a working RDMA port, which its links then prefer to TCP. */
+  public boolean hasRdma() {
+    return factory.adapters.isEnabled();
+  }
+
   public TcpSockets sockets() {
     return factory.sockets;
   }

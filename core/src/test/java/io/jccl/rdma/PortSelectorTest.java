@@ -104,7 +104,9 @@ class PortSelectorTest {
     assertThat(Files.readString(log))
         .contains(
             "NET/IB : Using [0]roce0:1/RoCE (100 Gb/s, GID 1 (RoCE v2, fe80:",
-            "1[-1] -> 0[-1] [send] via NET/IB/0 (roce0 port 1)");
+            "1[-1] -> 0[-1] [send] via NET/IB/0 (roce0 port 1)",
+            "Using network IB")
+        .doesNotContain("Using network Socket");
     assertThat(warnings("NCCL_IB_TIMEOUT=32", "NCCL_IB_TIMEOUT=32")).isEmpty();
     assertThat(get("last_timeout")).as("endless").isZero();
   }
