@@ -15,7 +15,7 @@ TEMPLATE = ROOT / "bench/page.md.in"
 # A row of the README has a title, the peer, jccl's label and the cases whose means it lists.
 HEADLINES = (
     (
-        "2 and 8 processes, plain memory",
+        "2 and 8 processes, plain native memory",
         "the faster of Open MPI and MPICH",
         "plain",
         ("all_reduce-2", "all_reduce-8"),
@@ -29,7 +29,7 @@ HEADLINES = (
     ("2 processes, TCP on loopback", "the faster of Open MPI and Gloo", "jccl", ("tcp",)),
     (
         "2, 4 and 8 threads on one GPU, in a CUDA graph",
-        "NCCL in its faster mode",
+        "NCCL, with symmetric windows where they are faster",
         "jccl",
         ("gpu-all_reduce-2", "gpu-all_reduce-4", "gpu-all_reduce-8"),
     ),

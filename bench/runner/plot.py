@@ -12,8 +12,9 @@ PANELS = {
     "TCP, against the faster of Open MPI and Gloo": ("tcp",),
     "One GPU, against NCCL's faster mode": tuple(f"gpu-all_reduce-{n}" for n in (2, 4, 8)),
 }
+CAPTION = "The speed-up of a float32 all-reduce at each size. Above 1x, jccl is faster."
 COLOURS = ("#0072b2", "#e69f00", "#009e73", "#cc79a7")
-PANEL_WIDTH, HEIGHT = 330, 330
+PANEL_WIDTH, HEIGHT = 330, 345
 LEFT, RIGHT, TOP, BOTTOM = 45, 305, 35, 230
 LINE_HEIGHT = 16
 
@@ -29,6 +30,7 @@ def svg(rows: Sequence[Row]) -> str:
         f'<svg xmlns="http://www.w3.org/2000/svg" width="{width}" height="{HEIGHT}"'
         f' viewBox="0 0 {width} {HEIGHT}" font-family="sans-serif" font-size="11">',
         '<rect width="100%" height="100%" fill="white"/>',
+        text(width / 2, HEIGHT - 5, CAPTION, "middle"),
     ]
     for number, (title, curves) in enumerate(panels.items()):
         lines += [f'<g transform="translate({number * PANEL_WIDTH})">']
@@ -63,10 +65,13 @@ def panel(title: str, curves: Curves, exponents: range) -> Iterator[str]:
         yield f'<path d="M{x(size):.1f} {TOP}V{BOTTOM}" stroke="#ddd"/>'
         yield text(x(size), BOTTOM + LINE_HEIGHT, size_name(size), "middle")
     for number, (label, curve) in enumerate(curves.items()):
-        style = f'fill="none" stroke="{COLOURS[number % len(COLOURS)]}" stroke-width="2"'
+        colour = COLOURS[number % len(COLOURS)]
+        style = f'fill="none" stroke="{colour}" stroke-width="2"'
         points = " ".join(f"{x(size):.1f},{y(value):.1f}" for size, value in curve.items())
         legend = BOTTOM + (number + 2.5) * LINE_HEIGHT
         yield f'<polyline points="{points}" {style}/>'
+        dots = "".join(f"M{point}h0" for point in points.split())
+        yield f'<path d="{dots}" stroke="{colour}" stroke-width="5" stroke-linecap="round"/>'
         yield f'<path d="M{LEFT} {legend - 4:.1f}h20" {style}/>'
         yield text(LEFT + 26, legend, label, "start")
 

@@ -114,7 +114,7 @@ def figure_table(shown: Sequence[Row]) -> str:
         for row in shown
         for key, meaning in row.case.figures.items()
     )
-    return markdown(["Figure", "Against", "Run", "jccl", "Peer", "Peer / jccl"], cells, 3)
+    return markdown(["Figure", "Against", "Run", "jccl", "Other", "jccl's gain"], cells, 3)
 
 
 def machine_table(machines: Sequence[Results]) -> str:

@@ -16,10 +16,10 @@ import org.jspecify.annotations.Nullable;
  * that this rank does not use in a call may be null.
  *
  * <p>A call with an invalid argument is <i>refused</i>: it throws {@link IllegalArgumentException}
- * and touches no data, but it still uses up its place in the order of calls. If all ranks have the
- * same calls refused, and no transfer is left with only one of its two ends, the communicator stays
- * usable. Otherwise the communicator fails, even if the call is repeated, because the peers cannot
- * tell a repeated call from a skipped one.
+ * and touches no data, but it still uses up its sequence number. If all ranks have the same calls
+ * refused, and no transfer is left with only one of its two ends, the communicator stays usable.
+ * Otherwise the communicator fails, even if the call is repeated, because the peers cannot tell a
+ * repeated call from a skipped one.
  */
 public interface Collectives {
   /**

@@ -136,7 +136,7 @@ public final class CallSignature {
     return ((signature ^ otherSignature) & CHECKSUM_AND_NUMBER) == 0
         ? defaultText
         : "The ranks are out of step: their earlier calls differ, as when a call was refused on"
-            + " only some of them. A refused call keeps its place in the order, even if it is"
+            + " only some of them. A refused call uses up its sequence number, even if it is"
             + " repeated.";
   }
 

@@ -1,6 +1,6 @@
 package io.jccl.consensus;
 
-import io.jccl.peers.PeerLiveness;
+import io.jccl.peers.PeerLivenessState;
 import io.jccl.peers.state.ConsensusState;
 import io.jccl.peers.state.ConsensusState.ConsensusStage;
 import io.jccl.peers.state.MembershipProposal;
@@ -26,7 +26,7 @@ import java.util.BitSet;
 record ConsensusRules(int rank, int size, ConsensusView view) {
   /** The observations and actions that are available to a rank. */
   interface ConsensusView {
-    PeerLiveness liveness(int peer);
+    PeerLivenessState liveness(int peer);
 
     /**
      * Returns a consensus state that the peer has published. It is the peer's last one if the peer
@@ -67,14 +67,14 @@ record ConsensusRules(int rank, int size, ConsensusView view) {
           .anyMatch(peer -> peer != rank && blocksProposal(peer, own));
     }
     ConsensusState leaderState = view.stateOf(own.leader());
-    return view.liveness(own.leader()) != PeerLiveness.REACHABLE
+    return view.liveness(own.leader()) != PeerLivenessState.REACHABLE
         || !leaderState.hasSameRoundAndLeader(own)
         || !leaderState.requestsPrepare();
   }
 
   private boolean blocksProposal(int member, ConsensusState own) {
     ConsensusState other = view.stateOf(member);
-    return view.liveness(member) != PeerLiveness.REACHABLE
+    return view.liveness(member) != PeerLivenessState.REACHABLE
         || other.stage() == ConsensusStage.WITHDRAWN
         || hasMovedOn(other, own)
         || (other.hasSameRoundAndLeader(own) && other.stage() == ConsensusStage.PREPARE_FAILED);
@@ -87,7 +87,7 @@ record ConsensusRules(int rank, int size, ConsensusView view) {
 
   private ConsensusState follow(ConsensusState own) {
     // Liveness is read before the state, because a leader publishes its decision before it closes.
-    boolean lost = view.liveness(own.leader()) != PeerLiveness.REACHABLE;
+    boolean lost = view.liveness(own.leader()) != PeerLivenessState.REACHABLE;
     ConsensusState leaderState = view.stateOf(own.leader());
     if (leaderState.epoch() > own.epoch()) {
       return ConsensusState.idle(leaderState.epoch(), leaderState.decision());
@@ -176,13 +176,14 @@ record ConsensusRules(int rank, int size, ConsensusView view) {
       if (peer == rank) {
         continue;
       }
-      PeerLiveness liveness = view.liveness(peer);
+      PeerLivenessState liveness = view.liveness(peer);
       ConsensusState other = view.stateOf(peer);
       if (other.epoch() > own.epoch()
           || (other.epoch() == own.epoch() && other.acceptedFrom() > tally.latest.acceptedFrom())) {
         tally.latest = other;
       }
-      boolean hasLeft = liveness == PeerLiveness.GONE || other.stage() == ConsensusStage.WITHDRAWN;
+      boolean hasLeft =
+          liveness == PeerLivenessState.GONE || other.stage() == ConsensusStage.WITHDRAWN;
       // A rank that followed a later leader before it left may be part of that leader's majority,
       // so it still counts.
       if (!hasLeft || hasMovedOn(other, own)) {
@@ -191,13 +192,13 @@ record ConsensusRules(int rank, int size, ConsensusView view) {
       if (hasLeft) {
         continue;
       }
-      if (liveness == PeerLiveness.DEAD) {
+      if (liveness == PeerLivenessState.DEAD) {
         tally.dead++;
-      } else if (liveness == PeerLiveness.REACHABLE
+      } else if (liveness == PeerLivenessState.REACHABLE
           && other.hasSameRoundAndLeader(own)
           && other.stage() == own.stage()) {
         tally.caughtUp.set(peer);
-      } else if (liveness == PeerLiveness.REACHABLE
+      } else if (liveness == PeerLivenessState.REACHABLE
           && !hasMovedOn(other, own)
           && !view.isOverdue(peer)) {
         tally.awaited.set(peer);

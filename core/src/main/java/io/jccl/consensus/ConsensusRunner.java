@@ -6,7 +6,7 @@ import io.jccl.call.TimeoutMessages;
 import io.jccl.health.FailureDetector;
 import io.jccl.os.Errors;
 import io.jccl.peers.LocalPeers.PeerState;
-import io.jccl.peers.PeerLiveness;
+import io.jccl.peers.PeerLivenessState;
 import io.jccl.peers.Peers;
 import io.jccl.peers.RemotePeers;
 import io.jccl.peers.state.ConsensusState;
@@ -248,17 +248,17 @@ public final class ConsensusRunner {
     }
 
     @Override
-    public PeerLiveness liveness(int peer) {
+    public PeerLivenessState liveness(int peer) {
       if (subject.excludes(peer)) {
-        return PeerLiveness.GONE;
+        return PeerLivenessState.GONE;
       }
       if (remotePeers == null || peers.isLocalPeer(peer)) {
         return peers.peerState(peer) == PeerState.ALIVE
-            ? PeerLiveness.REACHABLE
-            : PeerLiveness.GONE;
+            ? PeerLivenessState.REACHABLE
+            : PeerLivenessState.GONE;
       }
-      PeerLiveness liveness = remotePeers.reachability().liveness(peer);
-      if (liveness == PeerLiveness.REACHABLE
+      PeerLivenessState liveness = remotePeers.reachability().liveness(peer);
+      if (liveness == PeerLivenessState.REACHABLE
           && MonotonicClock.nanoTime() - ownSinceNanos > GRACE_NANOS) {
         // The existing connection may lead to a machine that has gone silent.
         remotePeers.reachability().monitor(peer);
@@ -319,10 +319,10 @@ public final class ConsensusRunner {
     private JcclException noMajority() {
       List<Integer> missing =
           IntStream.range(0, peers.size())
-              .filter(peer -> peer != peers.rank() && liveness(peer) != PeerLiveness.GONE)
+              .filter(peer -> peer != peers.rank() && liveness(peer) != PeerLivenessState.GONE)
               .filter(
                   peer ->
-                      liveness(peer) != PeerLiveness.REACHABLE
+                      liveness(peer) != PeerLivenessState.REACHABLE
                           || !stateOf(peer).hasSameRoundAndLeader(own))
               .boxed()
               .toList();

@@ -72,8 +72,8 @@ final class ConnectionSetup {
       if (all.get(peer)[0] != all.getFirst()[0]) {
         throw Errors.usage(
             ("these settings must be the same on all ranks with GPUs, but one differs between rank"
-                 + " 0 and rank %d: NCCL_ALGO, NCCL_BUFFSIZE, the limits on channels and sockets,"
-                 + " JCCL_DETERMINISTIC and JCCL_TUNING_FILE")
+                    + " 0 and rank %d: NCCL_ALGO, NCCL_BUFFSIZE, the limits on channels and sockets,"
+                    + " JCCL_DETERMINISTIC and JCCL_TUNING_FILE")
                 .formatted(peer));
       }
     }

@@ -208,7 +208,7 @@ final class GpuScheduler {
       warnedOfHeldStream = true;
       Log.warnUser(
           ("a call of rank %d on a GPU stream has failed. The work behind it waits until the"
-               + " program gets the error or aborts, and after %d s CUDA fails. The error is: %s")
+                  + " program gets the error or aborts, and after %d s CUDA fails. The error is: %s")
               .formatted(connections.rank(), AbortWord.HOLD_SECONDS, failure.getMessage()));
     }
   }

@@ -122,6 +122,6 @@ final class DeadlockDetector {
         "ranks wait for each other: "
             + cycle.stream().limit(MAX_SHOWN_EDGES).map(WaitEdge::toString).collect(joining("; "))
             + (cycle.size() > MAX_SHOWN_EDGES ? "; and so on, " + cycle.size() + " in all" : "")
-            + ". Match each send with a recv, and make calls that must go on together in a group.");
+            + ". Match each send with a recv, and put calls that must run concurrently in one group.");
   }
 }

@@ -23,10 +23,10 @@ public record Peers(
     int rank, RankLayout layout, LocalPeers localPeers, @Nullable RemotePeers remotePeers)
     implements AutoCloseable {
   static final String DEAD = "died, or exited without closing its communicator";
-  static final String CLOSED = "closed its communicator while it was needed";
-  private static final String ABORTED = "aborted its communicator while it was needed";
+  static final String CLOSED = "closed its communicator, but a call still needed it";
+  private static final String ABORTED = "aborted its communicator, but a call still needed it";
   private static final String EXITED =
-      "exited without closing its communicator, while it was needed";
+      "exited without closing its communicator, but a call still needed it";
 
   /** How long data that a rank sent before it aborted may still be in flight. */
   private static final long ABORT_IN_FLIGHT_NANOS = 10_000_000_000L;

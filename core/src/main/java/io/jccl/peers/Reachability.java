@@ -18,8 +18,8 @@ import java.util.function.IntConsumer;
 import java.util.function.IntPredicate;
 
 /**
- * Opens a rank's control and monitor connections, and derives each peer's {@link PeerLiveness} from
- * the outcome. This class is thread-safe.
+ * Opens a rank's control and monitor connections, and derives each peer's {@link PeerLivenessState}
+ * from the outcome. This class is thread-safe.
  */
 public final class Reachability implements MonitorConnections.MonitorListener {
   /**
@@ -133,28 +133,28 @@ public final class Reachability implements MonitorConnections.MonitorListener {
    * Returns what is known about whether a peer is alive. Connects to the peer if it has no control
    * connection, and retries if that has failed.
    */
-  public PeerLiveness liveness(int peer) {
+  public PeerLivenessState liveness(int peer) {
     if (controlConnections.isGone(peer)) {
-      return PeerLiveness.GONE;
+      return PeerLivenessState.GONE;
     }
     boolean connected = controlConnections.isConnected(peer);
     Long failedAt = lastFailureNanos.get(peer);
     boolean answers = failedAt == null || MonotonicClock.nanoTime() - failedAt > UNREACHABLE_NANOS;
     if (connected && answers) {
-      return PeerLiveness.REACHABLE;
+      return PeerLivenessState.REACHABLE;
     }
     PeerInfo peerInfo = peerInfos.get(peer);
     if (visible.get(peer)
         && ProcessIdentity.hasEnded(peerInfo.pid(), peerInfo.listenAddress().processIdentity())) {
       ConsensusState last = monitors.finalState(peer);
       if (last == null) {
-        return PeerLiveness.DEAD;
+        return PeerLivenessState.DEAD;
       }
       controlConnections.publishGone(peer, last);
-      return PeerLiveness.GONE;
+      return PeerLivenessState.GONE;
     }
     reconnect(peer, connected);
-    return answers ? PeerLiveness.REACHABLE : PeerLiveness.UNREACHABLE;
+    return answers ? PeerLivenessState.REACHABLE : PeerLivenessState.UNREACHABLE;
   }
 
   private void reconnect(int peer, boolean connected) {

@@ -278,7 +278,9 @@ public final class RemotePeers implements AutoCloseable {
     controlConnections.publish(status);
   }
 
-  /** Returns a peer's apparent state, for messages. Consensus must use {@link PeerLiveness}. */
+  /**
+   * Returns a peer's apparent state, for messages. Consensus must use {@link PeerLivenessState}.
+   */
   PeerState peerState(int peer) {
     PeerState reported = controlConnections.peerState(peer);
     // If a control connection is still open, it will show whether the peer closed or died.

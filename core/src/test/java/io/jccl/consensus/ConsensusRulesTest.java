@@ -2,7 +2,7 @@ package io.jccl.consensus;
 
 import static org.assertj.core.api.Assertions.assertThat;
 
-import io.jccl.peers.PeerLiveness;
+import io.jccl.peers.PeerLivenessState;
 import io.jccl.peers.state.ConsensusState;
 import io.jccl.peers.state.ConsensusState.ConsensusStage;
 import io.jccl.peers.state.MembershipProposal;
@@ -63,7 +63,7 @@ class ConsensusRulesTest {
     // Each element holds the choice made and the number of options.
     private final List<int[]> path = new ArrayList<>();
     private final ConsensusState[] seen;
-    private final PeerLiveness[] livenesses;
+    private final PeerLivenessState[] livenesses;
     private int depth;
 
     ScriptedView(World world, int rank, boolean faultyNetwork) {
@@ -71,7 +71,7 @@ class ConsensusRulesTest {
       this.rank = rank;
       this.faultyNetwork = faultyNetwork;
       seen = new ConsensusState[world.published.size()];
-      livenesses = new PeerLiveness[seen.length];
+      livenesses = new PeerLivenessState[seen.length];
     }
 
     private int choose(int options) {
@@ -96,19 +96,19 @@ class ConsensusRulesTest {
     }
 
     @Override
-    public PeerLiveness liveness(int peer) {
+    public PeerLivenessState liveness(int peer) {
       if (livenesses[peer] == null) {
-        List<PeerLiveness> options = new ArrayList<>();
+        List<PeerLivenessState> options = new ArrayList<>();
         if (world.isDead(peer)) {
           options.addAll(
               faultyNetwork
-                  ? List.of(PeerLiveness.GONE, PeerLiveness.DEAD)
-                  : List.of(PeerLiveness.GONE));
+                  ? List.of(PeerLivenessState.GONE, PeerLivenessState.DEAD)
+                  : List.of(PeerLivenessState.GONE));
         }
         options.addAll(
             faultyNetwork
-                ? List.of(PeerLiveness.REACHABLE, PeerLiveness.UNREACHABLE)
-                : List.of(PeerLiveness.REACHABLE));
+                ? List.of(PeerLivenessState.REACHABLE, PeerLivenessState.UNREACHABLE)
+                : List.of(PeerLivenessState.REACHABLE));
         livenesses[peer] = options.get(choose(options.size()));
       }
       return livenesses[peer];
@@ -119,7 +119,8 @@ class ConsensusRulesTest {
       if (seen[peer] == null) {
         List<ConsensusState> published = world.published.get(peer).reversed();
         seen[peer] =
-            published.get(livenesses[peer] == PeerLiveness.GONE ? 0 : choose(published.size()));
+            published.get(
+                livenesses[peer] == PeerLivenessState.GONE ? 0 : choose(published.size()));
       }
       return seen[peer];
     }

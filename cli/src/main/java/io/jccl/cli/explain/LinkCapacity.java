@@ -22,7 +22,7 @@ public record LinkCapacity(Kind kind, double rate, String limit, Line source) {
   public static LinkCapacity ofNics(List<Integer> megabits, Line source) {
     double gigabits = megabits.stream().mapToDouble(each -> each / 1e3).sum();
     String limit =
-        "limited by a machine's %s, %s Gb/s in all"
+        "limited by a machine's %s, %s Gb/s in total"
             .formatted(Units.count(megabits.size(), "NIC"), Units.number(gigabits));
     return new LinkCapacity(Kind.NETWORK, gigabits / Byte.SIZE, limit, source);
   }

@@ -128,6 +128,11 @@ enum KnownFailure {
       "The fabric manager or an NVSwitch is in a bad state.",
       "Restart nvidia-fabricmanager and reset the GPUs; NCCL_NVLS_ENABLE=0 does without it.",
       "Failed to bind NVLink SHARP"),
+  DEADLOCK(
+      "The ranks are deadlocked",
+      "Each of them is blocked in a call that needs a later call of another.",
+      "Match each send with a recv, and put calls that must run concurrently in one group.",
+      "MismatchException: ranks wait for each other"),
   CALL_MISMATCH(
       "The ranks' calls or settings differ",
       "They made different collectives or gave different sizes, or their NCCL_ settings or versions"
@@ -163,7 +168,7 @@ enum KnownFailure {
       "io.jccl.JcclTimeoutException"),
   RANK_FAILED(
       "A jccl communicator failed",
-      "A rank died, aborted, was late or made another call, as the message says.",
+      "A rank died, aborted, was late or made another call.",
       "Give jccl explain the folder of flight records that standard error names.",
       "io.jccl.RankFailedException",
       "jccl: warning: a communicator failed"),

@@ -30,7 +30,8 @@ public final class PerfOptions {
   @Option(
       names = {"-g", "--ngpus"},
       paramLabel = "N",
-      description = "Ranks per thread of -t; jccl runs each of them on its own thread. Default: 1.")
+      description =
+          "Multiplies -t: each process runs t x g ranks, each on its own thread. Default: 1.")
   int gpus = 1;
 
   @Option(

@@ -92,8 +92,10 @@ record BandwidthDip(Row before, Row row) {
             benignCause.orElse(
                 "The library changes its algorithm or protocol near that size and chooses badly, or"
                     + " other work used the links."),
-            "Repeat the run. If the dip stays, time that size with NCCL_ALGO=Ring and Tree, and"
-                + " with NCCL_PROTO=Simple and LL128.");
+            run.isOnHostMemory()
+                ? "Repeat the run on an idle machine. A dip that stays near the size of a cache is normal."
+                : "Repeat the run. If the dip stays, time that size with NCCL_ALGO=Ring and Tree, and"
+                    + " with NCCL_PROTO=Simple and LL128.");
   }
 
   private Optional<String> benignCause(BenchmarkRun run) {

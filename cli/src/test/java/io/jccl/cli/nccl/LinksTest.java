@@ -75,7 +75,7 @@ class LinksTest {
     assertThat(inside.rate()).isBetween(15.0, 16.0);
     Rating across = rating(onTwoHosts(runWithPeak(10)), XML);
     assertThat(across)
-        .isEqualTo(new Rating("limited by a machine's 1 NIC, 100 Gb/s in all", 12.5, 7.5, 0.8));
+        .isEqualTo(new Rating("limited by a machine's 1 NIC, 100 Gb/s in total", 12.5, 7.5, 0.8));
   }
 
   @Test

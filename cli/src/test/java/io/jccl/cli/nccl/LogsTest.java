@@ -52,6 +52,7 @@ class LogsTest {
           gpu-memory       | Cuda failure 2 'out of memory'
           p2p-disabled     | P2P is disabled between NVLINK connected GPUs 0 and 1.
           nvls-failed      | Failed to bind NVLink SHARP (NVLS) Multicast memory of size 2097152 : CUDA error 1
+          deadlock         | io.jccl.MismatchException: ranks wait for each other: rank 0 waits in recv
           call-mismatch    | NET/Socket : peer 10.0.0.2<1> message truncated : receiving 64 bytes instead of 8
           connect-failed   | socketStartConnect: Connect to 10.0.0.2<1> failed : Software caused connection abort
           connect-failed   | socketPollConnect: connect returned Connection refused, exceeded error retry count (35)

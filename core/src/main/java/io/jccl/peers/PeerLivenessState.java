@@ -1,7 +1,7 @@
 package io.jccl.peers;
 
 /** What a rank in a consensus round knows about whether a peer is alive. */
-public enum PeerLiveness {
+public enum PeerLivenessState {
   /** The peer's machine answers, or has not been contacted yet. */
   REACHABLE,
 
