@@ -137,12 +137,12 @@ public final class CommunicatorImpl extends AbstractCollectives implements Commu
   }
 
   @Override
-  public Collectives viewWith(Timeout other) {
+  protected Collectives viewWith(Timeout other) {
     return new CallView(null, other);
   }
 
   @Override
-  public void makeCall(
+  protected void makeCall(
       CallKind kind, @Nullable Buffer send, @Nullable Buffer recv, ReduceOp op, int peer) {
     make(null, timeout, kind, send, recv, op, peer);
   }
@@ -252,7 +252,7 @@ public final class CommunicatorImpl extends AbstractCollectives implements Commu
   }
 
   @Override
-  public void refuseUnknown(Throwable reason) {
+  protected void refuseUnknown(Throwable reason) {
     refuse(null, 0, reason);
   }
 
@@ -494,17 +494,17 @@ public final class CommunicatorImpl extends AbstractCollectives implements Commu
     }
 
     @Override
-    public Collectives viewWith(Timeout other) {
+    protected Collectives viewWith(Timeout other) {
       return new GuardedCalls(other);
     }
 
     @Override
-    public void refuseUnknown(Throwable reason) {
+    protected void refuseUnknown(Throwable reason) {
       CommunicatorImpl.this.refuseUnknown(reason);
     }
 
     @Override
-    public void makeCall(
+    protected void makeCall(
         CallKind kind, @Nullable Buffer send, @Nullable Buffer recv, ReduceOp op, int peer) {
       run(() -> recorder.add(foreground, timeout, kind, send, recv, op, peer));
     }
@@ -538,17 +538,17 @@ public final class CommunicatorImpl extends AbstractCollectives implements Commu
     }
 
     @Override
-    public Collectives viewWith(Timeout other) {
+    protected Collectives viewWith(Timeout other) {
       return new CallView(stream, other);
     }
 
     @Override
-    public void refuseUnknown(Throwable reason) {
+    protected void refuseUnknown(Throwable reason) {
       CommunicatorImpl.this.refuseUnknown(reason);
     }
 
     @Override
-    public void makeCall(
+    protected void makeCall(
         CallKind kind, @Nullable Buffer send, @Nullable Buffer recv, ReduceOp op, int peer) {
       CommunicatorImpl.this.make(stream, timeout, kind, send, recv, op, peer);
     }

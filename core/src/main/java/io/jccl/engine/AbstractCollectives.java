@@ -15,14 +15,14 @@ import org.jspecify.annotations.Nullable;
  */
 public abstract class AbstractCollectives implements Collectives {
   /** The time-out of all calls that are made through this object. */
-  public final Timeout timeout;
+  protected final Timeout timeout;
 
-  public AbstractCollectives(Timeout timeout) {
+  protected AbstractCollectives(Timeout timeout) {
     this.timeout = timeout;
   }
 
   /** Returns a view of the same calls with another time-out. */
-  public abstract Collectives viewWith(Timeout timeout);
+  protected abstract Collectives viewWith(Timeout timeout);
 
   @Override
   public final Collectives withTimeout(Duration limit) {
@@ -44,13 +44,13 @@ public abstract class AbstractCollectives implements Collectives {
   /**
    * Records a refused call of unknown kind: an exception has kept the caller from making its call.
    */
-  public abstract void refuseUnknown(Throwable reason);
+  protected abstract void refuseUnknown(Throwable reason);
 
   /**
    * Makes a call. If the call has no root or peer, {@code peer} is 0. If it reduces nothing, {@code
    * op} is {@code SUM}.
    */
-  public abstract void makeCall(
+  protected abstract void makeCall(
       CallKind kind, @Nullable Buffer send, @Nullable Buffer recv, ReduceOp op, int peer);
 
   @Override

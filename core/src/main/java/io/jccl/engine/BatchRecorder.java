@@ -96,17 +96,17 @@ public final class BatchRecorder {
     }
 
     @Override
-    public Collectives viewWith(Timeout other) {
+    protected Collectives viewWith(Timeout other) {
       return other.equals(timeout) ? this : new GroupCalls(other);
     }
 
     @Override
-    public void refuseUnknown(Throwable reason) {
+    protected void refuseUnknown(Throwable reason) {
       currentBatch().refuse(RefusedCall.unknown(reason));
     }
 
     @Override
-    public void makeCall(
+    protected void makeCall(
         CallKind kind, @Nullable Buffer send, @Nullable Buffer recv, ReduceOp op, int peer) {
       add(currentBatch(), timeout, kind, send, recv, op, peer);
     }
