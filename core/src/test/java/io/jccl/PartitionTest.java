@@ -25,20 +25,21 @@ import org.junit.jupiter.params.provider.ValueSource;
 /** Checks which ranks recover when ranks cannot reach each other. No rank has a time-out. */
 @Tag("slow")
 class PartitionTest {
-  private static final String REJECT_WITH_RESET = "reject with tcp reset";
+  private static final String REJECT_WITH_RESET = "tcp flags & rst == 0 reject with tcp reset";
+  private static final String DROP = "meta l4proto tcp drop";
   private static final String NO_TIMEOUT = "JCCL_TIMEOUT=none";
 
   /**
    * Starts a job, and waits until all ranks are ready. {@code layout} has each rank's host, as a
    * digit. {@code extraPrefix} goes before each rank's command.
    */
-  private static ProcessRanks start(NamespaceHosts hosts, String layout, String... extraPrefix)
-      throws Exception {
+  private static ProcessRanks start(
+      NamespaceHosts hosts, String layout, String method, String... extraPrefix) throws Exception {
     return awaitReady(
         ProcessRanks.start(
             layout.length(),
             PartitionTest.class,
-            "recoverAtEndOfInput",
+            method,
             rank -> {
               List<String> prefix = new ArrayList<>(hosts.commandPrefix(layout.charAt(rank) - '0'));
               prefix.addAll(
@@ -48,6 +49,10 @@ class PartitionTest {
               return prefix;
             }),
         layout.length());
+  }
+
+  private static ProcessRanks start(NamespaceHosts hosts, String layout) throws Exception {
+    return start(hosts, layout, "recoverAtEndOfInput");
   }
 
   private static ProcessRanks awaitReady(ProcessRanks job, int size) throws Exception {
@@ -100,18 +105,15 @@ class PartitionTest {
     return printed;
   }
 
-  /**
-   * Applies an nftables verdict to all TCP packets, except resets, that the given hosts receive
-   * from other hosts.
-   */
-  private static void addFirewallRule(NamespaceHosts hosts, String verdict, int... hostNumbers)
+  /** Applies an nftables rule to the packets that the given hosts receive from other hosts. */
+  private static void addFirewallRule(NamespaceHosts hosts, String rule, int... hostNumbers)
       throws Exception {
     assumeFalse(hosts.run(0, "command -v nft || true").isBlank(), "needs nftables");
     for (int host : hostNumbers) {
       hosts.run(
           host,
           "nft 'add table inet wall; add chain inet wall in { type filter hook input priority 0; };"
-              + (" add rule inet wall in iifname eth0 tcp flags & rst == 0 " + verdict + "'"));
+              + (" add rule inet wall in iifname eth0 " + rule + "'"));
     }
   }
 
@@ -152,7 +154,14 @@ class PartitionTest {
       String layout, boolean localPeerCloses, String outcome) throws Exception {
     try (NamespaceHosts hosts = new NamespaceHosts("2");
         ProcessRanks job =
-            start(hosts, layout, "unshare", "--pid", "--kill-child", "--mount-proc")) {
+            start(
+                hosts,
+                layout,
+                "recoverAtEndOfInput",
+                "unshare",
+                "--pid",
+                "--kill-child",
+                "--mount-proc")) {
       int last = layout.length() - 1;
       for (int rank = 1; rank < Math.max(last, 2); rank++) {
         job.process(rank).children().forEach(ProcessHandle::destroyForcibly);
@@ -185,7 +194,10 @@ class PartitionTest {
     }
   }
 
-  /** Rank 1 is stopped for longer than it takes to detect that rank 2's machine is silent. */
+  /**
+   * Rank 1 is stopped for longer than it takes to detect that rank 2's machine is silent. That
+   * machine can still send, so its own report may be the first to reach rank 0.
+   */
   @Test
   void silentMachineIsDeclaredFailedButAStoppedRankIsNot() throws Exception {
     try (NamespaceHosts hosts = new NamespaceHosts("3");
@@ -193,10 +205,45 @@ class PartitionTest {
       hosts.run(1, "kill -STOP " + job.process(1).pid());
       job.process(0).getOutputStream().close();
       Thread.sleep(12_000); // exceeds keep-alive's idle time, so rank 1 would be blamed first
-      addFirewallRule(hosts, "drop", 2);
-      job.awaitOutput(0, "RankFailedException: rank 2 (pid");
+      addFirewallRule(hosts, DROP, 2);
+      assertThat(job.awaitOutput(0, "failed: ")).contains("RankFailedException: rank 2 (pid");
+      job.process(2).getOutputStream().close();
+      assertThat(job.awaitOutput(2, "failed: "))
+          .contains("RankFailedException: rank 2 (pid", "is cut off");
       hosts.run(1, "kill -CONT " + job.process(1).pid());
       assertThat(finish(job, 0, 1)).allMatch(text -> text.contains("went on as [0, 1]"));
+    }
+  }
+
+  /**
+   * The last rank cannot connect to rank 1, because its host drops the packets from the given
+   * addresses. It is at fault if it hears neither of two other machines.
+   */
+  @ParameterizedTest
+  @CsvSource({"012, 10.77.0.0/24, 2", "012, 10.77.0.2, 1", "001, 10.77.0.0/24, 1"})
+  void rankThatHearsNoOtherMachineIsBlamedInsteadOfItsPeer(
+      String layout, String droppedSources, int culprit) throws Exception {
+    try (NamespaceHosts hosts = new NamespaceHosts("3");
+        ProcessRanks job = start(hosts, layout, "sendAtEndOfInput", "NCCL_SOCKET_RETRY_CNT=0")) {
+      addFirewallRule(hosts, "ip saddr " + droppedSources + " " + DROP, layout.charAt(2) - '0');
+      job.process(2).getOutputStream().close();
+      job.awaitOutput(2, "at fault: ");
+      assertThat(finish(job, 0, 2)).allMatch(text -> text.contains("at fault: [" + culprit + "]"));
+    }
+  }
+
+  /** Waits on standard input. Rank 2 then sends to rank 1, which needs a new connection. */
+  static void sendAtEndOfInput(Communicator comm) {
+    assertAllReduceWorks(comm);
+    IO.println("ready");
+    var _ = IO.readln();
+    try {
+      if (comm.rank() == 2) {
+        comm.send(Buffer.of(new int[1]), 1);
+      }
+      comm.barrier();
+    } catch (RankFailedException e) {
+      IO.println("at fault: " + e.ranks());
     }
   }
 

@@ -89,7 +89,7 @@ public final class ConnectionManager implements AutoCloseable {
   private final AuthenticatingListener listener;
   private final Map<ConnectionId, SocketChannel> ready = new ConcurrentHashMap<>();
   private final Map<ConnectionId, Connector> connectors = new ConcurrentHashMap<>();
-  private final Map<Integer, InetSocketAddress> knownGoodRoutes = new HashMap<>();
+  private final Map<Integer, InetSocketAddress> knownGoodRoutes = new ConcurrentHashMap<>();
   private final Map<ConnectionId, Connection> pendingRdmaSockets =
       new HashMap<>(); // guarded by this
   private final Map<LinkOwner, BiConsumer<ConnectionId, Connection>> negotiators =
@@ -208,10 +208,31 @@ public final class ConnectionManager implements AutoCloseable {
         .collect(joining());
   }
 
+  /**
+   * Returns whether this machine hears neither a peer's machine nor any other that it tries. It
+   * blocks for up to two seconds. With only two machines, neither counts as the one that is cut
+   * off.
+   */
+  public boolean isCutOff(int peer) {
+    List<Integer> targets = NetworkProbe.targets(listenAddresses, rank, peer);
+    // An address that every machine has, as a Docker bridge's, leads back to this one.
+    List<InetAddress> own = listenAddresses.get(rank).addresses();
+    List<InetSocketAddress> routes =
+        targets.stream()
+            .flatMap(target -> routesTo(target).stream())
+            .filter(route -> !own.contains(route.getAddress()))
+            .toList();
+    return targets.size() > 1 && NetworkProbe.areAllSilent(routes);
+  }
+
+  private List<InetSocketAddress> routesTo(int peer) {
+    InetSocketAddress knownGood = knownGoodRoutes.get(peer);
+    return knownGood != null ? List.of(knownGood) : listenAddresses.get(peer).routes();
+  }
+
   private Connector newConnector(ConnectionId connectionId) {
-    InetSocketAddress knownGood = knownGoodRoutes.get(connectionId.peer);
     return new Connector(
-        knownGood != null ? List.of(knownGood) : listenAddresses.get(connectionId.peer).routes(),
+        routesTo(connectionId.peer),
         handle.secret(),
         new Hello(handle.listenerName(connectionId.peer), rank, size, connectionId.tag),
         retries,

@@ -44,7 +44,9 @@ final class ControlConnections {
     /** Called when a peer's connection ends before its first frame. */
     void onEarlyClose(int peer);
 
-    /** Returns the failure to report when a peer's machine stops answering. */
+    /**
+     * Returns the failure to report when a peer's machine stops answering. It may block briefly.
+     */
     FailureMessage silenceFailure(int peer);
 
     /** Returns this rank's current progress. */
@@ -159,13 +161,13 @@ final class ControlConnections {
 
   /**
    * Drops the connections to a peer whose machine has stopped answering. Broadcasts a failure,
-   * unless that peer or this rank was leaving anyway.
+   * unless one is known already, or that peer or this rank was leaving anyway.
    */
   synchronized void dropSilentPeer(int peer) {
     connectionsTo(peer).forEach(connection -> remove(peer, connection));
     if (isExiting(peer)) {
       departures.putIfAbsent(peer, PeerState.CLOSED);
-    } else if (!leaving && !hasClosed(peer)) {
+    } else if (failure == null && !leaving && !hasClosed(peer)) {
       broadcastFailure(listener.silenceFailure(peer));
     }
   }

@@ -251,7 +251,7 @@ public final class RemotePeers implements AutoCloseable {
     boolean unexplained =
         departure == null
             && MonotonicClock.nanoTime() - loss.sinceNanos > FAILURE_MESSAGE_WAIT_NANOS;
-    return unexplained ? rankFailure(peer, loss.reason) : departure;
+    return unexplained ? unreachableFailure(peer, loss.reason) : departure;
   }
 
   /**
@@ -373,6 +373,22 @@ public final class RemotePeers implements AutoCloseable {
     return new RankFailedException(List.of(peer), describe(peer) + " " + withRdmaPort(peer, what));
   }
 
+  /**
+   * Returns the exception for a peer that this rank cannot reach. It names this rank instead if no
+   * other machine answers either. A machine that receives nothing may still be able to send, and
+   * would otherwise make the whole job blame a healthy peer.
+   */
+  private RankFailedException unreachableFailure(int peer, String what) {
+    if (!connectionManager.isCutOff(peer)) {
+      return rankFailure(peer, what);
+    }
+    return rankFailure(
+        rank,
+        "is cut off: no answer reaches it from "
+            + describe(peer)
+            + " or from other machines. Either its network is down, or they all are");
+  }
+
   @Override
   public void close() {
     beforeGoodbye.run();
@@ -458,7 +474,7 @@ public final class RemotePeers implements AutoCloseable {
     @Override
     public FailureMessage silenceFailure(int peer) {
       String what = "does not answer rank " + rank + ": its machine or the network is down";
-      return FailureMessage.of(rankFailure(peer, what), rank);
+      return FailureMessage.of(unreachableFailure(peer, what), rank);
     }
 
     @Override

@@ -33,6 +33,9 @@ public final class ProcessRanks implements AutoCloseable {
   @Retention(RetentionPolicy.RUNTIME)
   public @interface NeedsFullJit {}
 
+  /** A wait ends before the test's time-out does, so that it can show the ranks' output. */
+  private static final int WAIT_SECONDS = 100;
+
   private final List<Process> processes = new ArrayList<>();
   private final List<Path> outputFiles = new ArrayList<>();
 
@@ -118,7 +121,7 @@ public final class ProcessRanks implements AutoCloseable {
 
   /** Waits for a rank to exit with status 0. Returns what it printed. */
   public String awaitSuccess(int rank) throws Exception {
-    boolean exited = process(rank).waitFor(100, TimeUnit.SECONDS);
+    boolean exited = process(rank).waitFor(WAIT_SECONDS, TimeUnit.SECONDS);
     List<String> printed = new ArrayList<>();
     for (Path outputFile : outputFiles) {
       printed.add(Files.readString(outputFile));
@@ -128,10 +131,16 @@ public final class ProcessRanks implements AutoCloseable {
     return printed.get(rank);
   }
 
-  /** Waits until a rank has printed some text. */
-  public void awaitOutput(int rank, String text) throws Exception {
-    while (!Files.readString(outputFiles.get(rank)).contains(text)) {
-      assertThat(process(rank).isAlive()).as(Files.readString(outputFiles.get(rank))).isTrue();
+  /** Waits until a rank has printed some text. Returns all that it has printed so far. */
+  public String awaitOutput(int rank, String text) throws Exception {
+    long deadline = System.nanoTime() + TimeUnit.SECONDS.toNanos(WAIT_SECONDS);
+    while (true) {
+      boolean mayPrintMore = process(rank).isAlive() && System.nanoTime() - deadline < 0;
+      String printed = Files.readString(outputFiles.get(rank));
+      if (printed.contains(text) || !mayPrintMore) {
+        assertThat(printed).as("the output of rank %d", rank).contains(text);
+        return printed;
+      }
       Thread.sleep(10);
     }
   }
