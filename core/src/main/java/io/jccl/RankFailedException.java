@@ -4,8 +4,8 @@ import java.util.Arrays;
 import java.util.List;
 
 /**
- * Thrown when another rank dies, aborts, fails or leaves while this rank needs it. The result code
- * is 6.
+ * Thrown when another rank dies, aborts, fails or leaves while this rank needs it, or when this
+ * rank's own machine is cut off from the others. The result code is 6.
  */
 public final class RankFailedException extends JcclException {
   private static final long serialVersionUID = 1;

@@ -209,7 +209,7 @@ class PartitionTest {
       assertThat(job.awaitOutput(0, "failed: ")).contains("RankFailedException: rank 2 (pid");
       job.process(2).getOutputStream().close();
       assertThat(job.awaitOutput(2, "failed: "))
-          .contains("RankFailedException: rank 2 (pid", "is cut off");
+          .contains("RankFailedException: rank 2 (pid", ") is cut off:");
       hosts.run(1, "kill -CONT " + job.process(1).pid());
       assertThat(finish(job, 0, 1)).allMatch(text -> text.contains("went on as [0, 1]"));
     }

@@ -209,20 +209,16 @@ public final class ConnectionManager implements AutoCloseable {
   }
 
   /**
-   * Returns whether this machine hears neither a peer's machine nor any other that it tries. It
-   * blocks for up to two seconds. With only two machines, neither counts as the one that is cut
-   * off.
+   * Returns whether this machine hears neither a peer's machine nor any other that it tries. This
+   * blocks until the first answer, or for two seconds.
    */
   public boolean isCutOff(int peer) {
-    List<Integer> targets = NetworkProbe.targets(listenAddresses, rank, peer);
-    // An address that every machine has, as a Docker bridge's, leads back to this one.
-    List<InetAddress> own = listenAddresses.get(rank).addresses();
+    InetSocketAddress failedRoute = routesTo(peer).getFirst();
     List<InetSocketAddress> routes =
-        targets.stream()
-            .flatMap(target -> routesTo(target).stream())
-            .filter(route -> !own.contains(route.getAddress()))
+        NetworkProbe.targets(listenAddresses, rank, peer).stream()
+            .map(target -> NetworkProbe.closestRoute(routesTo(target), failedRoute))
             .toList();
-    return targets.size() > 1 && NetworkProbe.areAllSilent(routes);
+    return !routes.isEmpty() && NetworkProbe.areAllSilent(routes);
   }
 
   private List<InetSocketAddress> routesTo(int peer) {

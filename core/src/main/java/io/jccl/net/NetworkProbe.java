@@ -3,9 +3,12 @@ package io.jccl.net;
 import io.jccl.JcclException;
 import io.jccl.wait.Polling;
 import java.io.IOException;
+import java.math.BigInteger;
 import java.net.ConnectException;
 import java.net.InetSocketAddress;
 import java.util.ArrayList;
+import java.util.Collections;
+import java.util.Comparator;
 import java.util.HashSet;
 import java.util.List;
 import java.util.Set;
@@ -25,22 +28,39 @@ final class NetworkProbe {
   private NetworkProbe() {}
 
   /**
-   * Returns {@code peer}, and one rank from each of some other machines than its own and that of
-   * {@code rank}. They are spread over the whole job, since neighbouring machines fail together.
+   * Returns {@code peer}, and one rank from each of some third machines. They are spread over the
+   * whole job, since neighbouring machines fail together. The list is empty if no probe could show
+   * that {@code rank} is at fault, because the peer shares its machine or there is no third one.
    */
   static List<Integer> targets(List<ListenAddress> listenAddresses, int rank, int peer) {
     Set<Long> machines = new HashSet<>();
     machines.add(listenAddresses.get(rank).networkStack());
-    machines.add(listenAddresses.get(peer).networkStack());
+    boolean isPeerRemote = machines.add(listenAddresses.get(peer).networkStack());
     List<Integer> others = new ArrayList<>();
     for (int other = 0; other < listenAddresses.size(); other++) {
       if (machines.add(listenAddresses.get(other).networkStack())) {
         others.add(other);
       }
     }
+    if (!isPeerRemote || others.isEmpty()) {
+      return List.of();
+    }
     int count = Math.min(others.size(), MAX_OTHER_MACHINES);
     IntStream sample = IntStream.range(0, count).map(i -> others.get(i * others.size() / count));
     return IntStream.concat(IntStream.of(peer), sample).boxed().toList();
+  }
+
+  /**
+   * Returns the route whose address shares the longest prefix with that of the failed route. An
+   * answer on another network, such as the management network, would prove nothing.
+   */
+  static InetSocketAddress closestRoute(List<InetSocketAddress> routes, InetSocketAddress failed) {
+    BigInteger failedBits = bitsOf(failed);
+    return Collections.min(routes, Comparator.comparing(route -> bitsOf(route).xor(failedBits)));
+  }
+
+  private static BigInteger bitsOf(InetSocketAddress route) {
+    return new BigInteger(1, route.getAddress().getAddress());
   }
 
   /** Returns true if no address answers within two seconds, and false as soon as one does. */

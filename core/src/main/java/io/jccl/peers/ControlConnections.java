@@ -45,7 +45,8 @@ final class ControlConnections {
     void onEarlyClose(int peer);
 
     /**
-     * Returns the failure to report when a peer's machine stops answering. It may block briefly.
+     * Returns the failure to report when a peer's machine stops answering. This may block for two
+     * seconds, and is called with no lock held.
      */
     FailureMessage silenceFailure(int peer);
 
@@ -110,7 +111,7 @@ final class ControlConnections {
   synchronized void add(int peer, Connection connection, Selector selector) {
     boolean[] hasReceived = {false};
     try {
-      connection.register(selector, () -> read(peer, connection, hasReceived));
+      connection.register(selector, () -> onReady(peer, connection, hasReceived));
     } catch (IOException e) {
       connection.close();
       return;
@@ -132,24 +133,32 @@ final class ControlConnections {
     }
   }
 
-  private synchronized void read(int peer, Connection connection, boolean[] hasReceived) {
+  private void onReady(int peer, Connection connection, boolean[] hasReceived) {
+    if (!read(peer, connection, hasReceived)) {
+      dropSilentPeer(peer);
+    }
+    listener.onEvent();
+  }
+
+  /** Handles the frames that have arrived. Returns false if the connection has timed out. */
+  private synchronized boolean read(int peer, Connection connection, boolean[] hasReceived) {
     try {
       connection.flush();
       for (Frame frame; (frame = connection.next()) != null; hasReceived[0] = true) {
         handleFrame(peer, connection, frame);
       }
     } catch (IOException e) {
-      onConnectionEnd(peer, connection, hasReceived[0], connection.hasTimedOut(e));
+      if (connection.hasTimedOut(e)) {
+        return false;
+      }
+      onConnectionEnd(peer, connection, hasReceived[0]);
     }
-    listener.onEvent();
+    return true;
   }
 
-  private void onConnectionEnd(
-      int peer, Connection connection, boolean hasReceived, boolean timedOut) {
+  private void onConnectionEnd(int peer, Connection connection, boolean hasReceived) {
     remove(peer, connection);
-    if (timedOut) {
-      dropSilentPeer(peer);
-    } else if (!hasReceived) {
+    if (!hasReceived) {
       listener.onEarlyClose(peer); // the peer may have closed before it saw this connection
     } else if (isExiting(peer)) {
       // Only the ranks that still need this peer will fail.
@@ -163,11 +172,16 @@ final class ControlConnections {
    * Drops the connections to a peer whose machine has stopped answering. Broadcasts a failure,
    * unless one is known already, or that peer or this rank was leaving anyway.
    */
-  synchronized void dropSilentPeer(int peer) {
-    connectionsTo(peer).forEach(connection -> remove(peer, connection));
-    if (isExiting(peer)) {
-      departures.putIfAbsent(peer, PeerState.CLOSED);
-    } else if (failure == null && !leaving && !hasClosed(peer)) {
+  void dropSilentPeer(int peer) {
+    boolean isNewFailure;
+    synchronized (this) {
+      connectionsTo(peer).forEach(connection -> remove(peer, connection));
+      if (isExiting(peer)) {
+        departures.putIfAbsent(peer, PeerState.CLOSED);
+      }
+      isNewFailure = failure == null && !leaving && !isExiting(peer) && !hasClosed(peer);
+    }
+    if (isNewFailure) {
       broadcastFailure(listener.silenceFailure(peer));
     }
   }

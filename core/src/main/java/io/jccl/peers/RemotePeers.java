@@ -67,6 +67,9 @@ public final class RemotePeers implements AutoCloseable {
   /** The peers whose link has ended while a call needed it. */
   private final Map<Integer, LinkLoss> linkLosses = new ConcurrentHashMap<>();
 
+  /** Whether this rank was cut off when it lost each peer. Finding out takes up to two seconds. */
+  private final Map<Integer, Boolean> cutOffByPeer = new ConcurrentHashMap<>();
+
   private final Map<Integer, String> rdmaPorts = new ConcurrentHashMap<>();
 
   private final List<Runnable> failureHooks = new CopyOnWriteArrayList<>();
@@ -379,14 +382,15 @@ public final class RemotePeers implements AutoCloseable {
    * would otherwise make the whole job blame a healthy peer.
    */
   private RankFailedException unreachableFailure(int peer, String what) {
-    if (!connectionManager.isCutOff(peer)) {
-      return rankFailure(peer, what);
+    RankFailedException peerFailure = rankFailure(peer, what);
+    if (!cutOffByPeer.computeIfAbsent(peer, connectionManager::isCutOff)) {
+      return peerFailure;
     }
-    return rankFailure(
-        rank,
-        "is cut off: no answer reaches it from "
-            + describe(peer)
-            + " or from other machines. Either its network is down, or they all are");
+    String cutOff =
+        " is cut off: no other machine answers it, so either its own network is down or those"
+            + " machines are. It first found that ";
+    return new RankFailedException(
+        List.of(rank), describe(rank) + cutOff + peerFailure.getMessage());
   }
 
   @Override

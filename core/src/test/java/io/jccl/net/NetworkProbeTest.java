@@ -8,7 +8,10 @@ import java.net.InetSocketAddress;
 import java.net.ServerSocket;
 import java.util.List;
 import java.util.stream.IntStream;
+import java.util.stream.Stream;
 import org.junit.jupiter.api.Test;
+import org.junit.jupiter.params.ParameterizedTest;
+import org.junit.jupiter.params.provider.CsvSource;
 
 /** {@code PartitionTest} covers machines that do not answer. */
 class NetworkProbeTest {
@@ -22,9 +25,25 @@ class NetworkProbeTest {
 
   @Test
   void targetsAreThePeerAndOneRankOfEachOtherMachine() {
-    assertThat(NetworkProbe.targets(job(2, 8), 3, 9)).containsExactly(9);
     assertThat(NetworkProbe.targets(job(4, 8), 9, 19)).containsExactly(19, 0, 24);
-    assertThat(NetworkProbe.targets(job(2, 8), 3, 4)).containsExactly(4, 8);
+  }
+
+  @Test
+  void nothingIsProbedOnTwoMachinesOrForALocalPeer() {
+    assertThat(NetworkProbe.targets(job(2, 8), 3, 9)).isEmpty();
+    assertThat(NetworkProbe.targets(job(4, 8), 3, 4)).isEmpty();
+  }
+
+  @ParameterizedTest
+  @CsvSource({"10.1.7.9, 10.1.0.3", "10.2.0.4, 10.2.0.3", "fd77::9, fd77::3"})
+  void routeIsOnTheNetworkThatFailed(String failed, String expected) {
+    List<InetSocketAddress> routes =
+        Stream.of("172.17.0.1", "10.2.0.3", "10.1.0.3", "fd77::3").map(this::route).toList();
+    assertThat(NetworkProbe.closestRoute(routes, route(failed))).isEqualTo(route(expected));
+  }
+
+  private InetSocketAddress route(String address) {
+    return new InetSocketAddress(InetAddress.ofLiteral(address), 1);
   }
 
   @Test

@@ -33,7 +33,7 @@ public final class ProcessRanks implements AutoCloseable {
   @Retention(RetentionPolicy.RUNTIME)
   public @interface NeedsFullJit {}
 
-  /** A wait ends before the test's time-out does, so that it can show the ranks' output. */
+  /** The limit of a wait, which then fails with the ranks' output. */
   private static final int WAIT_SECONDS = 100;
 
   private final List<Process> processes = new ArrayList<>();

@@ -102,6 +102,12 @@ final class FailureAnalysis {
               .formatted(report.rank(), report);
       return Finding.error("rank-failed", prefix + text);
     }
+    if (report.reportsCutOff()) {
+      return blame(
+          "rank-failed",
+          blamed,
+          "heard no other machine, so either its own network was down or those machines were");
+    }
     // If the rank had no local peer, only the exception's message shows that it died.
     boolean died = suspect(blamed.getFirst()).wasObservedAs("dead") || report.reportsDeath();
     String otherwise = report.text().isEmpty() ? "died, failed or left" : "failed or left";

@@ -45,6 +45,11 @@ record RecordedFailure(
     return text.contains(") died");
   }
 
+  /** Whether the blamed rank heard no other machine. PartitionTest checks this phrase. */
+  boolean reportsCutOff() {
+    return text.contains(") is cut off:");
+  }
+
   boolean foundSilent(int suspect) {
     return found(suspect, "does not answer");
   }

@@ -103,6 +103,16 @@ class RecordFilesTest {
   }
 
   @Test
+  void rankThatWasCutOffMayBeTheOnlySurvivor() throws IOException {
+    String cutOff =
+        first
+            .replace("blames 2 pid=25964", "blames 0 pid=25950")
+            .replace("text rank 2", "text rank 0 (pid 25950 on vm) is cut off: rank 2");
+    assertThat(causeIn(cutOff))
+        .contains("[rank-failed]", "rank 0 heard no other machine", "or those machines were");
+  }
+
+  @Test
   void survivorWithATruncatedRecordIsNotBlamed() throws IOException {
     for (String end : List.of("error RankFailedException\n", "blames 2")) {
       assertThat(causeIn(upTo(first, end)))
