@@ -40,7 +40,6 @@ public final class GpuContext {
   private static final int STREAM_NON_BLOCKING = 1;
   private static final int CAPTURE_MODE_RELAXED = 2;
   private static final int WAIT_UNTIL_AT_LEAST = 0;
-  private static final int RESERVED_STREAMS = 256;
   private static final int MAX_TEXT_BYTES = 256;
 
   // A CUdevResource: room for it, its type, and the offset of its number of multiprocessors.
@@ -60,12 +59,12 @@ public final class GpuContext {
   private final long context;
   private final LaunchLock launchLock = new LaunchLock();
   private final GpuMemory memory;
+  private int reservedStreams; // guarded by this
 
   private GpuContext(int ordinal) {
     this.ordinal = ordinal;
     this.handle = handle(ordinal);
     this.context = CudaDriver.output(out -> cuDevicePrimaryCtxRetain.call(out, handle, 0));
-    reserveStreams();
     this.memory = new GpuMemory(this);
   }
 
@@ -105,10 +104,13 @@ public final class GpuContext {
 
   /**
    * Makes the driver enlarge its stream table now, because doing so later waits for all kernels.
+   * The driver then keeps over half a megabyte of GPU memory for each stream.
    */
-  private void reserveStreams() {
-    for (long stream : LongStream.generate(this::createStream).limit(RESERVED_STREAMS).toArray()) {
-      destroyStream(stream);
+  public synchronized void reserveStreams(int count) {
+    if (count > reservedStreams) {
+      LongStream.of(LongStream.generate(this::createStream).limit(count).toArray())
+          .forEach(this::destroyStream);
+      reservedStreams = count;
     }
   }
 

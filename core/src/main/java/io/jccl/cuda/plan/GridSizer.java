@@ -40,6 +40,9 @@ public record GridSizer(
   /** A further block pays for its synchronisation if each of its threads moves this much. */
   private static final int BYTES_PER_THREAD = 32;
 
+  private static final int HARDWARE_QUEUES = 32;
+  private static final int MAX_RESERVED_STREAMS = 256;
+
   public GridSizer {
     int forHeaders = Math.min(ranks, KernelLimits.MAX_RANKS) * MIN_THREADS_PER_RANK;
     threads =
@@ -101,6 +104,17 @@ public record GridSizer(
    */
   public int threadsForPackets(long packets) {
     return Math.clamp((packets + 2 * WARP - 1) / WARP * WARP, MIN_THREADS, threads);
+  }
+
+  /**
+   * Returns how many streams a process should be able to create on a GPU without waiting for its
+   * kernels. A rank can use one for each hardware queue. Threads that share a GPU get more, because
+   * any thread's wait could keep it from launching the kernel that the others wait for.
+   */
+  public int streamsToReserve() {
+    return ranksPerGpu > 1 && !asSeparateGpus
+        ? MAX_RESERVED_STREAMS
+        : Math.min(HARDWARE_QUEUES * ranksPerGpu, MAX_RESERVED_STREAMS);
   }
 
   private int fullGpuBlocks() {
