@@ -3,6 +3,7 @@ package io.jccl.cuda;
 import static org.assertj.core.api.Assertions.assertThat;
 
 import io.jccl.Communicator;
+import java.util.stream.LongStream;
 
 /** The ways in which kernels move a call's data. */
 enum Protocol {
@@ -11,18 +12,23 @@ enum Protocol {
   STAGED;
 
   /**
-   * Runs an all-reduce to its end, and returns the protocol that its kernel took. A block meets its
-   * peers never with packets, once with zero-copy, and at least twice if it stages.
+   * Runs an all-reduce to its end, and returns the protocol that its kernel took. A block never
+   * meets its peers with packets. With zero-copy it meets them once, after headers that all have
+   * handles.
    */
   static Protocol ofAllReduce(Communicator comm, Runnable allReduce) {
     RankInternals rank = new RankInternals(comm);
-    long roundsBefore = rank.channelTotal("round");
-    long meetingsBefore = rank.channelTotal("step");
+    long[] roundsBefore = rank.channelStates("round");
+    long meetingsBefore = LongStream.of(rank.channelStates("step")).sum();
     allReduce.run();
-    long rounds = rank.channelTotal("round") - roundsBefore;
-    long meetings = rank.channelTotal("step") - meetingsBefore;
+    long rounds =
+        LongStream.of(rank.channelStates("round")).sum() - LongStream.of(roundsBefore).sum();
+    long meetings = LongStream.of(rank.channelStates("step")).sum() - meetingsBefore;
     assertThat(rounds).as("the rounds of all channels").isPositive();
-    return meetings == 0 ? LOW_LATENCY : meetings == rounds ? ZERO_COPY : STAGED;
+    if (meetings == 0) {
+      return LOW_LATENCY;
+    }
+    return meetings == rounds && rank.lastHeadersHaveHandles(roundsBefore) ? ZERO_COPY : STAGED;
   }
 
   /**

@@ -28,6 +28,8 @@ import java.util.stream.IntStream;
 
 /** Reads and changes what a GPU rank does not show to its users. */
 final class RankInternals {
+  private static final int SEND_HANDLE_PACKET = 3;
+
   private final Communicator comm;
   private final GpuScheduler scheduler;
   private final DeviceCommMemory commMemory;
@@ -97,12 +99,37 @@ final class RankInternals {
     assertThat(Polling.until(hasStalled, Duration.ofSeconds(10).toNanos())).as("stalled").isTrue();
   }
 
-  /** Returns the sum of one field of {@code ChannelState} over all channels. */
-  long channelTotal(String field) {
+  /** Returns one field of each channel's {@code ChannelState}. */
+  long[] channelStates(String field) {
     long[] words = read(channels(), KernelLimits.MAX_CHANNELS * Structs.CHANNEL_STATE.bytes() / 8);
     return IntStream.range(0, KernelLimits.MAX_CHANNELS)
         .mapToLong(channel -> words[channelField(channel, field) / 8])
-        .sum();
+        .toArray();
+  }
+
+  /** Whether all ranks have sent a handle, on a channel that has run one round since some state. */
+  boolean lastHeadersHaveHandles(long[] roundsBefore) {
+    long[] rounds = channelStates("round");
+    int channel = Arrays.mismatch(rounds, roundsBefore);
+    int slotPackets = KernelLimits.HEADER_PACKETS + 2 * areaLayout().roundPackets();
+    long packet = rounds[channel] % 2 * slotPackets + SEND_HANDLE_PACKET;
+    long offset =
+        (long) channel * areaLayout().channelBytes()
+            + Structs.CHANNEL_FLAGS.bytes()
+            + packet * KernelLimits.PACKET_BYTES;
+    // Each peer has an inbound and an outbound address. The low half of each word has data.
+    long[] areas =
+        read(commMemory.deviceComm() + Structs.DEVICE_COMM.offset("peers"), 2 * comm.size());
+    return IntStream.range(0, areas.length)
+        .filter(area -> area / 2 != comm.rank())
+        .mapToObj(area -> read(areas[area] + offset, 2))
+        .allMatch(words -> (int) (words[0] | words[1]) != 0);
+  }
+
+  /** Makes the rank count a staged call on some memory, without running one. */
+  void countStagedCall(long address, long bytes) {
+    long _ = scheduler.connections.bufferRegistry.handleOf(address, bytes, null);
+    scheduler.connections.bufferRegistry.endGroup();
   }
 
   /** Makes every channel go on as if it had run this many rounds. */

@@ -13,6 +13,8 @@ public enum CallFlag {
   /** The output has a piece from each source. */
   GATHERS,
   TWO_ROUNDS,
+  /** With zero-copy, each worker makes a part of the result, and writes it to all targets. */
+  SHARES_BUFFER,
   SENDS,
   /** The sender of this receive may choose zero-copy. */
   MAY_BE_EXPOSED;

@@ -9,6 +9,9 @@ import io.jccl.call.CallSignature;
  * What every kernel knows of its call. Instances are reused, so that a warm rank allocates nothing.
  */
 public final class CallInfo {
+  /** The sequence number of a call that a graph is capturing. */
+  public static final long CAPTURED = 0;
+
   private static final int SEQUENCE = CALL_INFO.offset("sequence");
   private static final int SIGNATURE = CALL_INFO.offset("signature");
   private static final int COUNT = CALL_INFO.offset("count");

@@ -2,8 +2,6 @@ package io.jccl.cuda.abi;
 
 import static io.jccl.cuda.abi.Structs.DIRECT_CALL;
 
-import io.jccl.call.CallKind;
-
 /** One rank's part in a direct collective, as the kernels take it. Instances are reused. */
 public final class DirectCall {
   private static final int INFO = DIRECT_CALL.offset("info");
@@ -16,8 +14,6 @@ public final class DirectCall {
   public final CallInfo info = new CallInfo();
   public final CallOperands operands = new CallOperands();
   public final DirectPlan plan = new DirectPlan();
-  public CallKind kind = CallKind.BARRIER;
-  public int root;
 
   /** The buffers' {@link BufferHandle}s. */
   public long sendHandle;
@@ -25,10 +21,11 @@ public final class DirectCall {
   public long recvHandle;
   public int firstChannel;
 
-  public void writeTo(StructWriter to, int at) {
+  /** Writes the call with its own plan, or with that of a fused launch. */
+  public void writeTo(StructWriter to, int at, DirectPlan chosenPlan) {
     info.writeTo(to, at + INFO);
     operands.writeTo(to, at + OPERANDS);
-    plan.writeTo(to, at + PLAN);
+    chosenPlan.writeTo(to, at + PLAN);
     to.putLong(at + SEND_HANDLE, sendHandle);
     to.putLong(at + RECV_HANDLE, recvHandle);
     to.putInt(at + FIRST_CHANNEL, firstChannel);

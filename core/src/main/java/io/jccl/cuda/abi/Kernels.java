@@ -15,8 +15,11 @@ import java.util.concurrent.ConcurrentHashMap;
 
 /** The {@code CUfunction} handles of {@code kernels.cu} on one GPU. They are never unloaded. */
 public record Kernels(
-    long lowLatencyShort,
-    long lowLatency,
+    long lowLatency1,
+    long lowLatency2,
+    long lowLatency4,
+    long pairAllReduce1,
+    long pairAllReduce2,
     long bulk,
     long collectiveGroup,
     long lowLatencyTransfers,
@@ -51,8 +54,11 @@ public record Kernels(
       long address = arena.allocateFrom(JAVA_BYTE, image).address();
       long module = CudaDriver.output(out -> device.call(cuModuleLoadData, out, address, 0, 0));
       return new Kernels(
-          function(device, module, "lowLatencyShort"),
-          function(device, module, "lowLatency"),
+          function(device, module, "lowLatency1"),
+          function(device, module, "lowLatency2"),
+          function(device, module, "lowLatency4"),
+          function(device, module, "pairAllReduce1"),
+          function(device, module, "pairAllReduce2"),
           function(device, module, "bulk"),
           function(device, module, "collectiveGroup"),
           function(device, module, "lowLatencyTransfers"),

@@ -91,6 +91,7 @@ public final class Structs {
           u32("targets"),
           u32("workers"),
           u32("idleRank"),
+          u32("tileReciprocal"),
           u32("channels"),
           u32("flags"));
   public static final DeviceStruct DIRECT_CALL =

@@ -6,6 +6,7 @@ import static io.jccl.cuda.abi.Structs.FUSED_LAUNCH;
 import static io.jccl.cuda.abi.Structs.GROUP_LAUNCH;
 
 import io.jccl.call.Call;
+import io.jccl.call.CallKind;
 import io.jccl.cuda.abi.BufferHandle;
 import io.jccl.cuda.abi.CallOperands;
 import io.jccl.cuda.abi.DirectCall;
@@ -37,6 +38,7 @@ public final class DirectLauncher {
   private final KernelLauncher launcher;
   private final StructWriter argument = new StructWriter(GROUP_LAUNCH.bytes());
   private final StructWriter fusedArgument = new StructWriter(FUSED_LAUNCH.bytes());
+  private final DirectPlan fusedPlan = new DirectPlan();
 
   // The calls that are in the argument and wait for flush, and the launch that they need.
   private final BufferOverlaps buffers = new BufferOverlaps(KernelLimits.GROUP_CALLS);
@@ -61,13 +63,13 @@ public final class DirectLauncher {
 
   /** Describes an enqueued call for the kernels. Only the rank's calling thread may do this. */
   public void prepare(Call call, long sequence, DirectCall direct) {
-    direct.kind = call.kind;
-    direct.root = call.peer;
     direct.info.set(call, sequence, 0, statuses);
     CallOperands operands = direct.operands;
     operands.set(call, grid.ranks());
     DirectPlan plan = direct.plan;
-    planner.plan(call.kind, direct.info.bytes, call.peer, plan);
+    if (!plan.isFor(call.kind, direct.info.bytes, call.peer)) {
+      planner.plan(call.kind, direct.info.bytes, call.peer, plan);
+    }
     direct.firstChannel = planner.firstChannel(call.signature);
     direct.sendHandle =
         !plan.isLowLatency && plan.exposesInputOf(rank)
@@ -89,8 +91,8 @@ public final class DirectLauncher {
     }
     buffers.add(call.operands);
     sequence = call.info.sequence;
-    call.writeTo(argument, CALLS + calls * CALL_BYTES);
     DirectPlan plan = call.plan;
+    call.writeTo(argument, CALLS + calls * CALL_BYTES, plan);
     threads = grid.threads();
     if (calls++ > 0) {
       int channels = planner.layout().channels();
@@ -104,16 +106,28 @@ public final class DirectLauncher {
     }
     firstChannel = call.firstChannel;
     blocks = plan.channels;
-    if (!plan.isLowLatency) {
+    if (plan.isLowLatency) {
+      choosePacketKernel(plan);
+    } else {
       kernel = kernels.bulk();
-      return;
     }
-    int packets = (int) plan.tileBytes / KernelLimits.PACKET_DATA_BYTES * grid.ranks();
-    boolean isShort = packets <= threads;
-    kernel = isShort ? kernels.lowLatencyShort() : kernels.lowLatency();
-    threads =
-        ((isShort ? packets : packets / KernelLimits.PACKETS_PER_THREAD) + KernelLimits.WARP - 1)
-            & -KernelLimits.WARP;
+  }
+
+  /** Gives each thread as few packets as possible. The peers need not choose alike. */
+  private void choosePacketKernel(DirectPlan plan) {
+    int words = (int) plan.tileBytes / KernelLimits.PACKET_DATA_BYTES;
+    boolean isPair = grid.ranks() == 2 && plan.kind == CallKind.ALL_REDUCE && !plan.hasTwoRounds;
+    int packets = isPair ? words : words * grid.ranks();
+    if (packets <= threads) {
+      kernel = isPair ? kernels.pairAllReduce1() : kernels.lowLatency1();
+    } else if (packets <= 2 * threads) {
+      kernel = isPair ? kernels.pairAllReduce2() : kernels.lowLatency2();
+      packets /= 2;
+    } else {
+      kernel = kernels.lowLatency4();
+      packets /= 4;
+    }
+    threads = (packets + KernelLimits.WARP - 1) & -KernelLimits.WARP;
   }
 
   /**
@@ -140,14 +154,14 @@ public final class DirectLauncher {
   /** Launches the matching calls of all ranks as one kernel. */
   public void launchFused(DirectCall[] callsByRank, long stream) {
     DirectCall first = callsByRank[0];
-    planner.planFused(first.kind, first.info.bytes, first.root, first.plan);
+    planner.planFused(first.plan.kind, first.plan.bytes, first.plan.root, fusedPlan);
     fusedArgument.putLong(FUSED_RANKS, callsByRank.length);
-    first.writeTo(fusedArgument, FUSED_CALL);
+    first.writeTo(fusedArgument, FUSED_CALL, fusedPlan);
     for (int each = 0; each < callsByRank.length; each++) {
       callsByRank[each].operands.writeBuffers(fusedArgument, FUSED_BUFFERS + each * BUFFERS_BYTES);
     }
     fusedArgument.copyTo(launcher.argument, FUSED_BUFFERS + callsByRank.length * BUFFERS_BYTES);
     launcher.launch(
-        kernels.fused(), first.plan.channels * callsByRank.length, grid.threads(), stream, true);
+        kernels.fused(), fusedPlan.channels * callsByRank.length, grid.threads(), stream, true);
   }
 }

@@ -26,12 +26,15 @@ public record DirectPlanner(GridSizer grid, AreaLayout layout, boolean hasSlowLi
   /** A second round pays once it saves the ranks about this many bytes together. */
   private static final int SECOND_ROUND_BYTES = 512 << 10;
 
+  /** The most that a channel stages for all peers together, to spare an all-reduce a round. */
+  private static final int MAX_ONE_ROUND_STAGED_BYTES = 64 << 10;
+
   /** How many packets a block should take from all ranks together, while channels are left. */
   private static final int PACKETS_PER_BLOCK = 256;
 
   /**
    * The most data that a rank takes in packets from all ranks together, in one round. Above four
-   * ranks it is half of this.
+   * ranks it is half of this, unless the call has a root.
    */
   private static final int MAX_PACKET_DATA_BYTES = 512 << 10;
 
@@ -53,25 +56,30 @@ public record DirectPlanner(GridSizer grid, AreaLayout layout, boolean hasSlowLi
     long maxPiece =
         Math.min(
             (long) layout.channels() * layout.roundPackets() * PACKET_DATA_BYTES,
-            MAX_PACKET_DATA_BYTES / divisor / ranks / (ranks > 4 ? 2 : 1));
+            MAX_PACKET_DATA_BYTES / divisor / ranks / (ranks > 4 && !kind.hasRoot() ? 2 : 1));
     boolean prefersSlices =
         bytes > maxPiece || bytes * (ranks - 1) * (ranks - 2) > SECOND_ROUND_BYTES / divisor;
     describe(kind, bytes, root, prefersSlices, plan);
     if (plan.pieceBytes > maxPiece) {
+      long maxStaged = (long) layout.channels() * MAX_ONE_ROUND_STAGED_BYTES / divisor;
+      if (kind == CallKind.ALL_REDUCE && bytes <= maxStaged / Math.max(1, ranks - 1)) {
+        describe(kind, bytes, root, false, plan);
+        plan.sharesBuffer = true; // Otherwise a rank would overwrite what peers read in place.
+      }
       cutIntoTiles(plan, layout.channels());
       return;
     }
-    int words = (int) Math.max(MIN_TILE_WORDS, Math.ceilDiv(plan.pieceBytes, PACKET_DATA_BYTES));
+    int words = (int) Math.max(1, Math.ceilDiv(plan.pieceBytes, PACKET_DATA_BYTES));
     int preferred =
         Math.clamp(
             Integer.highestOneBit(PACKETS_PER_BLOCK / ranks),
             MIN_TILE_WORDS,
             layout.roundPackets());
-    int tileWords =
-        roundUpToPowerOfTwo(
-            Math.max(Math.min(words, preferred), Math.ceilDiv(words, layout.channels())));
+    int wanted = Math.max(Math.min(words, preferred), Math.ceilDiv(words, layout.channels()));
+    int tileWords = (wanted + MIN_TILE_WORDS - 1) & -MIN_TILE_WORDS;
     plan.isLowLatency = true;
     plan.tileBytes = (long) tileWords * PACKET_DATA_BYTES;
+    plan.tileReciprocal = (int) ((1L << Integer.SIZE) / tileWords + 1);
     plan.channels = Math.ceilDiv(words, tileWords);
   }
 
@@ -94,14 +102,17 @@ public record DirectPlanner(GridSizer grid, AreaLayout layout, boolean hasSlowLi
   private void describe(
       CallKind kind, long bytes, int root, boolean prefersSlices, DirectPlan plan) {
     int ranks = grid.ranks();
+    plan.kind = kind;
+    plan.bytes = bytes;
+    plan.root = root;
     int all = -1 >>> (Integer.SIZE - ranks);
     plan.sources = kind.usesSendBuffer(false) ? all : kind.usesSendBuffer(true) ? 1 << root : 0;
     plan.targets = kind.usesRecvBuffer(false) ? all : kind.usesRecvBuffer(true) ? 1 << root : 0;
     plan.gathers = kind.gathers();
-    // With zero-copy, an all-reduce in one round would overwrite what peers are still reading.
     plan.hasTwoRounds =
         prefersSlices
             && (kind == CallKind.ALL_REDUCE || (kind.hasRoot() && !kind.hasParts() && ranks > 2));
+    plan.sharesBuffer = plan.hasTwoRounds;
     boolean isRootIdle = plan.hasTwoRounds && kind.hasRoot();
     plan.idleRank = isRootIdle ? root : MAX_RANKS;
     plan.workers = !plan.hasTwoRounds ? plan.targets : isRootIdle ? all & ~(1 << root) : all;
@@ -122,9 +133,5 @@ public record DirectPlanner(GridSizer grid, AreaLayout layout, boolean hasSlowLi
 
   private static long evenly(long bytes, long pieces) {
     return (Math.max(1, Math.ceilDiv(bytes, pieces)) + ALIGNMENT - 1) & -ALIGNMENT;
-  }
-
-  private static int roundUpToPowerOfTwo(int number) {
-    return Integer.highestOneBit(2 * number - 1);
   }
 }

@@ -43,14 +43,15 @@ class Channel {
   const ChannelConfig& config;
   const DirectCall& call;
   const SpinWait wait;
+  const PeerChannels lanePeer;
 
   // Reads only constants, so it may run before the previous kernel has ended.
   __forceinline__ Channel(const ChannelConfig& config, const DirectCall& call, u32 index)
       : config(config),
         call(call),
         wait{config.comm, call.info},
-        index(index),
-        lanePeer(config.comm->peers[laneOfWarp()]) {}
+        lanePeer(config.comm->peers[laneOfWarp()]),
+        index(index) {}
 
   // Starts the round. Returns whether this thread finds the rank healthy.
   __forceinline__ bool begin() {
@@ -79,8 +80,6 @@ class Channel {
   u32 flag() const { return round; }
 
   bool hasPeer() const { return threadIdx.x < config.ranks && threadIdx.x != config.rank; }
-
-  PeerChannels memoryOf(u32 peer) const { return inGlobal(config.comm)->peers[peer]; }
 
   // Returns the first of the four staging slots.
   char* staging(char* memory) const {
@@ -126,9 +125,12 @@ class Channel {
   u64 lastStep() const { return config.comm->channels[index].step; }
 
   // Waits until the blocks of all peers have reached this step too. Their earlier accesses then
-  // come before this block's later ones: barrier, release, flag, acquire, barrier.
-  __forceinline__ bool meet(u64 step, u64 graceNanos = 0) const {
+  // come before this block's later ones: barrier, release, flag, acquire, barrier. The second
+  // warp runs `meanwhile` between the two barriers.
+  template <class Work>
+  __forceinline__ bool meet(u64 step, u64 graceNanos, Work meanwhile) const {
     __syncthreads();
+    if (threadIdx.x / 32 == 1) meanwhile();
     bool hasMet = true;
     if (inFirstWarp()) {
       release(config.systemScope);
@@ -167,7 +169,6 @@ class Channel {
 
  private:
   const u32 index;
-  const PeerChannels lanePeer;
   u64 round;
 
   bool failsRound(u64 revoked) const { return revoked != 0 && revoked <= round; }

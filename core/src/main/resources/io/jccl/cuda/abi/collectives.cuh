@@ -24,7 +24,6 @@ typedef DirectLaunch<GROUP_CALLS> GroupLaunch;
 // reach its rank's buffers. So all ranks choose zero-copy, or all stage, with no further message.
 __forceinline__ bool runBulk(Channel& channel, u32 share, bool isLast) {
   __shared__ Buffers all[MAX_RANKS];
-  __shared__ Buffers own;
   __shared__ bool isZeroCopy, isAligned;
   const ChannelConfig& config = channel.config;
   const DirectCall& call = channel.call;
@@ -45,7 +44,6 @@ __forceinline__ bool runBulk(Channel& channel, u32 share, bool isLast) {
 
     const bool allExpose = allLanes(header[SEND_HANDLE] != 0);
     Buffers buffers = {call.operands.buffers.send, call.operands.buffers.recv, header[FACTOR]};
-    if (threadIdx.x == 0) own = buffers;
     if (healthy && allExpose && channel.hasPeer()) {
       const volatile u64* mappings = config.mappings + threadIdx.x * MAPPING_ENTRIES;
       buffers.send = addressOf(header[SEND_HANDLE], mappings);
@@ -62,9 +60,9 @@ __forceinline__ bool runBulk(Channel& channel, u32 share, bool isLast) {
   if (succeeded && isZeroCopy) {
     runZeroCopy(call, all, config.rank, share, isAligned);
     if (isLast) startKernelBehind();
-    succeeded = channel.meet(step + 1, GRACE_NANOS);
+    succeeded = channel.meet(step + 1, GRACE_NANOS, [] {});
   } else if (succeeded) {
-    succeeded = runStaged(channel, all, &own, share, step);
+    succeeded = runStaged(channel, all, share, step, isLast);
   }
   if (succeeded) {
     channel.advance();
@@ -76,21 +74,20 @@ __forceinline__ bool runBulk(Channel& channel, u32 share, bool isLast) {
   return succeeded;
 }
 
-template <int N>
-__forceinline__ void runSingleLowLatency(const SingleLaunch& launch) {
-  LowLatencyRound<N> round(launch.config, launch.calls[0], launch.channelOfBlock(), blockIdx.x);
+template <int N, bool IS_PAIR = false>
+__forceinline__ void runPackets(const SingleLaunch& launch) {
+  LowLatencyRound<N, IS_PAIR> round(launch.config, launch.calls[0], launch.channelOfBlock(),
+                                    blockIdx.x);
   awaitKernelAhead();
   endCall(launch.config.comm, launch.calls[0].info, round.run(true), gridDim.x);
 }
 
-// Runs a call in which each thread has at most one packet a round. It has the least code to fetch.
-KERNEL lowLatencyShort(const __grid_constant__ SingleLaunch launch) {
-  runSingleLowLatency<1>(launch);
-}
-
-KERNEL lowLatency(const __grid_constant__ SingleLaunch launch) {
-  runSingleLowLatency<PACKETS_PER_THREAD>(launch);
-}
+// The number is each thread's packets in a round. Fewer packets take less code, and so less time.
+KERNEL lowLatency1(const __grid_constant__ SingleLaunch launch) { runPackets<1>(launch); }
+KERNEL lowLatency2(const __grid_constant__ SingleLaunch launch) { runPackets<2>(launch); }
+KERNEL lowLatency4(const __grid_constant__ SingleLaunch launch) { runPackets<4>(launch); }
+KERNEL pairAllReduce1(const __grid_constant__ SingleLaunch launch) { runPackets<1, true>(launch); }
+KERNEL pairAllReduce2(const __grid_constant__ SingleLaunch launch) { runPackets<2, true>(launch); }
 
 KERNEL bulk(const __grid_constant__ SingleLaunch launch) {
   Channel channel(launch.config, launch.calls[0], launch.channelOfBlock());

@@ -6,6 +6,9 @@
 //   3. In a call of two rounds, the pieces are slices of one buffer, and each worker gives its
 //      result to all targets. Otherwise the workers are the targets.
 //
+// With zero-copy, the workers of two rounds share the buffer instead of slicing it. So do those of
+// any all-reduce, since a rank must not overwrite an input that peers are reading.
+//
 // A call's channels share every piece, and one thread block runs each. With packets or staging, a
 // piece is cut into tiles, which are dealt out to the channels in turn.
 #pragma once
@@ -23,13 +26,14 @@ struct RankSet {
 // The part of a call's description that is the same on all ranks.
 struct DirectPlan {
   u64 pieceBytes;    // the length of the longest piece
-  u64 tileBytes;     // in the low-latency protocol, a power of two
+  u64 tileBytes;
   u64 sendStride;    // from one worker's piece of an input to the next worker's, or 0
   u64 recvStride;    // from one rank's piece of an output to the next rank's, or 0
   RankSet sources;
   RankSet targets;
-  u32 workers;   // a bit for each
-  u32 idleRank;  // a root that has no slice, or else MAX_RANKS
+  u32 workers;         // a bit for each
+  u32 idleRank;        // a root that has no slice, or else MAX_RANKS
+  u32 tileReciprocal;  // with packets: multiplying by this divides by a tile's words
   u32 channels;
   u32 flags;
 };
@@ -44,6 +48,7 @@ struct DirectCall {
 
   bool gathers() const { return plan.flags & FLAG_GATHERS; }
   bool hasTwoRounds() const { return plan.flags & FLAG_TWO_ROUNDS; }
+  bool sharesBuffer() const { return plan.flags & FLAG_SHARES_BUFFER; }
   bool isWorker(u32 rank) const { return RankSet{plan.workers}.has(rank); }
 
   u32 positionOf(u32 rank) const { return rank - (rank > plan.idleRank); }

@@ -60,8 +60,9 @@ __noinline__ bool awaitHeaders(const ChannelConfig& config, const DirectCall& ca
   return healthy;
 }
 
-// Runs one block's share of a call.
-template <int N>
+// Runs one block's share of a call. IS_PAIR is for an all-reduce of two ranks in one round. Each
+// thread then adds the words that it has sent, so the block needs only the peer's group.
+template <int N, bool IS_PAIR = false>
 class LowLatencyRound {
  public:
   // Reads only constants, so it may run before the previous kernel has ended.
@@ -71,15 +72,17 @@ class LowLatencyRound {
         call(call),
         index(index),
         stride(u32(call.plan.tileBytes) / (8 * N)),
-        peer(threadIdx.x >> (__ffs(stride) - 1)),
-        word(threadIdx.x & (stride - 1)),
+        peer(!IS_PAIR               ? __umulhi(N * threadIdx.x, call.plan.tileReciprocal)
+             : threadIdx.x < stride ? 1 - config.rank
+                                    : config.ranks),
+        word(IS_PAIR ? threadIdx.x : threadIdx.x - peer * stride),
         memory(inGlobal(config.comm)->peers[peer % MAX_RANKS]) {
     const DirectPlan& plan = call.plan;
     const u32 rank = config.rank;
     const u32 offset = share * u32(plan.tileBytes) + 8 * word;
-    input = call.operands.buffers.send + u32(call.sendOffset(peer) + offset);
-    output = call.operands.buffers.recv + u32(call.recvOffset(peer) + offset);
-    left = int(call.lengthOf(peer)) - int(offset);
+    input = call.operands.buffers.send + (IS_PAIR ? offset : u32(call.sendOffset(peer) + offset));
+    output = call.operands.buffers.recv + (IS_PAIR ? offset : u32(call.recvOffset(peer) + offset));
+    left = int(IS_PAIR ? plan.pieceBytes : call.lengthOf(peer)) - int(offset);
     firstSlot = index * config.channelBytes + sizeof(ChannelFlags) + word * sizeof(Packet);
     cell = peer * N * stride + word;
 
@@ -93,6 +96,9 @@ class LowLatencyRound {
             plan.targets.has(rank) * IS_TARGET +
             (sharesResult && call.isWorker(rank) && plan.targets.has(peer)) * SENDS_RESULT +
             (sharesResult && call.isWorker(peer) && plan.targets.has(rank)) * RECEIVES_RESULT;
+    if (IS_PAIR) {
+      roles = isOther * (LOADS + IS_OTHER + RECEIVES + REDUCES + (word <= FACTOR) * HAS_HEADER);
+    }
     computeNow(input), computeNow(output), computeNow(left);
     computeNow(firstSlot), computeNow(cell), computeNow(roles);
   }
@@ -113,12 +119,16 @@ class LowLatencyRound {
     from = (volatile Packet*)(memory.inbound + slot) + HEADER_PACKETS;
     if (healthy && (roles & HAS_HEADER)) storePacket(to - HEADER_PACKETS, field, flag);
     if (healthy && (roles & (LOADS | IS_OTHER)) == (LOADS | IS_OTHER)) data.send(to, stride, flag);
+    if (IS_PAIR && roles != 0) {
+      publish(config.rank * N * stride + word);
+      if (word == FACTOR) receivedFactors[config.rank] = field;
+    }
 
     if (!receiveFirstRound(healthy, field)) return false;
     if (isLast) startKernelBehind();
     if (threadIdx.x == 0) config.comm->channels[index].round = round;
     if (roles & REDUCES) reduce();
-    if (call.hasTwoRounds()) return runSecondRound();
+    if (!IS_PAIR && call.hasTwoRounds()) return runSecondRound();
     if (roles & (REDUCES | PLACES)) data.store(output, stride, left);
     return true;
   }
@@ -154,9 +164,9 @@ class LowLatencyRound {
   volatile Packet* from;
   PacketWords<N> data = {};
 
-  __forceinline__ void publish() const {
+  __forceinline__ void publish(u32 at) const {
 #pragma unroll
-    for (int i = 0; i < N; i++) receivedWords[cell + i * stride] = data.words[i];
+    for (int i = 0; i < N; i++) receivedWords[at + i * stride] = data.words[i];
   }
 
   // Ends with a barrier, after which all headers have matched.
@@ -171,13 +181,13 @@ class LowLatencyRound {
       if (!hasData) hasData = data.poll(from, stride, flag);
       if (!hasHeader) hasHeader = header.has(flag), theirs = header.word();
     }
-    if (peer < config.ranks) publish();
+    if (peer < config.ranks) publish(cell);
     if (word == FACTOR && peer < config.ranks) receivedFactors[peer] = theirs;
     const bool agrees = hasHeader && (word == FACTOR || theirs == field);
     if (__syncthreads_and(healthy && agrees && hasData)) return true;
     if (!awaitHeaders(config, call, index)) return false;
     hasData = awaitData(hasData);
-    if (peer < config.ranks) publish();
+    if (peer < config.ranks) publish(cell);
     return __syncthreads_and(hasData);
   }
 
@@ -189,8 +199,8 @@ class LowLatencyRound {
   // Reduces this thread's words of all sources, in rank order.
   __forceinline__ void reduce() {
     const Arithmetic& how = call.operands.arithmetic;
-    const int first = call.plan.sources.first();
-    const int count = call.plan.sources.size();
+    const int first = IS_PAIR ? 0 : call.plan.sources.first();
+    const int count = IS_PAIR ? 2 : call.plan.sources.size();
     const u64* words = receivedWords + first * N * stride + word;
     const bool adds = how.op == OP_SUM && how.divisor == 0 && count > 1;
     if (adds && how.type == TYPE_FLOAT32) return sumWords<Float32>(data, words, stride, count);
@@ -205,7 +215,7 @@ class LowLatencyRound {
   }
 
   __forceinline__ bool runSecondRound() {
-    if (roles & REDUCES) publish();
+    if (roles & REDUCES) publish(cell);
     __syncthreads();
     if (roles & SENDS_RESULT) {
 #pragma unroll

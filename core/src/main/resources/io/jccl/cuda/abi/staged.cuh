@@ -9,73 +9,109 @@
 #pragma once
 #include "channel.cuh"
 
-// `slots` has each peer's factor, and `own` this rank's buffers. Both are in shared memory.
-__noinline__ bool runStaged(const Channel channel, Buffers* slots, const Buffers* own, u32 share,
-                            u64 step) {
+struct TileCopy {
+  Buffers ends;
+  u64 bytes;
+};
+
+// What a block does in one step. It is in shared memory, because each thread would otherwise save
+// its addresses around every copy, which moves more bytes than a short tile has.
+struct StagedStep {
+  enum { PUSH, PULL };
+
+  TileCopy copies[2][MAX_RANKS];  // into each peer's slot, and from it into the output
+  u32 copyCounts[2];              // The ranks after this one come first, and it comes last.
+  u64 reducedBytes;
+  bool isLast;
+  bool isLastButOne;
+};
+
+// Describes the step in which a block pushes the tiles that start at `pushAt`, and points `slots`
+// at the sources and targets of its reduction. One warp calls this, with a lane for each rank.
+__forceinline__ void planStep(const Channel& channel, u64 pushAt, u64 step, Buffers* slots,
+                              StagedStep& next) {
   const DirectCall& call = channel.call;
+  const Buffers& own = call.operands.buffers;
   const u32 rank = channel.config.rank;
   const u32 ranks = channel.config.ranks;
+  const u32 peer = laneOfWarp();
   const u64 stride = call.tileStride();
   const u64 end = call.plan.pieceBytes;
-  const RankSet sources = call.plan.sources;
-  const RankSet targets = call.plan.targets;
-  const bool isAligned = hasAlignedPieces(call, *own);
-  auto slotOffset = [&](u32 callRound, u64 step) {
-    return (2 * callRound + step % 2) * channel.config.stagingBytes;
-  };
-  // Before a channel's first tile, `at` has wrapped around.
+  // Before a channel's first tile, these have wrapped around.
+  const u64 reduceAt = pushAt - stride;
+  const u64 collectAt = call.hasTwoRounds() ? reduceAt - stride : end;
   auto bytesAt = [&](u32 worker, u64 at) {
     return at < end && call.isWorker(worker) ? call.bytesAt(worker, at) : 0;
   };
+  auto slot = [&](char* memory, u32 callRound, u64 step) {
+    return channel.staging(memory) + (2 * callRound + step % 2) * channel.config.stagingBytes;
+  };
+  const auto [inbound, outbound] = channel.lanePeer;
+  const char* input = own.send + call.sendOffset(peer);
+  char* output = own.recv + call.recvOffset(peer);
+  const u64 ownBytes = bytesAt(rank, reduceAt);
 
-  if (channel.hasPeer()) {
-    PeerChannels memory = channel.memoryOf(threadIdx.x);
-    slots[threadIdx.x].send = channel.staging(memory.inbound);
-    slots[threadIdx.x].recv = channel.staging(memory.outbound);
-  }
+  slots[peer].send = peer == rank ? input + reduceAt : slot(inbound, 0, step);
+  slots[peer].recv = peer == rank ? output + reduceAt : slot(outbound, 1, step + 1);
+  next.copies[StagedStep::PUSH][peer] = {{input + pushAt, slot(outbound, 0, step + 1)},
+                                         bytesAt(peer, pushAt)};
+  next.copies[StagedStep::PULL][peer] =
+      call.gathers() ? TileCopy{{slots[peer].send, output + reduceAt}, ownBytes}
+                     : TileCopy{{slot(inbound, 1, step), output + collectAt},
+                                bytesAt(peer, collectAt)};
+  if (peer != 0) return;
+  const bool pushes = call.plan.sources.has(rank) && pushAt < end;
+  const bool collects = call.plan.targets.has(rank) && collectAt < end;
+  next.copyCounts[StagedStep::PUSH] = pushes ? ranks - 1 : 0;
+  next.copyCounts[StagedStep::PULL] =
+      call.gathers() && ownBytes != 0 ? ranks : collects ? ranks - 1 : 0;
+  next.reducedBytes = call.gathers() ? 0 : ownBytes;
+  const u64 lastPush = call.hasTwoRounds() ? end + stride : end;
+  next.isLast = pushAt >= lastPush;
+  next.isLastButOne = pushAt + stride >= lastPush;
+}
+
+__forceinline__ void runStep(const Channel& channel, const StagedStep& step, const Buffers* slots) {
+  const DirectCall& call = channel.call;
+  const u32 rank = channel.config.rank;
+  const bool isAligned = hasAlignedPieces(call, call.operands.buffers);
+  auto copyAll = [&](int which) {
+    if (step.copyCounts[which] == 0) return;
+    shareWarps(step.copyCounts[which], [&](u32 operation, u32 thread, u32 threads) {
+      const TileCopy& tile = step.copies[which][(rank + 1 + operation) % channel.config.ranks];
+      copy({{}, tile.bytes, {&tile.ends, 1, 0}, {&tile.ends, 1, 0}, thread, threads}, isAligned);
+    });
+  };
+  copyAll(StagedStep::PUSH);
+  const RankSet from = call.plan.sources;
+  const RankSet to = call.hasTwoRounds() ? call.plan.targets : RankSet{1u << rank};
+  reduceCopy({call.operands.arithmetic,
+              step.reducedBytes,
+              {slots + from.first(), from.size(), 0},
+              {slots + to.first(), to.size(), 0},
+              threadIdx.x,
+              blockDim.x},
+             isAligned);
+  copyAll(StagedStep::PULL);
+}
+
+// `slots` is in shared memory, and has each rank's factor. `isLast` lets the stream's next kernel
+// start early.
+__forceinline__ bool runStaged(const Channel& channel, Buffers* slots, u32 share, u64 lastStep,
+                               bool isLast) {
+  __shared__ StagedStep step;
+  const DirectCall& call = channel.call;
+  auto plan = [&](u32 tile) {
+    const u64 pushAt = call.firstTile(share) + tile * call.tileStride();
+    planStep(channel, pushAt, lastStep + tile, slots, step);
+  };
+  if (inFirstWarp()) plan(0);
+  __syncthreads();
 #pragma unroll 1
-  for (u64 pushAt = call.firstTile(share);; pushAt += stride) {
-    const u64 reduceAt = pushAt - stride;
-    const u64 collectAt = call.hasTwoRounds() ? reduceAt - stride : end;
-    const u64 sent = slotOffset(0, step);
-    const u64 result = slotOffset(1, step + 1);
-    // This rank's own entry leads to its buffers, at the offsets that select the peers' slots.
-    if (threadIdx.x == 0) {
-      slots[rank].send = own->send + call.sendOffset(rank) + reduceAt - sent;
-      slots[rank].recv = own->recv + call.recvOffset(rank) + reduceAt - result;
-    }
-    __syncthreads();
-
-    if (sources.has(rank) && ranks > 1 && pushAt < end) {
-      shareWarps(ranks - 1, [&](u32 operation, u32 thread, u32 threads) {
-        u32 worker = (rank + 1 + operation) % ranks;
-        copy({{}, bytesAt(worker, pushAt), {own, 1, call.sendOffset(worker) + pushAt},
-              {slots + worker, 1, slotOffset(0, step + 1)}, thread, threads}, isAligned);
-      });
-    }
-    if (u64 bytes = bytesAt(rank, reduceAt); bytes != 0 && call.gathers()) {
-      shareWarps(ranks, [&](u32 source, u32 thread, u32 threads) {
-        copy({{}, bytes, {slots + source, 1, sent},
-              {own, 1, call.recvOffset(source) + reduceAt}, thread, threads}, isAligned);
-      });
-    } else if (bytes != 0) {
-      RankSet to = call.hasTwoRounds() ? targets : RankSet{1u << rank};
-      reduceCopy({call.operands.arithmetic,
-                  bytes,
-                  {slots + sources.first(), sources.size(), sent},
-                  {slots + to.first(), to.size(), result},
-                  threadIdx.x,
-                  blockDim.x},
-                 isAligned);
-    }
-    if (targets.has(rank) && ranks > 1 && collectAt < end) {
-      shareWarps(ranks - 1, [&](u32 operation, u32 thread, u32 threads) {
-        u32 worker = (rank + 1 + operation) % ranks;
-        copy({{}, bytesAt(worker, collectAt), {slots + worker, 1, slotOffset(1, step)},
-              {own, 1, call.recvOffset(worker) + collectAt}, thread, threads}, isAligned);
-      });
-    }
-    if ((call.hasTwoRounds() ? pushAt >= end + stride : pushAt >= end)) return true;
-    if (!channel.meet(++step)) return false;
+  for (u32 tile = 1;; tile++) {
+    runStep(channel, step, slots);
+    if (step.isLast) return true;
+    if (isLast && step.isLastButOne) startKernelBehind();
+    if (!channel.meet(lastStep + tile, 0, [&] { plan(tile); })) return false;
   }
 }

@@ -29,9 +29,9 @@ __forceinline__ void runZeroCopy(const DirectCall& call, const Buffers* all, u32
   }
   const RankSet sources = call.gathers() ? RankSet{1u << rank} : call.plan.sources;
   const RankSet targets =
-      call.gathers() || call.hasTwoRounds() ? call.plan.targets : RankSet{1u << rank};
-  // In two rounds, the workers interleave too, and need no slices.
-  const bool isShared = call.hasTwoRounds();
+      call.gathers() || call.sharesBuffer() ? call.plan.targets : RankSet{1u << rank};
+  // Workers that share a buffer interleave too, and need no slices.
+  const bool isShared = call.sharesBuffer();
   const u32 workers = isShared ? __popc(call.plan.workers) : 1;
   const u32 position = isShared ? call.positionOf(rank) : 0;
   reduceCopy({call.operands.arithmetic,

@@ -83,7 +83,7 @@ class DirectPlannerTest {
     int busy = plan.idleRank < ranks ? all & ~(1 << plan.idleRank) : all;
     require(plan.workers == (plan.hasTwoRounds ? busy : plan.targets), "the workers");
     require(
-        kind != CallKind.ALL_REDUCE || plan.isLowLatency || plan.hasTwoRounds,
+        kind != CallKind.ALL_REDUCE || plan.isLowLatency || plan.sharesBuffer,
         "an all-reduce overwrites no input that peers read in place");
   }
 
@@ -116,7 +116,12 @@ class DirectPlannerTest {
     }
     long packets = plan.tileBytes / PACKET_DATA_BYTES;
     long threadsPerRank = packets / PACKETS_PER_THREAD;
-    require(Long.bitCount(plan.tileBytes) == 1, "a tile is a power of two");
+    require(packets % PACKETS_PER_THREAD == 0, "a tile divides among a group's threads");
+    for (long word = packets; word <= 2048; word += packets) {
+      long reciprocal = Integer.toUnsignedLong(plan.tileReciprocal);
+      require((word - 1) * reciprocal >> 32 == word / packets - 1, "a group's last thread");
+      require(word * reciprocal >> 32 == word / packets, "the next group's first thread");
+    }
     require(plan.channels * plan.tileBytes >= plan.pieceBytes, "one tile a channel covers a piece");
     require(packets <= layout.roundPackets(), "a tile fits in a slot of packets");
     require(threadsPerRank >= 3, "each field of the header has a thread");
