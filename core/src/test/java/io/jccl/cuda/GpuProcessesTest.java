@@ -143,6 +143,7 @@ class GpuProcessesTest {
       for (int round = 0; round < 2; round++) {
         try (Buffer out = comm.allocate(DataType.INT32, count);
             Buffer in = comm.allocate(DataType.INT32, count)) {
+          new RankInternals(comm).countStagedCall(((GpuBuffer) out).start(), 256 << 20);
           for (int step = 0; step < 4; step++) {
             int base = 10 * step + round;
             Buffer.of(IntStream.generate(() -> base + comm.rank()).limit(count).toArray())

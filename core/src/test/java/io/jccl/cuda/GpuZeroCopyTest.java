@@ -41,6 +41,9 @@ class GpuZeroCopyTest {
   /** Far longer than the background threads need to expose an allocation. */
   private static final long SETTLING_MILLIS = 300;
 
+  /** Short calls count as a megabyte each. */
+  private static final int CALLS_UNTIL_EXPOSED = 256;
+
   private static int sums;
 
   private static List<String> run(String settings, String method) throws Exception {
@@ -57,8 +60,9 @@ class GpuZeroCopyTest {
         UserMemory memory = UserMemory.malloc(device(), BYTES);
         UserMemory pooled = UserMemory.fromPool(device(), BYTES)) {
       UserMemory onlyOnRankZero = comm.rank() == 0 ? memory : pooled;
-      assertThat(sum(comm, onlyOnRankZero)).isEqualTo(STAGED);
-      assertThat(sum(comm, onlyOnRankZero)).isEqualTo(STAGED);
+      for (int call = 0; call < CALLS_UNTIL_EXPOSED; call++) {
+        assertThat(sum(comm, onlyOnRankZero)).isEqualTo(STAGED);
+      }
       await("exposed", () -> isExposed(comm, memory) == (comm.rank() == 0));
       comm.barrier();
       assertThat(sum(comm, onlyOnRankZero)).isEqualTo(STAGED);
@@ -66,6 +70,21 @@ class GpuZeroCopyTest {
       assertThat(sum(comm, memory)).as("the first use on rank 1").isEqualTo(STAGED);
       expose(comm, memory);
       exchange(comm, memory);
+    }
+  }
+
+  @Test
+  void memoryThatIsLittleUsedIsNotExposed() throws Exception {
+    run("", "useLittle").forEach(log -> assertThat(log).doesNotContainPattern(EXPOSED));
+  }
+
+  static void useLittle() throws InterruptedException {
+    try (Communicator comm = join("");
+        UserMemory thrice = UserMemory.malloc(device(), BYTES);
+        UserMemory once = UserMemory.malloc(device(), BYTES)) {
+      countLongCalls(comm, thrice, 3);
+      new RankInternals(comm).countStagedCall(once.address, 16 * BYTES);
+      Thread.sleep(SETTLING_MILLIS);
     }
   }
 
@@ -185,16 +204,20 @@ class GpuZeroCopyTest {
 
   private static void checkStaysStaged(Communicator comm, UserMemory memory)
       throws InterruptedException {
-    assertThat(sum(comm, memory)).isEqualTo(STAGED);
-    assertThat(sum(comm, memory)).isEqualTo(STAGED);
+    countLongCalls(comm, memory, 4);
     Thread.sleep(SETTLING_MILLIS);
     assertThat(sum(comm, memory)).isEqualTo(STAGED);
   }
 
-  /** Uses memory twice, which has it offered to the peer, and checks that it is then zero-copy. */
+  /** Four of these calls have an allocation offered to the peer. */
+  private static void countLongCalls(Communicator comm, UserMemory memory, int calls) {
+    for (int call = 0; call < calls; call++) {
+      new RankInternals(comm).countStagedCall(memory.address, BYTES);
+    }
+  }
+
   private static void expose(Communicator comm, UserMemory memory) {
-    sum(comm, memory);
-    sum(comm, memory);
+    countLongCalls(comm, memory, 4);
     await("exposed", () -> isExposed(comm, memory));
     comm.barrier(); // A kernel that waits for the peer might keep the driver from mapping memory.
     // The table has the entry a moment before calls get its handle.

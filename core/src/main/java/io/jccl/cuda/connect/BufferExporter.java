@@ -9,13 +9,13 @@ import static io.jccl.cuda.connect.ExportedAllocation.ExportState.WANTED;
 
 import io.jccl.JcclException;
 import io.jccl.cuda.abi.BufferHandle;
+import io.jccl.cuda.connect.IpcMessageRouter.IpcTopic;
 import io.jccl.cuda.driver.GpuContext;
 import io.jccl.peers.LocalMessage;
 import io.jccl.peers.LocalPeers;
 import io.jccl.settings.LogSubsystem;
 import io.jccl.trace.Log;
 import io.jccl.wait.MonotonicClock;
-import java.lang.foreign.MemorySegment;
 import java.util.Arrays;
 import java.util.Iterator;
 import java.util.Map;
@@ -41,7 +41,7 @@ final class BufferExporter {
   private final GpuContext device;
   private final LocalPeers localPeers;
   private final Log log;
-  private final long ownRow;
+  private final MappingTable table;
   private final Map<Long, ExportedAllocation> allocations;
   private final @Nullable ExportedAllocation[] entries =
       new ExportedAllocation[BufferHandle.ENTRIES];
@@ -49,19 +49,20 @@ final class BufferExporter {
   private long offers;
   private long unpinnedBytes;
   private long freeBytes;
-  private long freeBytesNanos = MonotonicClock.nanoTime() - FREE_MEMORY_PERIOD_NANOS;
+  private long freeBytesNanos = MonotonicClock.nanoTime();
 
   BufferExporter(
       GpuInitContext context,
-      long ownRow,
+      MappingTable table,
       Map<Long, ExportedAllocation> allocations,
       KernelActivity activity) {
-    this.ownRow = ownRow;
+    this.table = table;
     this.allocations = allocations;
     this.activity = activity;
     device = context.gpu();
     localPeers = context.peers().localPeers();
     log = context.log();
+    freeBytes = device.memory().freeBytes();
   }
 
   /** Moves each allocation on to its next state, if that is due. */
@@ -110,7 +111,9 @@ final class BufferExporter {
   private void keepOrRetire(ExportedAllocation allocation, long now) {
     if (allocation.isFreed()) {
       allocation.state = RETIRING;
-      publish(allocation, 0); // A graph that still has the handle now stages.
+      table.clear(
+          localPeers.localRank(),
+          allocation.entry); // A graph that still has the handle now stages.
       retire(allocation, now);
     } else if ((now - allocation.lastUseNanos > IDLE_NANOS || !fits(allocation, now))
         && allocation.retireUnlessPinned()) {
@@ -142,9 +145,8 @@ final class BufferExporter {
 
   /** No kernel may be reading the rank's own entry, since its blocks must all choose alike. */
   private void withdraw(ExportedAllocation allocation) {
-    publish(allocation, 0);
-    sendToAll(
-        IpcMessageRouter.IpcTopic.WITHDRAWAL.message(null, allocation.entry, allocation.offerId));
+    table.clear(localPeers.localRank(), allocation.entry);
+    sendToAll(IpcTopic.WITHDRAWAL.message(null, allocation.entry, allocation.offerId));
     allocation.state = allocation.isFreed() ? UNUSABLE : UNEXPOSED;
   }
 
@@ -189,21 +191,18 @@ final class BufferExporter {
       allocation.notBeforeNanos = MonotonicClock.nanoTime() + RETRY_NANOS;
       withdraw(allocation);
     } else if (++allocation.acceptances == localPeers.size() - 1) {
-      publish(allocation, allocation.start);
-      allocation.state = MAPPED;
-      if (log.isAnyEnabled()) {
-        log.initInfo(
-            LogSubsystem.P2P,
-            "peers use the %d bytes at 0x%x in place"
-                .formatted(allocation.bytes, allocation.start));
-      }
+      table.set(localPeers.localRank(), entry, allocation.start, () -> startHandingOut(allocation));
     }
   }
 
-  private void publish(ExportedAllocation allocation, long word) {
-    device
-        .memory()
-        .upload(MemorySegment.ofArray(new long[] {word}), ownRow + 8L * allocation.entry);
+  /** Follows the upload of the rank's own entry, which must not change under a kernel. */
+  private void startHandingOut(ExportedAllocation allocation) {
+    allocation.state = MAPPED;
+    if (log.isAnyEnabled() && allocation.start != table.region.address) {
+      log.initInfo(
+          LogSubsystem.P2P,
+          "peers use the %d bytes at 0x%x in place".formatted(allocation.bytes, allocation.start));
+    }
   }
 
   private void sendToAll(LocalMessage message) {

@@ -1,5 +1,6 @@
 package io.jccl.cuda.connect;
 
+import io.jccl.cuda.connect.IpcMessageRouter.IpcTopic;
 import io.jccl.cuda.driver.DeviceRegion;
 import io.jccl.cuda.driver.ExportableAllocation;
 import io.jccl.cuda.driver.GpuContext;
@@ -9,7 +10,6 @@ import io.jccl.os.Errors;
 import io.jccl.os.MemoryFile;
 import io.jccl.peers.LocalMessage;
 import java.util.ArrayList;
-import java.util.Arrays;
 import java.util.List;
 import org.jspecify.annotations.Nullable;
 
@@ -32,9 +32,7 @@ record BufferOffer(
         allocation.start,
         allocation.bytes,
         own == null ? null : own.duplicateFile(),
-        own == null
-            ? Arrays.stream(LegacyIpc.export(device, allocation.start)).boxed().toList()
-            : List.of());
+        own == null ? LegacyIpc.export(device, allocation.start) : List.of());
   }
 
   /** Reads an offer. The message still owns the file. */
@@ -52,10 +50,13 @@ record BufferOffer(
   /** Returns the offer as a message, which takes over the file. */
   LocalMessage message() {
     List<Long> words =
-        new ArrayList<>(
-            IpcMessageRouter.IpcTopic.OFFER.message(null, entry, id, start, bytes).words());
+        new ArrayList<>(IpcTopic.OFFER.message(null, entry, id, start, bytes).words());
     words.addAll(handle);
     return new LocalMessage(words, file);
+  }
+
+  LocalMessage answer(IpcTopic topic) {
+    return topic.message(null, entry, id);
   }
 
   /** Makes the memory accessible to a GPU of this process, until the result is closed. */
@@ -69,6 +70,6 @@ record BufferOffer(
     }
     return file != null
         ? IpcMemory.mapOnGpu(device, file, bytes)
-        : LegacyIpc.open(device, handle.stream().mapToLong(Long::longValue).toArray(), bytes);
+        : LegacyIpc.open(device, handle, bytes);
   }
 }

@@ -42,6 +42,11 @@ public interface BufferRegistry {
     return 0;
   }
 
+  /** Returns the GPU memory that the table of mappings takes. */
+  default long tableBytes() {
+    return 0;
+  }
+
   default void start(KernelActivity activity) {}
 
   default void stop() {}

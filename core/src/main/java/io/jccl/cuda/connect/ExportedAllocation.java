@@ -53,8 +53,10 @@ final class ExportedAllocation {
   /** Whether a capture or a registration has waited in vain for the peers. */
   volatile boolean hasOutlastedWait;
 
-  /** The group of calls that first used it, or -1. Only the rank's calling thread uses this. */
+  // Only the rank's calling thread uses these: the group of calls that first used it, or -1, and
+  // what staging has cost so far.
   long firstGroup = -1;
+  long stagedBytes;
 
   // Only the exporter's thread uses these.
   long offerId;

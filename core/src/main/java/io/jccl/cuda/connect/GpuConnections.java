@@ -93,10 +93,6 @@ public final class GpuConnections {
     return all;
   }
 
-  int localRanks() {
-    return layout.ranksOnMachineOf(rank).size();
-  }
-
   public FifoEndpoint endpoint(int index) {
     return endpoints.get(index);
   }

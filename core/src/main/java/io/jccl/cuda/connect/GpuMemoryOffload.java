@@ -54,9 +54,7 @@ public final class GpuMemoryOffload {
 
   /** Returns the size of the device comm and the table of mappings, which stay on the GPU. */
   public long persistentBytes() {
-    long tableRow =
-        connections.bufferRegistry.mappingsOf(1) - connections.bufferRegistry.mappingsOf(0);
-    return commMemory.persistentBytes() + tableRow * connections.localRanks();
+    return commMemory.persistentBytes() + connections.bufferRegistry.tableBytes();
   }
 
   /** Saves the workspace and frees it. Returns null if it has done so. */

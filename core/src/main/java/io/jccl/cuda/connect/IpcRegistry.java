@@ -8,8 +8,10 @@ import static io.jccl.cuda.connect.ExportedAllocation.ExportState.WANTED;
 
 import io.jccl.JcclException;
 import io.jccl.cuda.abi.BufferHandle;
+import io.jccl.cuda.connect.IpcMessageRouter.IpcTopic;
 import io.jccl.cuda.driver.AllocationQuery;
 import io.jccl.cuda.driver.DeviceRegion;
+import io.jccl.cuda.driver.LegacyIpc;
 import io.jccl.memory.Allocation;
 import io.jccl.memory.CleanupStack;
 import io.jccl.peers.LocalMessage;
@@ -18,7 +20,6 @@ import io.jccl.settings.LogSubsystem;
 import io.jccl.settings.Settings;
 import io.jccl.wait.Polling;
 import io.jccl.wait.Threads;
-import java.lang.foreign.MemorySegment;
 import java.util.HashMap;
 import java.util.List;
 import java.util.Map;
@@ -33,7 +34,7 @@ import org.jspecify.annotations.Nullable;
 /**
  * Exposes users' buffers between the processes of one machine, without being asked.
  *
- * <p>Frameworks keep their allocations for a whole job. So an allocation that a second call uses is
+ * <p>Frameworks keep their allocations for a whole job. So an allocation that calls keep using is
  * offered to all local peers, and calls stage until all of them have mapped it. A background thread
  * offers, maps and unmaps, so an eager call never waits for that. Every call asks CUDA for its
  * allocation's id, so a reused address is never taken for the memory that was there before.
@@ -44,6 +45,14 @@ public final class IpcRegistry implements BufferRegistry {
 
   /** How long a capture or a registration waits for the peers' threads to map an allocation. */
   private static final long MAPPING_NANOS = 1_000_000_000;
+
+  /**
+   * Exposing an allocation blocks launches for a few hundred microseconds, in the driver. Staging
+   * this many bytes loses about as much, if each call also counts as {@code STAGED_CALL_BYTES}.
+   */
+  private static final long EXPOSING_BYTES = 256 << 20;
+
+  private static final long STAGED_CALL_BYTES = 1 << 20;
 
   private static final int WARM_UP_LOOKUPS = 500;
   private static final int MAX_ALLOCATIONS = 4 * BufferHandle.ENTRIES;
@@ -57,7 +66,7 @@ public final class IpcRegistry implements BufferRegistry {
   private final LocalPeers localPeers;
   private final List<GpuPeerInfo> localInfos;
   private final boolean allowsLegacy;
-  private final DeviceRegion table;
+  private final MappingTable table;
   private final Map<Long, ExportedAllocation> allocations = new ConcurrentHashMap<>();
 
   /** Spares the calling thread the boxing of an id. */
@@ -78,11 +87,11 @@ public final class IpcRegistry implements BufferRegistry {
     this.localInfos = localInfos;
     localPeers = context.peers().localPeers();
     allowsLegacy = context.settings().get(Settings.LEGACY_CUDA_REGISTER);
-    table =
-        cleanup.own(
-            DeviceRegion.pooled(context.gpu(), 8L * BufferHandle.ENTRIES * localPeers.size()),
-            DeviceRegion::close);
+    table = new MappingTable(context.gpu(), localPeers.size(), cleanup);
     cleanup.add(this::free);
+    if (allowsLegacy) {
+      Threads.daemon("jccl-gpu-ipc-link", LegacyIpc::link).start();
+    }
   }
 
   @Override
@@ -92,7 +101,12 @@ public final class IpcRegistry implements BufferRegistry {
 
   @Override
   public long mappingsOf(int localRank) {
-    return table.address + 8L * BufferHandle.ENTRIES * localRank;
+    return table.addressOf(localRank, 0);
+  }
+
+  @Override
+  public long tableBytes() {
+    return table.region.bytes;
   }
 
   @Override
@@ -105,7 +119,7 @@ public final class IpcRegistry implements BufferRegistry {
         || (allocation.state != MAPPED && allocation.state != UNUSABLE)) {
       allocation = find(id, address);
       recent[slot] = allocation;
-      if (allocation != null && graph == null && (recurs(allocation) || allocation.own != null)) {
+      if (allocation != null && graph == null && isWorthExposing(allocation, bytes)) {
         request(allocation);
       }
     }
@@ -123,12 +137,17 @@ public final class IpcRegistry implements BufferRegistry {
         : BufferHandle.NONE;
   }
 
-  /** Whether an earlier group has used the allocation. A single call is a group of one. */
-  private boolean recurs(ExportedAllocation allocation) {
+  /**
+   * Counts a staged call. The user's own allocations must also have been used by an earlier group,
+   * and a single call is a group of one.
+   */
+  private boolean isWorthExposing(ExportedAllocation allocation, long bytes) {
     if (allocation.firstGroup < 0) {
       allocation.firstGroup = groups;
     }
-    return allocation.firstGroup != groups;
+    allocation.stagedBytes += STAGED_CALL_BYTES + bytes;
+    return allocation.stagedBytes >= EXPOSING_BYTES
+        && (allocation.own != null || allocation.firstGroup != groups);
   }
 
   @Override
@@ -181,35 +200,36 @@ public final class IpcRegistry implements BufferRegistry {
 
   @Override
   public void start(KernelActivity activity) {
-    BufferExporter exporter =
-        new BufferExporter(context, mappingsOf(localPeers.localRank()), allocations, activity);
+    BufferExporter exporter = new BufferExporter(context, table, allocations, activity);
     thread = Threads.daemon("jccl-gpu-ipc", () -> run(exporter));
     thread.start();
+    warmUp();
   }
 
   /**
-   * Has the JIT compile the lookup that every long call makes, before the program's first calls.
+   * Looks up the table as calls would, and exposes it, although peers have no use for it. A JVM's
+   * first exchange takes about 8 ms, which would otherwise slow down the program's calls.
    */
   private void warmUp() {
-    AllocationQuery query = AllocationQuery.forThisThread();
     for (int i = 0; i < WARM_UP_LOOKUPS; i++) {
-      long _ = query.idOf(table.address);
+      long _ = handleOf(table.region.address, 1, null);
     }
+    Runnable _ = register(table.region.address, 1);
   }
 
   private void run(BufferExporter exporter) {
-    warmUp();
     boolean hasMapped = false;
     while (!stopped) {
       try {
-        boolean isIdle = allocations.isEmpty() && !hasMapped;
+        boolean isIdle = allocations.size() <= 1 && !hasMapped; // The tables do not count.
         IpcEvent event =
             inbox.poll(isIdle ? IDLE_PERIOD_MILLIS : BUSY_PERIOD_MILLIS, TimeUnit.MILLISECONDS);
         for (; event != null && !stopped; event = inbox.poll()) {
           process(event, exporter);
         }
         discard(event);
-        hasMapped |= !mappings.isEmpty();
+        table.upload();
+        hasMapped |= mappings.size() >= localPeers.size();
         exporter.scan();
         context.gpu().deferredCleanup.runDueTasks();
       } catch (JcclException | InterruptedException e) {
@@ -226,38 +246,35 @@ public final class IpcRegistry implements BufferRegistry {
       }
       int entry = message.words().get(1).intValue();
       long offerId = message.words().get(2);
-      long entryAddress = mappingsOf(event.localRank) + 8L * entry;
-      IpcMessageRouter.IpcTopic topic = IpcMessageRouter.IpcTopic.of(message);
-      if (topic == IpcMessageRouter.IpcTopic.OFFER) {
-        boolean isMapped = map(BufferOffer.from(message), event.localRank, entryAddress);
-        localPeers.send(
-            event.localRank,
-            (isMapped ? IpcMessageRouter.IpcTopic.ACCEPTANCE : IpcMessageRouter.IpcTopic.REFUSAL)
-                .message(null, entry, offerId));
-      } else if (topic == IpcMessageRouter.IpcTopic.WITHDRAWAL) {
-        Optional.ofNullable(mappings.remove(entryAddress)).ifPresent(DeviceRegion::close);
+      IpcTopic topic = IpcTopic.of(message);
+      if (topic == IpcTopic.OFFER) {
+        map(BufferOffer.from(message), event.localRank);
+      } else if (topic == IpcTopic.WITHDRAWAL) {
+        Optional.ofNullable(mappings.remove(table.addressOf(event.localRank, entry)))
+            .ifPresent(DeviceRegion::close);
       } else {
-        exporter.onAnswer(entry, offerId, topic == IpcMessageRouter.IpcTopic.ACCEPTANCE);
+        exporter.onAnswer(entry, offerId, topic == IpcTopic.ACCEPTANCE);
       }
     }
   }
 
-  private boolean map(BufferOffer offer, int localRank, long entryAddress) {
+  /** Accepts an offer once this rank's kernels can find the memory. */
+  private void map(BufferOffer offer, int localRank) {
     try {
       DeviceRegion region = offer.open(context.gpu(), localInfos.get(localRank));
-      mappings.put(entryAddress, region);
-      context
-          .gpu()
-          .memory()
-          .upload(MemorySegment.ofArray(new long[] {region.address}), entryAddress);
-      return true;
+      mappings.put(table.addressOf(localRank, offer.entry()), region);
+      table.set(
+          localRank,
+          offer.entry(),
+          region.address,
+          () -> localPeers.send(localRank, offer.answer(IpcTopic.ACCEPTANCE)));
     } catch (JcclException e) {
       context
           .log()
           .info(
               LogSubsystem.P2P,
               "a peer's buffer is staged, since it cannot be mapped: " + e.getMessage());
-      return false;
+      localPeers.send(localRank, offer.answer(IpcTopic.REFUSAL));
     }
   }
 

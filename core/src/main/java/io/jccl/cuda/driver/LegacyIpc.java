@@ -12,12 +12,14 @@ import java.lang.foreign.Linker;
 import java.lang.foreign.MemoryLayout;
 import java.lang.foreign.MemorySegment;
 import java.lang.invoke.MethodHandle;
+import java.util.ArrayList;
+import java.util.List;
 import java.util.Queue;
 import java.util.concurrent.ConcurrentLinkedQueue;
 
 /** Shares memory from {@code cudaMalloc} between processes, by CUDA's IPC handles. */
 public final class LegacyIpc {
-  public static final int HANDLE_WORDS = 8;
+  private static final int HANDLE_WORDS = 8;
 
   private static final int LAZY_ENABLE_PEER_ACCESS = 1;
   private static final MemoryLayout HANDLE =
@@ -39,6 +41,11 @@ public final class LegacyIpc {
 
   private LegacyIpc() {}
 
+  /** Does the slow part of a first {@link #open} that needs no GPU. */
+  public static void link() {
+    MethodHandle _ = OpenCall.CALL;
+  }
+
   /**
    * Closes the mappings that are no longer used, if that is safe now. Closing one waits for every
    * kernel, and meanwhile blocks launches, for which a kernel of jccl might be waiting.
@@ -55,11 +62,15 @@ public final class LegacyIpc {
   }
 
   /** Returns the handle of the allocation that starts at an address. */
-  public static long[] export(GpuContext device, long start) {
+  public static List<Long> export(GpuContext device, long start) {
     try (Arena arena = Arena.ofConfined()) {
       MemorySegment handle = arena.allocate(HANDLE);
       device.call(CudaDriver.cuIpcGetMemHandle, handle.address(), start);
-      return handle.toArray(JAVA_LONG);
+      List<Long> words = new ArrayList<>();
+      for (int i = 0; i < HANDLE_WORDS; i++) {
+        words.add(handle.getAtIndex(JAVA_LONG, i));
+      }
+      return words;
     }
   }
 
@@ -67,7 +78,7 @@ public final class LegacyIpc {
    * Maps another process's allocation. It stays allocated until the result is closed, and {@link
    * #closeUnused} has found the GPU idle.
    */
-  public static DeviceRegion open(GpuContext device, long[] handle, long bytes) {
+  public static DeviceRegion open(GpuContext device, List<Long> handle, long bytes) {
     UnusedMapping oldest = UNUSED.peek();
     if (oldest != null && MonotonicClock.nanoTime() - oldest.sinceNanos > MAX_BACKLOG_NANOS) {
       throw Errors.cuda("the GPU is never idle, so memory that peers have freed is still mapped");
@@ -84,9 +95,12 @@ public final class LegacyIpc {
         });
   }
 
-  private static int open(long out, long[] handle) {
+  private static int open(long out, List<Long> handle) {
     try (Arena arena = Arena.ofConfined()) {
-      MemorySegment byValue = arena.allocateFrom(JAVA_LONG, handle);
+      MemorySegment byValue = arena.allocate(HANDLE);
+      for (int i = 0; i < HANDLE_WORDS; i++) {
+        byValue.setAtIndex(JAVA_LONG, i, handle.get(i));
+      }
       return (int)
           OpenCall.CALL.invokeExact(
               CudaDriver.cuIpcOpenMemHandle_v2.address(), out, byValue, LAZY_ENABLE_PEER_ACCESS);
