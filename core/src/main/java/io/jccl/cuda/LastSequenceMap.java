@@ -10,11 +10,16 @@ import org.jspecify.annotations.Nullable;
  * Maps each key to the sequence number of its latest call. Updating an existing key allocates
  * nothing. It is not thread-safe.
  */
+@SuppressWarnings("ReferenceEquality") // Equal keys that are not the same object are hashed.
 final class LastSequenceMap<K> {
   private final Map<K, long[]> latest = new HashMap<>();
 
+  // The entry that was put last, or null. Most calls use it again, and need no hashing.
+  private @Nullable K recentKey;
+  private long[] recentSequence = {};
+
   boolean contains(K key) {
-    return latest.containsKey(key);
+    return key == recentKey || latest.containsKey(key);
   }
 
   boolean isEmpty() {
@@ -28,7 +33,11 @@ final class LastSequenceMap<K> {
   }
 
   void put(K key, long sequence) {
-    latest.computeIfAbsent(key, _ -> new long[1])[0] = sequence;
+    if (key != recentKey) {
+      recentSequence = latest.computeIfAbsent(key, _ -> new long[1]);
+      recentKey = key;
+    }
+    recentSequence[0] = sequence;
   }
 
   void forEach(ObjLongConsumer<K> action) {
@@ -46,6 +55,7 @@ final class LastSequenceMap<K> {
   }
 
   void removeIf(BiPredicate<K, Long> test) {
+    recentKey = null;
     latest.entrySet().removeIf(entry -> test.test(entry.getKey(), entry.getValue()[0]));
   }
 }

@@ -92,7 +92,8 @@ final class Nccl {
     NcclComm comm = CommHandles.find(handle);
     NcclGroup group = NcclGroup.ofThisThread();
     try {
-      group.add(comm, KINDS[kind], send, recv, count, NcclDataTypes.of(type), op, peer, stream);
+      group.add(
+          grouped, comm, KINDS[kind], send, recv, count, NcclDataTypes.of(type), op, peer, stream);
     } catch (RuntimeException | Error e) {
       comm.refuse(KINDS[kind], peer, e);
       throw e;

@@ -6,6 +6,7 @@ import static java.util.Objects.requireNonNull;
 
 import io.jccl.Buffer;
 import io.jccl.Communicator;
+import io.jccl.CudaStream;
 import io.jccl.DataType;
 import io.jccl.ReduceOp;
 import io.jccl.call.CallKind;
@@ -29,6 +30,11 @@ final class NcclGroup {
   private final List<NcclComm> aborting = new ArrayList<>();
   private int usedCount;
 
+  // A GPU collective outside a group is kept here instead, which shortens its way to the launch.
+  private final RecordedCall single = new RecordedCall();
+  private @Nullable Communicator singleCommunicator;
+  private @Nullable CudaStream singleStream;
+
   /**
    * The first failure of a launch. The remaining calls still run, since other ranks may be waiting
    * for them.
@@ -51,6 +57,7 @@ final class NcclGroup {
 
   /** Checks a call and records it. As in NCCL, {@code count} is the length of one rank's part. */
   void add(
+      boolean grouped,
       NcclComm comm,
       CallKind kind,
       long send,
@@ -59,7 +66,7 @@ final class NcclGroup {
       DataType type,
       int opCode,
       int peer,
-      long stream) {
+      long streamHandle) {
     Communicator communicator = comm.requireActive();
     int size = communicator.size();
     if (peer < 0 || peer >= size) {
@@ -83,15 +90,23 @@ final class NcclGroup {
     AbstractBuffer output =
         kind.usesRecvBuffer(isRoot) ? comm.cache.buffer(recv, "recvbuff", type, recvCount) : null;
     boolean onGpu = (input != null && input.isOnGpu()) || (output != null && output.isOnGpu());
-    CommGroupCalls commCalls = callsFor(comm, communicator, onGpu, stream);
+    CudaStream stream = comm.cache.stream(streamHandle);
     long droppedCount = kind.isTransfer() ? 0 : comm.emptyCalls.takeBefore(kind, type, op, peer);
+    boolean isInPlaceAllToAll = kind == CallKind.ALL_TO_ALL && send == recv;
+    if (!grouped && onGpu && !kind.isTransfer() && droppedCount == 0 && !isInPlaceAllToAll) {
+      single.set(kind, input, output, op, peer);
+      singleCommunicator = communicator;
+      singleStream = stream;
+      return;
+    }
+    CommGroupCalls commCalls = callsFor(comm, communicator, onGpu, stream);
     if (droppedCount > 0) {
       Buffer emptyBuffer = requireNonNull(input != null ? input : output).slice(0, 0);
       commCalls.add(kind, emptyBuffer, emptyBuffer, op, peer);
       addCountComparison(commCalls, droppedCount - 1, emptyBuffer);
     }
-    if (kind == CallKind.ALL_TO_ALL && input != null && send == recv) {
-      addInPlaceAllToAll(commCalls, input, count, communicator);
+    if (isInPlaceAllToAll) {
+      addInPlaceAllToAll(commCalls, requireNonNull(input), count, communicator);
     } else {
       commCalls.add(kind, input, output, op, peer);
     }
@@ -129,8 +144,7 @@ final class NcclGroup {
   }
 
   private CommGroupCalls callsFor(
-      NcclComm comm, Communicator communicator, boolean onGpu, long streamHandle) {
-    var stream = comm.cache.stream(streamHandle);
+      NcclComm comm, Communicator communicator, boolean onGpu, @Nullable CudaStream stream) {
     int index = usedCount - 1;
     while (index >= 0 && !callsByComm.get(index).isFor(comm, onGpu)) {
       index--;
@@ -153,6 +167,12 @@ final class NcclGroup {
    * Starts all calls and tasks, and waits for the host calls and tasks of blocking communicators.
    */
   int launch() {
+    Communicator communicator = singleCommunicator;
+    if (communicator != null) {
+      singleCommunicator = null;
+      single.issue(communicator.on(requireNonNull(singleStream)));
+      return SUCCESS;
+    }
     try {
       for (int i = 0; i < usedCount; i++) {
         callsByComm.get(i).prepare();
