@@ -117,7 +117,8 @@ def beside_products(ranks: int) -> Case:
 
 def processes() -> Case:
     """NCCL takes milliseconds for each call here, so the batches are few and short."""
-    task = Task("", STANDARD_SIZES[1:], "eager", calls=20, batches=3, on_windows=True)
+    sizes = tuple(sorted((*STANDARD_SIZES, 16 * MB)))
+    task = Task("", sizes, "eager", calls=20, batches=3, on_windows=True)
     job = Job(2, transport=Transport.GPU_PROCESSES, tasks=(task,))
     title = "2 processes that share the GPU, eager"
     return one_row("gpu_settings", title, job, {"jccl": JcclExec()}, NCCL_MODES)

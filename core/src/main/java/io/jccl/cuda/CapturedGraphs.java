@@ -1,5 +1,6 @@
 package io.jccl.cuda;
 
+import static io.jccl.cuda.abi.CallInfo.CAPTURED;
 import static io.jccl.cuda.driver.CudaDriver.cuGraphRetainUserObject;
 import static io.jccl.cuda.driver.CudaDriver.cuUserObjectCreate;
 import static java.util.Objects.requireNonNull;
@@ -82,7 +83,7 @@ final class CapturedGraphs {
     current = graph;
     calls.forEach(
         (queue, queueCalls) -> {
-          queueCalls.forEach(call -> graph.retainer.retain(call, 0));
+          queueCalls.forEach(call -> graph.retainer.retain(call, CAPTURED));
           graph
               .calls
               .computeIfAbsent(queue, _ -> new CapturedCalls(replayOrder.eventOf(queue), mayBranch))
@@ -99,7 +100,7 @@ final class CapturedGraphs {
 
   /** Takes ownership of memory that the graph being captured reads. */
   void adopt(Allocation memory) {
-    requireNonNull(current).retainer.adopt(memory, 0);
+    requireNonNull(current).retainer.adopt(memory, CAPTURED);
   }
 
   private TrackedGraph track(StreamCapture capture) {

@@ -1,5 +1,7 @@
 package io.jccl.cuda;
 
+import static io.jccl.cuda.abi.CallInfo.CAPTURED;
+
 import io.jccl.call.Call;
 import io.jccl.call.CallKind;
 import io.jccl.cuda.abi.DirectCall;
@@ -82,13 +84,13 @@ final class CollectiveQueue {
   }
 
   /**
-   * Records calls in the graph that a stream is capturing. They get sequence number 0, so their
-   * kernels do not report completion to the host.
+   * Records calls in the graph that a stream is capturing. Their kernels do not report completion
+   * to the host.
    */
   void capture(List<Call> calls, long stream) {
     if (!calls.isEmpty()) {
       prepareSeparateLaunch(calls);
-      calls.forEach(call -> add(call, 0, stream));
+      calls.forEach(call -> add(call, CAPTURED, stream));
       directLauncher.flush(stream);
     }
   }

@@ -1,5 +1,7 @@
 package io.jccl.cuda;
 
+import static io.jccl.cuda.abi.CallInfo.CAPTURED;
+
 import io.jccl.cuda.launch.QueueResources;
 import io.jccl.memory.Allocation;
 import java.util.function.Consumer;
@@ -35,12 +37,12 @@ final class QueueResourceTracker implements QueueResources {
 
   @Override
   public void recordBlocks(int queue, long sequence, int blocks) {
-    scheduler.queue(queue).recordBlocks(blocks, sequence == 0);
+    scheduler.queue(queue).recordBlocks(blocks, sequence == CAPTURED);
   }
 
   @Override
   public void adopt(Allocation memory, int queue, long sequence) {
-    if (sequence == 0) {
+    if (sequence == CAPTURED) {
       scheduler.graphs.adopt(memory);
     } else {
       scheduler.queue(queue).retainer.adopt(memory, sequence);

@@ -1,5 +1,7 @@
 package io.jccl.cuda;
 
+import static io.jccl.cuda.abi.CallInfo.CAPTURED;
+
 import io.jccl.call.Call;
 import io.jccl.cuda.launch.TransferLauncher;
 import java.util.ArrayList;
@@ -116,7 +118,7 @@ final class TransferQueue implements AutoCloseable {
 
   /** Records calls in the graph that a stream is capturing. */
   void capture(List<Call> calls, long stream) {
-    calls.forEach(call -> launcher.add(call, 0, scheduler.queueOf(call).index));
+    calls.forEach(call -> launcher.add(call, CAPTURED, scheduler.queueOf(call).index));
     launcher.launch(stream);
   }
 

@@ -1,5 +1,7 @@
 package io.jccl.cuda.launch;
 
+import static io.jccl.cuda.abi.CallInfo.CAPTURED;
+
 import io.jccl.cuda.abi.Kernels;
 import io.jccl.cuda.connect.DeviceCommMemory;
 import io.jccl.cuda.connect.GpuConnections;
@@ -30,13 +32,10 @@ public final class LaunchContext {
     this.queues = queues;
   }
 
-  /**
-   * Returns a buffer's {@link BufferHandle}. Sequence number 0 means that the call is being
-   * captured.
-   */
+  /** Returns a buffer's {@link BufferHandle}, for a call that is eager or being captured. */
   long handleOf(long address, long bytes, long sequence) {
     return connections.bufferRegistry.handleOf(
-        address, bytes, sequence == 0 ? queues.capturingGraph() : null);
+        address, bytes, sequence == CAPTURED ? queues.capturingGraph() : null);
   }
 
   /**

@@ -1,5 +1,6 @@
 package io.jccl.cuda.launch;
 
+import static io.jccl.cuda.abi.CallInfo.CAPTURED;
 import static io.jccl.cuda.abi.Structs.CHUNK_LAYOUT;
 import static io.jccl.cuda.abi.Structs.PROGRAM_LAUNCH;
 
@@ -72,7 +73,7 @@ public final class ProgramLauncher {
     writeLayout();
     argument.putLong(PROGRAM, programStore.addressOf(program, onNewProgram));
     argument.putInt(PROGRAM_WORDS, program.words().length);
-    boolean isUploaded = programStore.uploadPending(context.kernels, stream, sequence != 0);
+    boolean isUploaded = programStore.uploadPending(context.kernels, stream, sequence != CAPTURED);
 
     long batches = Math.ceilDiv(layout.chunks, Program.CHUNKS_PER_BATCH);
     if (connections.isStreamWaitMode

@@ -11,7 +11,7 @@ public interface QueueResources {
    */
   int blocksBeside(IntPredicate isOwnQueue);
 
-  /** Records the blocks of a launch. Sequence number 0 means that it is being captured. */
+  /** Records the blocks of a launch, which is eager or being captured. */
   void recordBlocks(int queue, long sequence, int blocks);
 
   /** Takes ownership of memory that a launch reads. */

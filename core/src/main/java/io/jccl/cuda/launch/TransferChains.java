@@ -15,7 +15,7 @@ import org.jspecify.annotations.Nullable;
  */
 final class TransferChains {
   /** A further block pays for its synchronisation once each thread has this many packets. */
-  private static final int PACKETS_PER_THREAD = 2;
+  private static final int PREFERRED_PACKETS = 2;
 
   /** The transfers of one endpoint. Instances are reused. */
   static final class TransferChain {
@@ -100,7 +100,7 @@ final class TransferChains {
                 transfer.isLowLatency()
                     ? Math.ceilDiv(
                         transfer.call.bytes,
-                        KernelLimits.PACKET_DATA_BYTES * grid.threads() * PACKETS_PER_THREAD)
+                        KernelLimits.PACKET_DATA_BYTES * grid.threads() * PREFERRED_PACKETS)
                     : grid.blocksFor(transfer.end - transfer.begin, Integer.MAX_VALUE));
         exposes |= transfer.handle != BufferHandle.NONE;
       }

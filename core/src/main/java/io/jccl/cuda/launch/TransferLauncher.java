@@ -1,5 +1,6 @@
 package io.jccl.cuda.launch;
 
+import static io.jccl.cuda.abi.CallInfo.CAPTURED;
 import static java.util.Objects.requireNonNull;
 
 import io.jccl.call.Call;
@@ -127,7 +128,7 @@ public final class TransferLauncher {
             last.queue, sequence, last.queue == 0 ? blocks : chains.get(i).blocks);
       }
       int threads = Math.min(grid.threadsFor(blocks), grid.threadsForPackets(packets));
-      kernel.launch(chains, blocks, threads, stream, sequence == 0);
+      kernel.launch(chains, blocks, threads, stream, sequence == CAPTURED);
     } finally {
       chains.clear();
       hasReceive = false;
