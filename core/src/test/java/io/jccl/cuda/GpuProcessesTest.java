@@ -129,8 +129,8 @@ class GpuProcessesTest {
 
   @Test
   void allocatedMemoryBecomesZeroCopy() throws Exception {
-    try (var job =
-        start("aa", "EMULATOR_DEVICES=2 NCCL_DEBUG=INFO NCCL_DEBUG_SUBSYS=P2P", "sendZeroCopy")) {
+    String settings = " EMULATOR_DEVICES=2 NCCL_DEBUG=INFO NCCL_DEBUG_SUBSYS=P2P";
+    try (var job = start("aa", GpuRanks.AS_SEPARATE_GPUS + settings, "sendZeroCopy")) {
       assertThat(job.awaitSuccess(0)).contains("in place");
       assertThat(job.awaitSuccess(1)).contains("in place");
     }
