@@ -22,6 +22,8 @@ struct Device {
 
   DeviceSet accessibleBy = bit();  // the devices that may access its cuMemAlloc memory
   std::atomic<size_t> usedBytes = 0;
+  int streamCount = 0;
+  int streamTableSize = 0;  // the most streams that have existed at once
   std::atomic<long long> stallsAllowedFrom = 0;  // a time of clockNanos
 
   // The error of the first kernel that failed. From then on the device runs nothing.

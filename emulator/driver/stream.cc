@@ -116,7 +116,12 @@ void awaitIdle(Device& device) {
 API cuStreamCreate(Stream** out, unsigned flags) {
   return api([&] {
     require(flags <= Stream::NON_BLOCKING);
-    setOutput(out, streams.add(std::make_shared<Stream>(currentDevice(), Stream::Kind(flags))));
+    Device& device = currentDevice();
+    if (++device.streamCount > device.streamTableSize) {
+      device.streamTableSize = device.streamCount;
+      awaitIdle(device);
+    }
+    setOutput(out, streams.add(std::make_shared<Stream>(device, Stream::Kind(flags))));
   });
 }
 
@@ -128,6 +133,7 @@ API cuStreamDestroy_v2(Stream* handle) {
   return api([&] {
     auto stream = streams.get(handle);
     if (auto capture = stream->capture; capture && stream->branch == 0) capture->end();
+    if (!stream->greenContext) stream->device.streamCount--;
     streams.remove(handle);
   });
 }

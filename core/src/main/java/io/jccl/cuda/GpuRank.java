@@ -59,6 +59,7 @@ public final class GpuRank implements AutoCloseable {
         "ranks of one machine",
         Long.SIZE);
     scheduler = InProcessGpuGroup.ofOne(rank, exchange).schedulers.getFirst();
+    exchange.allGather(0); // Barrier: no rank closes while a peer's buffer registry waits for it.
   }
 
   private static void checkSize(int size, String what, int max) {

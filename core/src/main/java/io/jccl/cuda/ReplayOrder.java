@@ -63,7 +63,7 @@ final class ReplayOrder implements AutoCloseable {
 
     private GpuStream ownStream() {
       if (ownStream == null) {
-        ownStream = new GpuStream(device, device.createStream(), true);
+        ownStream = new GpuStream(device, device.spareStreams.take(), true);
       }
       return ownStream;
     }

@@ -33,7 +33,7 @@ final class SideStreams implements AutoCloseable {
   long fork(long stream) {
     SideStream side =
         sides.computeIfAbsent(
-            stream, _ -> new SideStream(device.createStream(), new CudaEvent(device)));
+            stream, _ -> new SideStream(device.spareStreams.take(), new CudaEvent(device)));
     side.event.record(stream);
     side.event.makeStreamWait(device, side.stream);
     return side.stream;

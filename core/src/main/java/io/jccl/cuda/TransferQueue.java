@@ -101,7 +101,7 @@ final class TransferQueue implements AutoCloseable {
       }
     }
     if (clear == null) {
-      clear = new TransferStream(scheduler.device.createStream());
+      clear = new TransferStream(scheduler.device.spareStreams.take());
       transferStreams.add(clear);
     }
     return clear;

@@ -80,7 +80,8 @@ class GpuArithmeticTest {
   void everyTypeAndOpInLongCalls(Protocol protocol) {
     try (GpuRanks ranks = GpuRanks.asSeparateGpus(3, "NCCL_MAX_NCHANNELS=2")) {
       RankInternals first = ranks.internals(0);
-      int bytes = 24 + (protocol == LOW_LATENCY ? first.oneRoundBytes() : first.twoRoundBytes());
+      int bytes =
+          24 + (protocol == LOW_LATENCY ? first.oneRoundBytes() : first.oneStagedRoundBytes());
       List<UserMemory> memory = ranks.allocate(protocol, 4L * bytes);
       for (DataType type : DataType.values()) {
         for (ReduceOpKind op : ReduceOpKind.values()) {

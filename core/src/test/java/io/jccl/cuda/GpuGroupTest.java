@@ -103,7 +103,7 @@ class GpuGroupTest {
   private static void compare(Protocol protocol, BiConsumer<HostComparison, Long> withCount) {
     try (GpuRanks ranks = GpuRanks.asSeparateGpus(RANKS, "")) {
       RankInternals first = ranks.internals(0);
-      long bulkBytes = Math.max(first.twoRoundBytes(), first.transferPacketBytes()) + 4L;
+      long bulkBytes = Math.max(first.oneStagedRoundBytes(), first.transferPacketBytes()) + 4L;
       long count = protocol == LOW_LATENCY ? 1001 : bulkBytes / Integer.BYTES;
       HostComparison.run(
           ranks,

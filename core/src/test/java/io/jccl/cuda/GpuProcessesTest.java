@@ -16,6 +16,7 @@ import io.jccl.DataType;
 import io.jccl.JcclTimeoutException;
 import io.jccl.MismatchException;
 import io.jccl.RankFailedException;
+import io.jccl.Work;
 import io.jccl.testing.ProcessRanks;
 import io.jccl.testing.ThreadRanks;
 import java.io.IOException;
@@ -26,6 +27,7 @@ import java.util.Map;
 import java.util.concurrent.locks.LockSupport;
 import java.util.function.BiConsumer;
 import java.util.stream.IntStream;
+import java.util.stream.Stream;
 import org.junit.jupiter.api.Tag;
 import org.junit.jupiter.api.Test;
 import org.junit.jupiter.api.Timeout;
@@ -125,6 +127,27 @@ class GpuProcessesTest {
   static void initWithOldDriver() {
     assertThatThrownBy(() -> Communicator.initAll(1, HostComparison.config(0, "")))
         .hasMessageContainingAll("CUDA 13", "CUDA 12", "update the driver");
+  }
+
+  @Test
+  void aCallThatNeedsAStreamWaitsForNoKernel() throws Exception {
+    String settings = GpuRanks.AS_SEPARATE_GPUS + " EMULATOR_DEVICES=2";
+    GpuProcesses.run(2, settings, getClass(), "sendWhileAReceiveWaits");
+  }
+
+  /** The send needs a second stream, after the program has filled the driver's table of them. */
+  static void sendWhileAReceiveWaits() {
+    try (Communicator comm = join("");
+        Buffer out = GpuRanks.fill(comm.allocate(DataType.INT32, 8), comm.rank());
+        Buffer in = comm.allocate(DataType.INT32, 8)) {
+      List<CudaStream> streams = Stream.generate(device()::newStream).limit(50).toList();
+      int peer = 1 - comm.rank();
+      Work receive = comm.submit(calls -> calls.recv(in, peer));
+      comm.send(out, peer);
+      receive.await();
+      assertThat(GpuRanks.distinctInts(in)).containsExactly(peer);
+      streams.forEach(CudaStream::close);
+    }
   }
 
   @Test

@@ -37,14 +37,14 @@ class GpuProtocolFailureTest {
     ONE_ROUND,
     TWO_ROUNDS,
     BULK,
-    MANY_TILES;
+    LONG_BULK;
 
     int bytes(RankInternals rank) {
       return switch (this) {
         case ONE_ROUND -> rank.oneRoundBytes();
         case TWO_ROUNDS -> rank.oneRoundBytes() + 4;
         case BULK -> rank.twoRoundBytes() + 4;
-        case MANY_TILES -> 8 * rank.twoRoundBytes();
+        case LONG_BULK -> 8 * rank.oneStagedRoundBytes();
       };
     }
   }
@@ -55,9 +55,9 @@ class GpuProtocolFailureTest {
     "ONE_ROUND,BULK,ZERO_COPY",
     "BULK,ONE_ROUND,STAGED",
     "TWO_ROUNDS,BULK,STAGED",
-    "MANY_TILES,TWO_ROUNDS,ZERO_COPY",
-    "BULK,MANY_TILES,ZERO_COPY",
-    "MANY_TILES,BULK,STAGED"
+    "LONG_BULK,TWO_ROUNDS,ZERO_COPY",
+    "BULK,LONG_BULK,ZERO_COPY",
+    "LONG_BULK,BULK,STAGED"
   })
   void sumsOfUnequalLengthsFailEveryRankAndTouchNoOutput(
       Length ofTwoRanks, Length ofTheThird, Protocol protocol) {

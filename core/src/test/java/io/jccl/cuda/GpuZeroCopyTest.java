@@ -41,9 +41,6 @@ class GpuZeroCopyTest {
   /** Far longer than the background threads need to expose an allocation. */
   private static final long SETTLING_MILLIS = 300;
 
-  /** Short calls count as a megabyte each. */
-  private static final int CALLS_UNTIL_EXPOSED = 256;
-
   private static int sums;
 
   private static List<String> run(String settings, String method) throws Exception {
@@ -55,14 +52,19 @@ class GpuZeroCopyTest {
     run("", "exposeOneRankAfterTheOther").forEach(log -> assertThat(log).containsPattern(EXPOSED));
   }
 
-  static void exposeOneRankAfterTheOther() {
+  static void exposeOneRankAfterTheOther() throws InterruptedException {
     try (Communicator comm = join("");
         UserMemory memory = UserMemory.malloc(device(), BYTES);
         UserMemory pooled = UserMemory.fromPool(device(), BYTES)) {
       UserMemory onlyOnRankZero = comm.rank() == 0 ? memory : pooled;
-      for (int call = 0; call < CALLS_UNTIL_EXPOSED; call++) {
+      // The input and the output each count with a megabyte more than their length.
+      int calls = Math.ceilDiv(256 << 20, 2 * (bulkBytes(comm) + (1 << 20)));
+      for (int call = 1; call < calls; call++) {
         assertThat(sum(comm, onlyOnRankZero)).isEqualTo(STAGED);
       }
+      Thread.sleep(SETTLING_MILLIS);
+      assertThat(isExposed(comm, memory)).as("exposed one call early").isFalse();
+      assertThat(sum(comm, onlyOnRankZero)).isEqualTo(STAGED);
       await("exposed", () -> isExposed(comm, memory) == (comm.rank() == 0));
       comm.barrier();
       assertThat(sum(comm, onlyOnRankZero)).isEqualTo(STAGED);

@@ -62,6 +62,11 @@ final class RankInternals {
     return longestAllReduce(plan -> plan.isLowLatency);
   }
 
+  /** Returns the longest all-reduce that is staged in one round, or else that takes packets. */
+  int oneStagedRoundBytes() {
+    return longestAllReduce(plan -> plan.isLowLatency || !plan.hasTwoRounds);
+  }
+
   private int longestAllReduce(Predicate<DirectPlan> qualifies) {
     DirectPlan plan = new DirectPlan();
     int bytes = 0;

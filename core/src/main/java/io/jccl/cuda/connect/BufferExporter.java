@@ -111,9 +111,8 @@ final class BufferExporter {
   private void keepOrRetire(ExportedAllocation allocation, long now) {
     if (allocation.isFreed()) {
       allocation.state = RETIRING;
-      table.clear(
-          localPeers.localRank(),
-          allocation.entry); // A graph that still has the handle now stages.
+      // A graph that still has the handle now stages.
+      table.clear(localPeers.localRank(), allocation.entry);
       retire(allocation, now);
     } else if ((now - allocation.lastUseNanos > IDLE_NANOS || !fits(allocation, now))
         && allocation.retireUnlessPinned()) {

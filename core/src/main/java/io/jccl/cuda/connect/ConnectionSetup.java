@@ -47,7 +47,7 @@ public final class ConnectionSetup {
 
   @SuppressWarnings("try") // the CPU binding puts host memory near the GPU
   public GpuConnections connect() {
-    context.gpu().reserveStreams(grid.streamsToReserve());
+    context.gpu().spareStreams.reserve(grid.streamsToReserve());
     int areas = topology.areasPerBudget();
     FifoLayout programFifos = FifoLayout.forPrograms(layout, grid, areas);
     GpuPlanner gpuPlanner =

@@ -14,7 +14,7 @@ import org.jspecify.annotations.Nullable;
  */
 final class ExportedAllocation {
   enum ExportState {
-    /** It has been used once, or was withdrawn. */
+    /** It has been used too little, or was withdrawn. */
     UNEXPOSED,
     WANTED,
     OFFERED,

@@ -27,7 +27,6 @@ import java.util.Locale;
 import java.util.Map;
 import java.util.UUID;
 import java.util.function.IntSupplier;
-import java.util.stream.LongStream;
 
 /** A GPU and its primary context. Each GPU has one instance, which lives as long as the JVM. */
 public final class GpuContext {
@@ -53,13 +52,13 @@ public final class GpuContext {
   private static final Map<Integer, GpuContext> OPENED = new HashMap<>(); // guarded by the class
 
   public final DeferredCleanup deferredCleanup = new DeferredCleanup();
+  public final SpareStreams spareStreams = new SpareStreams(this);
 
   private final int ordinal;
   private final long handle;
   private final long context;
   private final LaunchLock launchLock = new LaunchLock();
   private final GpuMemory memory;
-  private int reservedStreams; // guarded by this
 
   private GpuContext(int ordinal) {
     this.ordinal = ordinal;
@@ -99,18 +98,6 @@ public final class GpuContext {
       MemorySegment text = arena.allocate(MAX_TEXT_BYTES + 1);
       function.call(text.address(), MAX_TEXT_BYTES, handle(ordinal));
       return text.getString(0);
-    }
-  }
-
-  /**
-   * Makes the driver enlarge its stream table now, because doing so later waits for all kernels.
-   * The driver then keeps over half a megabyte of GPU memory for each stream.
-   */
-  public synchronized void reserveStreams(int count) {
-    if (count > reservedStreams) {
-      LongStream.of(LongStream.generate(this::createStream).limit(count).toArray())
-          .forEach(this::destroyStream);
-      reservedStreams = count;
     }
   }
 

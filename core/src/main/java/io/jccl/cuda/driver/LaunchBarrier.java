@@ -42,22 +42,25 @@ public final class LaunchBarrier {
 
   /**
    * Like {@link #runIfIdle}, for work that cannot wait until all graphs are gone. A replay that
-   * starts at that moment is safe unless it depends on a later launch of this process.
+   * starts at that moment is safe unless it depends on a later launch of this process. Returns
+   * whether the work has run.
    */
-  static void runIfNoKernel(Runnable work) {
-    runUnlessAnyRank(RankActivity::hasKernel, work);
+  static boolean runIfNoKernel(Runnable work) {
+    return runUnlessAnyRank(RankActivity::hasKernel, work);
   }
 
-  private static synchronized void runUnlessAnyRank(
+  private static synchronized boolean runUnlessAnyRank(
       Predicate<RankActivity> isActive, Runnable work) {
     if (RANKS.stream().anyMatch(isActive)) {
-      return; // This first check spares a busy rank's launches the wait.
+      return false; // This first check spares a busy rank's launches the wait.
     }
     isClosed = true;
     try {
-      if (RANKS.stream().noneMatch(isActive)) {
+      boolean isIdle = RANKS.stream().noneMatch(isActive);
+      if (isIdle) {
         work.run();
       }
+      return isIdle;
     } finally {
       isClosed = false;
     }
