@@ -57,6 +57,11 @@ static void bad_calls(ncclComm_t comm, ncclComm_t other, int *data) {
   REFUSED("peer is -1", ncclSend(data, 1, ncclInt, -1, comm, NULL));
   REFUSED("overlap", ncclAllReduce(data, data + 1, 2, ncclInt, ncclSum, comm, NULL));
   MISUSED("same group", ncclSend(data, 1, ncclInt, 0, comm, NULL));
+  if (on_gpu) {
+    int *four_kb = new_sequence(1024, 0);
+    REFUSED("has 4092 bytes", ncclBcast(four_kb + 1, 1024, ncclInt, 0, comm, NULL));
+    OK(ncclBcast(four_kb + 1, 1023, ncclInt, 0, comm, NULL));
+  }
 
   REFUSED("NULL", ncclCommCount(comm, NULL));
   REFUSED("NULL", ncclCommUserRank(comm, NULL));

@@ -11,11 +11,11 @@ import io.jccl.ReduceOp;
 import io.jccl.cuda.abi.FactorAddress;
 import io.jccl.cuda.abi.Kernels;
 import io.jccl.cuda.driver.AllocationQuery;
+import io.jccl.cuda.driver.AllocationQuery.AllocationInfo;
 import io.jccl.cuda.driver.CudaDriver;
 import io.jccl.cuda.driver.DeviceRegion;
 import io.jccl.cuda.driver.ExportableAllocation;
 import io.jccl.cuda.driver.GpuContext;
-import io.jccl.cuda.driver.GpuMemory;
 import java.util.Map;
 import java.util.concurrent.ConcurrentHashMap;
 
@@ -51,7 +51,11 @@ public final class NcclInterop {
 
   /** Returns the GPU that holds an address, or -1 for host memory. The driver must have started. */
   public static int deviceOf(long address) {
-    return GpuMemory.ordinalOf(address);
+    return allocationAt(address).ordinal();
+  }
+
+  public static AllocationInfo allocationAt(long address) {
+    return AllocationQuery.forThisThread().describe(address);
   }
 
   /** Returns the id of the allocation at an address, or 0. CUDA never reuses an id. */

@@ -5,6 +5,7 @@ import io.jccl.Config;
 import io.jccl.CudaDevice;
 import io.jccl.CudaStream;
 import io.jccl.JcclException;
+import io.jccl.cuda.NcclInterop;
 import io.jccl.settings.Setting;
 import io.jccl.settings.Settings;
 import io.jccl.wait.Threads;
@@ -84,7 +85,7 @@ final class JitWarmUp {
     try (CudaStream stream = device.newStream();
         Communicator singleRank = Communicator.initAll(1, comm.config.config()).getFirst()) {
       comm.setCommunicator(singleRank);
-      memory = NcclMemory.allocate(device, BYTES);
+      memory = NcclInterop.allocate(device, BYTES);
       long startNanos = System.nanoTime();
       for (int round = 0; round < MAX_ROUNDS && !shouldStop(round, startNanos); round++) {
         enqueueRound(comm, memory + round * 1024L, stream.handle());

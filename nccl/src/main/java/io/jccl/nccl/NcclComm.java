@@ -8,6 +8,7 @@ import io.jccl.Work;
 import io.jccl.call.CallKind;
 import io.jccl.communicator.CommunicatorImpl;
 import io.jccl.cuda.GpuRank;
+import io.jccl.cuda.NcclInterop;
 import io.jccl.health.FailureDetector;
 import io.jccl.os.Errors;
 import java.util.stream.LongStream;
@@ -157,7 +158,7 @@ final class NcclComm {
         communicator instanceof CommunicatorImpl rank && state == State.OPEN ? rank.gpu() : null;
     return registered.add(
         address,
-        gpu != null && bytes != 0 && NcclMemory.deviceOf(address) == deviceOrdinal()
+        gpu != null && bytes != 0 && NcclInterop.deviceOf(address) == deviceOrdinal()
             ? gpu.register(address, bytes)
             : () -> {});
   }

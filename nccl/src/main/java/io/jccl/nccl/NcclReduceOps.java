@@ -40,7 +40,7 @@ final class NcclReduceOps {
     Supplier<ReduceOp> op = () -> ReduceOp.preMulSum(PreMulSumScalars.read(scalar, type));
     if (residence == SCALAR_HOST_IMMEDIATE) {
       op = constant(op.get());
-    } else if (hasGpu && NcclMemory.deviceOf(scalar) >= 0) {
+    } else if (hasGpu && NcclInterop.deviceOf(scalar) >= 0) {
       op = constant(NcclInterop.preMulSumAt(scalar));
     }
     int code = BUILT_IN.length + (CREATED_COUNT.getAndIncrement() & (Integer.MAX_VALUE >> 1));

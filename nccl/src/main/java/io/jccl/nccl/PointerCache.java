@@ -4,6 +4,7 @@ import io.jccl.CudaDevice;
 import io.jccl.CudaStream;
 import io.jccl.DataType;
 import io.jccl.cuda.NcclInterop;
+import io.jccl.cuda.driver.AllocationQuery.AllocationInfo;
 import io.jccl.memory.AbstractBuffer;
 import io.jccl.memory.HostBuffer;
 import io.jccl.wait.MonotonicClock;
@@ -51,9 +52,9 @@ final class PointerCache {
         view != null && view.start() == address && view.count() == count && view.type() == type;
     if (view == null || !isHit || (device != null && count != 0 && mayBeReplaced(view, slot))) {
       views[slot] = null; // The address may now be one that newView refuses.
-      view = newView(count == 0 ? 0 : Pointers.checkNotNull(address, name), name, type, count);
+      view =
+          newView(count == 0 ? 0 : Pointers.checkNotNull(address, name), name, type, count, slot);
       views[slot] = view;
-      allocationIds[slot] = view.isOnGpu() && count != 0 ? NcclInterop.allocationId(address) : 0;
       lastUseNanos[slot] = MonotonicClock.nanoTime();
     }
     return view;
@@ -75,17 +76,26 @@ final class PointerCache {
   }
 
   /** An empty transfer has no memory to classify, so it takes the GPU path if there is a GPU. */
-  private AbstractBuffer newView(long address, String name, DataType type, long count) {
-    int addressDevice =
-        device == null ? -1 : count == 0 ? device.ordinal() : NcclMemory.deviceOf(address);
-    if (device == null || addressDevice < 0) {
-      return HostBuffer.of(
-          Pointers.bytes(address, name, AbstractBuffer.bytesOf(type, count)), type);
+  private AbstractBuffer newView(long address, String name, DataType type, long count, int slot) {
+    long bytes = AbstractBuffer.bytesOf(type, count);
+    AllocationInfo allocation =
+        device == null || count == 0 ? null : NcclInterop.allocationAt(address);
+    if (device == null || (allocation != null && allocation.ordinal() < 0)) {
+      return HostBuffer.of(Pointers.bytes(address, name, bytes), type);
     }
-    if (addressDevice != device.ordinal()) {
-      throw new IllegalArgumentException(
-          "%s is on GPU %d; expected memory of %s, where comm is"
-              .formatted(name, addressDevice, device));
+    if (allocation != null) {
+      if (allocation.ordinal() != device.ordinal()) {
+        throw new IllegalArgumentException(
+            "%s is on GPU %d; expected memory of %s, where comm is"
+                .formatted(name, allocation.ordinal(), device));
+      }
+      long left = allocation.start() + allocation.bytes() - address;
+      if (allocation.isFromMalloc() && bytes > left) {
+        throw new IllegalArgumentException(
+            "%s has %d bytes until its allocation ends; expected at least %d, for the count"
+                .formatted(name, left, bytes));
+      }
+      allocationIds[slot] = allocation.id();
     }
     return (AbstractBuffer) NcclInterop.view(device, address, type, count);
   }

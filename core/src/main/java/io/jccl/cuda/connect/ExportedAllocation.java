@@ -1,6 +1,7 @@
 package io.jccl.cuda.connect;
 
 import io.jccl.cuda.driver.AllocationQuery;
+import io.jccl.cuda.driver.AllocationQuery.AllocationInfo;
 import io.jccl.cuda.driver.ExportableAllocation;
 import io.jccl.memory.Allocation;
 import io.jccl.wait.MonotonicClock;
@@ -61,22 +62,31 @@ final class ExportedAllocation {
   // Only the exporter's thread uses these.
   long offerId;
   int acceptances;
+  boolean hasBeenOverLimit;
   long lastUseNanos = notBeforeNanos;
   BooleanSupplier haveCallsEnded = () -> true;
 
   ExportedAllocation(long id, long address, boolean allowsLegacy) {
     this.id = id;
-    AllocationQuery query = AllocationQuery.forThisThread();
+    AllocationInfo info = AllocationQuery.forThisThread().describe(address);
     own = ExportableAllocation.containing(address, 1);
-    start = own != null ? own.region().address : query.startOf(address);
-    bytes = own != null ? own.region().bytes : query.sizeOf(address);
-    if (own == null && !(allowsLegacy && query.isLegacyIpcCapable(address))) {
+    start = own != null ? own.region().address : info.start();
+    bytes = own != null ? own.region().bytes : info.bytes();
+    if (own == null && !(allowsLegacy && info.isFromMalloc())) {
       state = ExportState.UNUSABLE;
     }
   }
 
   boolean contains(long address, long length) {
     return address >= start && address + length <= start + bytes;
+  }
+
+  /** Whether the exporter has no change of state in progress. */
+  boolean isSettled() {
+    return switch (state) {
+      case UNEXPOSED, MAPPED, UNUSABLE -> true;
+      case WANTED, OFFERED, RETIRING -> false;
+    };
   }
 
   boolean isFreed() {
@@ -92,6 +102,12 @@ final class ExportedAllocation {
     }
     state = ExportState.WANTED;
     return true;
+  }
+
+  /** Like {@link #want}, even if an earlier offer has just failed. */
+  synchronized boolean wantNow() {
+    notBeforeNanos = MonotonicClock.nanoTime();
+    return want();
   }
 
   /** Keeps the allocation exposed, and its entry from being reused, until the result is closed. */

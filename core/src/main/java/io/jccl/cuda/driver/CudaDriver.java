@@ -38,6 +38,7 @@ public enum CudaDriver {
   cuCtxGetDevice,
   cuCtxEnablePeerAccess,
   cuPointerGetAttribute,
+  cuPointerGetAttributes,
   cuMemPoolCreate,
   cuMemPoolSetAccess,
   cuMemAllocFromPoolAsync,

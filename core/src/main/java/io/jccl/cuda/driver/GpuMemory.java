@@ -129,18 +129,6 @@ public final class GpuMemory {
             == attribute(POINTER_RANGE_START, address + bytes - 1);
   }
 
-  /** Returns the ordinal of the GPU that holds an address, or -1 for host memory. */
-  public static int ordinalOf(long address) {
-    long type =
-        CudaDriver.output(
-            out -> cuPointerGetAttribute.invoke(out, POINTER_MEMORY_TYPE, address, 0));
-    return type != MEMORY_TYPE_DEVICE
-        ? -1
-        : (int)
-            CudaDriver.output(
-                out -> cuPointerGetAttribute.call(out, POINTER_DEVICE_ORDINAL, address));
-  }
-
   /** Whether this GPU's kernels may read and write an address, whichever GPU holds it. */
   public boolean canAccess(long address) {
     return attribute(POINTER_ACCESS_FLAGS, address) == ACCESS_READ_WRITE;
