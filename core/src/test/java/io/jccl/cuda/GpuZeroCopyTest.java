@@ -197,9 +197,13 @@ class GpuZeroCopyTest {
       if (comm.rank() == 0) {
         try (UserMemory large = UserMemory.malloc(device(), freeBytes() / 4)) {
           checkStaysStaged(comm, large);
+          Runnable deregister = new RankInternals(comm).gpu().register(large.address, 1);
+          assertThat(sum(comm, large)).as("once it is registered").isEqualTo(ZERO_COPY);
+          deregister.run();
         }
       } else {
         checkStaysStaged(comm, memory);
+        assertThat(sum(comm, memory)).isEqualTo(ZERO_COPY);
       }
     }
   }

@@ -147,6 +147,7 @@ final class BufferExporter {
     table.clear(localPeers.localRank(), allocation.entry);
     sendToAll(IpcTopic.WITHDRAWAL.message(null, allocation.entry, allocation.offerId));
     allocation.state = allocation.isFreed() ? UNUSABLE : UNEXPOSED;
+    logChange("peers no longer use the %d bytes at 0x%x", allocation);
   }
 
   private void offer(ExportedAllocation allocation, long now) {
@@ -157,6 +158,11 @@ final class BufferExporter {
     if (entry == 0 || !fits(allocation, now)) {
       allocation.notBeforeNanos = now + RETRY_NANOS;
       allocation.state = UNEXPOSED;
+      if (!allocation.hasBeenOverLimit) {
+        allocation.hasBeenOverLimit = true;
+        String reason = entry == 0 ? "too many allocations are exposed" : "little memory is free";
+        logChange("the %d bytes at 0x%x stay staged, since " + reason, allocation);
+      }
       return;
     }
     try {
@@ -197,10 +203,12 @@ final class BufferExporter {
   /** Follows the upload of the rank's own entry, which must not change under a kernel. */
   private void startHandingOut(ExportedAllocation allocation) {
     allocation.state = MAPPED;
+    logChange("peers use the %d bytes at 0x%x in place", allocation);
+  }
+
+  private void logChange(String format, ExportedAllocation allocation) {
     if (log.isAnyEnabled() && allocation.start != table.region.address) {
-      log.initInfo(
-          LogSubsystem.P2P,
-          "peers use the %d bytes at 0x%x in place".formatted(allocation.bytes, allocation.start));
+      log.initInfo(LogSubsystem.P2P, format.formatted(allocation.bytes, allocation.start));
     }
   }
 

@@ -1,10 +1,8 @@
 package io.jccl.cuda.connect;
 
 import static io.jccl.cuda.connect.ExportedAllocation.ExportState.MAPPED;
-import static io.jccl.cuda.connect.ExportedAllocation.ExportState.OFFERED;
 import static io.jccl.cuda.connect.ExportedAllocation.ExportState.UNEXPOSED;
 import static io.jccl.cuda.connect.ExportedAllocation.ExportState.UNUSABLE;
-import static io.jccl.cuda.connect.ExportedAllocation.ExportState.WANTED;
 
 import io.jccl.JcclException;
 import io.jccl.cuda.abi.BufferHandle;
@@ -119,8 +117,12 @@ public final class IpcRegistry implements BufferRegistry {
         || (allocation.state != MAPPED && allocation.state != UNUSABLE)) {
       allocation = find(id, address);
       recent[slot] = allocation;
-      if (allocation != null && graph == null && isWorthExposing(allocation, bytes)) {
-        request(allocation);
+      if (allocation != null
+          && graph == null
+          && isWorthExposing(allocation, bytes)
+          && allocation.state == UNEXPOSED
+          && allocation.want()) {
+        inbox.add(SCAN);
       }
     }
     if (allocation == null || !allocation.contains(address, bytes)) {
@@ -172,21 +174,29 @@ public final class IpcRegistry implements BufferRegistry {
     return known != null ? known : found;
   }
 
-  private boolean request(ExportedAllocation allocation) {
-    return allocation.state == UNEXPOSED && allocation.want() && inbox.add(SCAN);
+  /**
+   * The first pin has the allocation offered even if it has just been refused or withdrawn, since
+   * the limits do not apply to it any more. Only one call waits for a peer that does not answer.
+   */
+  private Allocation pinAndAwait(ExportedAllocation allocation) {
+    boolean isFirst = allocation.pins.get() == 0;
+    Allocation pin = allocation.pin();
+    if (isFirst) {
+      awaitSettled(allocation);
+    }
+    if (isFirst ? allocation.wantNow() : allocation.want()) {
+      inbox.add(SCAN);
+    }
+    awaitSettled(allocation);
+    return pin;
   }
 
-  /** Waits only for an offer that is new, so that a peer that does not answer delays one call. */
-  private Allocation pinAndAwait(ExportedAllocation allocation) {
-    Allocation pin = allocation.pin();
-    request(allocation);
+  /** Waits while the allocation is being offered or withdrawn. */
+  private void awaitSettled(ExportedAllocation allocation) {
     if (allocation.state != MAPPED && !allocation.hasOutlastedWait) {
       allocation.hasOutlastedWait =
-          !Polling.until(
-              () -> stopped || (allocation.state != WANTED && allocation.state != OFFERED),
-              MAPPING_NANOS);
+          !Polling.until(() -> stopped || allocation.isSettled(), MAPPING_NANOS);
     }
-    return pin;
   }
 
   void receive(int localRank, LocalMessage message) {

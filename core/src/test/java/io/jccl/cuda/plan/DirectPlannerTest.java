@@ -119,8 +119,8 @@ class DirectPlannerTest {
     require(packets % PACKETS_PER_THREAD == 0, "a tile divides among a group's threads");
     for (long word = packets; word <= 2048; word += packets) {
       long reciprocal = Integer.toUnsignedLong(plan.tileReciprocal);
-      require((word - 1) * reciprocal >> 32 == word / packets - 1, "a group's last thread");
-      require(word * reciprocal >> 32 == word / packets, "the next group's first thread");
+      require(((word - 1) * reciprocal) >> 32 == word / packets - 1, "a group's last thread");
+      require((word * reciprocal) >> 32 == word / packets, "the next group's first thread");
     }
     require(plan.channels * plan.tileBytes >= plan.pieceBytes, "one tile a channel covers a piece");
     require(packets <= layout.roundPackets(), "a tile fits in a slot of packets");
