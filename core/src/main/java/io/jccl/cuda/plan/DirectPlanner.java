@@ -27,7 +27,7 @@ public record DirectPlanner(GridSizer grid, AreaLayout layout, boolean hasSlowLi
   private static final int SECOND_ROUND_BYTES = 512 << 10;
 
   /** The most that a channel stages for all peers together, to spare an all-reduce a round. */
-  private static final int MAX_ONE_ROUND_STAGED_BYTES = 64 << 10;
+  private static final int MAX_ONE_ROUND_STAGED_BYTES = 56 << 10;
 
   /** How many packets a block should take from all ranks together, while channels are left. */
   private static final int PACKETS_PER_BLOCK = 256;
