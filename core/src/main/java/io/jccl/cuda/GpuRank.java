@@ -51,7 +51,7 @@ public final class GpuRank implements AutoCloseable {
     return rank;
   }
 
-  /** Sets up one rank, while its peers do the same elsewhere. Frees everything if it throws. */
+  /** Sets up one rank, while its peers do the same elsewhere. If it throws, close the rank. */
   public void connect(GpuInitContext rank, BootstrapExchange exchange) {
     checkSize(rank.peers().size(), "ranks", MAX_GPU_RANKS);
     checkSize(

@@ -239,6 +239,11 @@ final class GpuScheduler implements KernelActivity, LaunchBarrier.RankActivity {
   }
 
   @Override
+  public boolean isOn(GpuContext gpu) {
+    return device.equals(gpu);
+  }
+
+  @Override
   public boolean hasKernel() {
     return isBusy()
         || replayOrder.hasUnfinishedReplay()

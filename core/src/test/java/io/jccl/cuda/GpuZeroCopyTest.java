@@ -8,10 +8,12 @@ import static io.jccl.cuda.Protocol.STAGED;
 import static io.jccl.cuda.Protocol.ZERO_COPY;
 import static io.jccl.cuda.RawCuda.cuda;
 import static org.assertj.core.api.Assertions.assertThat;
+import static org.junit.jupiter.api.Assumptions.assumeTrue;
 
 import io.jccl.Buffer;
 import io.jccl.Communicator;
 import io.jccl.CudaStream;
+import io.jccl.Work;
 import io.jccl.cuda.driver.CudaDriver;
 import io.jccl.testing.TestClock;
 import io.jccl.wait.Polling;
@@ -204,6 +206,36 @@ class GpuZeroCopyTest {
       } else {
         checkStaysStaged(comm, memory);
         assertThat(sum(comm, memory)).isEqualTo(ZERO_COPY);
+      }
+    }
+  }
+
+  @Test
+  void registeringKeepsMemoryThatIsAboutToBeWithdrawn() throws Exception {
+    assumeTrue(NeedsGpu.isEmulated(), "it fills most of the GPU's memory");
+    run("", "registerWhileAReceiveDelaysTheWithdrawal");
+  }
+
+  static void registerWhileAReceiveDelaysTheWithdrawal() throws InterruptedException {
+    try (Communicator comm = join("");
+        UserMemory memory = UserMemory.malloc(device(), BYTES)) {
+      expose(comm, memory);
+      Buffer word = memory.filled(4, 0);
+      if (comm.rank() == 1) {
+        comm.recv(Buffer.of(new int[1]), 0);
+        comm.send(word, 0);
+        assertThat(sum(comm, memory)).isEqualTo(ZERO_COPY);
+        return;
+      }
+      Work receive = comm.submit(calls -> calls.recv(word, 1));
+      try (var _ = UserMemory.malloc(device(), freeBytes() - 4 * BYTES)) {
+        Thread.sleep(SETTLING_MILLIS);
+        Runnable deregister = new RankInternals(comm).gpu().register(memory.address, 1);
+        comm.send(Buffer.of(new int[1]), 1);
+        receive.await();
+        Thread.sleep(SETTLING_MILLIS);
+        assertThat(sum(comm, memory)).isEqualTo(ZERO_COPY);
+        deregister.run();
       }
     }
   }

@@ -75,13 +75,14 @@ final class BufferExporter {
         each.isUsed = false;
         each.lastUseNanos = now;
       }
-      if (each.state == OFFERED || each.state == MAPPED) {
+      ExportedAllocation.ExportState state = each.state; // A pin may change it meanwhile.
+      if (state == OFFERED || state == MAPPED) {
         keepOrRetire(each, now);
-      } else if (each.state == RETIRING && each.haveCallsEnded.getAsBoolean()) {
-        withdraw(each);
-      } else if (each.entry == 0 && each.state != WANTED && now - each.lastUseNanos > IDLE_NANOS) {
+      } else if (state == RETIRING) {
+        withdrawIfCallsHaveEnded(each);
+      } else if (each.entry == 0 && state != WANTED && now - each.lastUseNanos > IDLE_NANOS) {
         all.remove();
-      } else if (each.entry != 0 && each.state != RETIRING && each.pins.get() == 0) {
+      } else if (each.entry != 0 && each.pins.get() == 0) {
         entries[each.entry] = null;
         each.entry = 0;
       }
@@ -137,8 +138,13 @@ final class BufferExporter {
   private void retire(ExportedAllocation allocation, long notBeforeNanos) {
     allocation.notBeforeNanos = notBeforeNanos;
     allocation.haveCallsEnded = activity.whenCallsHaveSucceeded();
-    if (allocation.haveCallsEnded.getAsBoolean()) {
+    withdrawIfCallsHaveEnded(allocation);
+  }
+
+  private void withdrawIfCallsHaveEnded(ExportedAllocation allocation) {
+    if (allocation.haveCallsEnded.getAsBoolean() && allocation.confirmRetiring()) {
       withdraw(allocation);
+      logChange("peers no longer use the %d bytes at 0x%x", allocation);
     }
   }
 
@@ -147,7 +153,6 @@ final class BufferExporter {
     table.clear(localPeers.localRank(), allocation.entry);
     sendToAll(IpcTopic.WITHDRAWAL.message(null, allocation.entry, allocation.offerId));
     allocation.state = allocation.isFreed() ? UNUSABLE : UNEXPOSED;
-    logChange("peers no longer use the %d bytes at 0x%x", allocation);
   }
 
   private void offer(ExportedAllocation allocation, long now) {
@@ -158,11 +163,8 @@ final class BufferExporter {
     if (entry == 0 || !fits(allocation, now)) {
       allocation.notBeforeNanos = now + RETRY_NANOS;
       allocation.state = UNEXPOSED;
-      if (!allocation.hasBeenOverLimit) {
-        allocation.hasBeenOverLimit = true;
-        String reason = entry == 0 ? "too many allocations are exposed" : "little memory is free";
-        logChange("the %d bytes at 0x%x stay staged, since " + reason, allocation);
-      }
+      logStaging(
+          allocation, entry == 0 ? "too many allocations are exposed" : "little memory is free");
       return;
     }
     try {
@@ -180,8 +182,7 @@ final class BufferExporter {
       allocation.state = OFFERED;
       sendToAll(offer.message());
     } catch (JcclException e) {
-      log.info(
-          LogSubsystem.P2P, "a buffer is staged, since it cannot be exported: " + e.getMessage());
+      logStaging(allocation, "they cannot be exported: " + e.getMessage());
       allocation.state = UNUSABLE;
     }
   }
@@ -195,6 +196,7 @@ final class BufferExporter {
     if (!isAccepted) {
       allocation.notBeforeNanos = MonotonicClock.nanoTime() + RETRY_NANOS;
       withdraw(allocation);
+      logStaging(allocation, "a peer cannot map them");
     } else if (++allocation.acceptances == localPeers.size() - 1) {
       table.set(localPeers.localRank(), entry, allocation.start, () -> startHandingOut(allocation));
     }
@@ -202,8 +204,16 @@ final class BufferExporter {
 
   /** Follows the upload of the rank's own entry, which must not change under a kernel. */
   private void startHandingOut(ExportedAllocation allocation) {
+    allocation.hasOutlastedWait = false;
     allocation.state = MAPPED;
     logChange("peers use the %d bytes at 0x%x in place", allocation);
+  }
+
+  private void logStaging(ExportedAllocation allocation, String reason) {
+    if (!allocation.hasLoggedStaging) {
+      allocation.hasLoggedStaging = true;
+      logChange("the %d bytes at 0x%x stay staged, since " + reason.replace("%", "%%"), allocation);
+    }
   }
 
   private void logChange(String format, ExportedAllocation allocation) {

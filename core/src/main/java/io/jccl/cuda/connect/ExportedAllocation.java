@@ -11,7 +11,8 @@ import org.jspecify.annotations.Nullable;
 
 /**
  * One allocation in which a rank has had a buffer, and how far its local peers are from reaching
- * it. The {@link BufferExporter}'s thread makes all changes of state from {@code WANTED} on.
+ * it. The {@link BufferExporter}'s thread makes all changes of state from {@code WANTED} on, except
+ * that a pin can stop it from retiring.
  */
 final class ExportedAllocation {
   enum ExportState {
@@ -59,10 +60,13 @@ final class ExportedAllocation {
   long firstGroup = -1;
   long stagedBytes;
 
+  /** Whether it is retiring, and all peers still have it mapped. Guarded by this. */
+  private boolean mayStopRetiring;
+
   // Only the exporter's thread uses these.
   long offerId;
   int acceptances;
-  boolean hasBeenOverLimit;
+  boolean hasLoggedStaging;
   long lastUseNanos = notBeforeNanos;
   BooleanSupplier haveCallsEnded = () -> true;
 
@@ -112,6 +116,10 @@ final class ExportedAllocation {
 
   /** Keeps the allocation exposed, and its entry from being reused, until the result is closed. */
   synchronized Allocation pin() {
+    if (mayStopRetiring) {
+      mayStopRetiring = false;
+      state = ExportState.MAPPED;
+    }
     pins.incrementAndGet();
     return new Allocation() {
       @Override
@@ -125,8 +133,15 @@ final class ExportedAllocation {
   synchronized boolean retireUnlessPinned() {
     boolean isUnpinned = pins.get() == 0;
     if (isUnpinned) {
+      mayStopRetiring = state == ExportState.MAPPED;
       state = ExportState.RETIRING;
     }
     return isUnpinned;
+  }
+
+  /** Returns whether the allocation is still retiring. From then on, a pin does not stop that. */
+  synchronized boolean confirmRetiring() {
+    mayStopRetiring = false;
+    return state == ExportState.RETIRING;
   }
 }

@@ -15,6 +15,8 @@ import java.util.function.Predicate;
 public final class LaunchBarrier {
   /** What a rank's kernels are doing. */
   public interface RankActivity {
+    boolean isOn(GpuContext gpu);
+
     /** Whether a call is between its enqueueing and its kernel's end, or a replay has not ended. */
     boolean hasKernel();
 
@@ -42,11 +44,15 @@ public final class LaunchBarrier {
 
   /**
    * Like {@link #runIfIdle}, for work that cannot wait until all graphs are gone. A replay that
-   * starts at that moment is safe unless it depends on a later launch of this process. Returns
-   * whether the work has run.
+   * starts at that moment is safe unless it depends on a later launch of this process.
    */
-  static boolean runIfNoKernel(Runnable work) {
-    return runUnlessAnyRank(RankActivity::hasKernel, work);
+  static void runIfNoKernel(Runnable work) {
+    runUnlessAnyRank(RankActivity::hasKernel, work);
+  }
+
+  /** Like {@link #runIfNoKernel}, for work that waits for one GPU. Returns whether it has run. */
+  static boolean runIfNoKernelOn(GpuContext gpu, Runnable work) {
+    return runUnlessAnyRank(rank -> rank.isOn(gpu) && rank.hasKernel(), work);
   }
 
   private static synchronized boolean runUnlessAnyRank(

@@ -26,14 +26,16 @@ public final class SpareStreams {
   }
 
   /**
-   * Makes room for some streams in the table, and keeps a few of them for {@link #take}. Does
-   * nothing if jccl's kernels never leave the GPUs.
+   * Makes room for some streams in the table, and keeps a few of them for {@link #take}. A later
+   * init does nothing if the kernels of an earlier communicator never leave the GPU.
    */
-  public synchronized void reserve(int count) {
-    if (count > reserved || spare.size() < SPARE) {
-      boolean _ =
-          Polling.until(() -> LaunchBarrier.runIfNoKernel(() -> create(count)), PATIENCE_NANOS);
-    }
+  public void reserve(int count) {
+    boolean _ = Polling.until(() -> tryToReserve(count), PATIENCE_NANOS);
+  }
+
+  private synchronized boolean tryToReserve(int count) {
+    return (count <= reserved && spare.size() >= SPARE)
+        || LaunchBarrier.runIfNoKernelOn(device, () -> create(count));
   }
 
   private void create(int count) {
