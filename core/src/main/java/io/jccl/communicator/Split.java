@@ -151,7 +151,10 @@ record Split(
       }
       case JcclTimeoutException child -> {
         List<Integer> ranks = child.ranks().stream().map(members::get).toList();
-        yield new JcclTimeoutException(ranks, "ranks " + ranks + " were late " + text);
+        JcclException cause = ranks.isEmpty() ? awaitCause() : null;
+        yield cause != null
+            ? cause
+            : new JcclTimeoutException(ranks, "ranks " + ranks + " were late " + text);
       }
       default -> failure;
     };
