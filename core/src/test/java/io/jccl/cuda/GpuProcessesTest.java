@@ -130,6 +130,7 @@ class GpuProcessesTest {
   }
 
   @Test
+  @Tag("slow")
   void aCallThatNeedsAStreamWaitsForNoKernel() throws Exception {
     String settings = GpuRanks.AS_SEPARATE_GPUS + " EMULATOR_DEVICES=2";
     GpuProcesses.run(2, settings, getClass(), "sendWhileAReceiveWaits");

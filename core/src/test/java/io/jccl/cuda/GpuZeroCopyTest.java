@@ -78,6 +78,7 @@ class GpuZeroCopyTest {
   }
 
   @Test
+  @Tag("slow")
   void memoryThatIsLittleUsedIsNotExposed() throws Exception {
     run("", "useLittle").forEach(log -> assertThat(log).doesNotContainPattern(EXPOSED));
   }
@@ -211,6 +212,7 @@ class GpuZeroCopyTest {
   }
 
   @Test
+  @Tag("slow")
   void registeringKeepsMemoryThatIsAboutToBeWithdrawn() throws Exception {
     assumeTrue(NeedsGpu.isEmulated(), "it fills most of the GPU's memory");
     run("", "registerWhileAReceiveDelaysTheWithdrawal");
