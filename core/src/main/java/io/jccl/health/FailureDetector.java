@@ -302,11 +302,7 @@ public final class FailureDetector implements AutoCloseable {
 
   /** Fails and throws if ranks do not answer when a wait outside any call nears the time-out. */
   public void checkUnresponsive(String what, long waitedNanos) {
-    JcclException timedOut = stallReporter.timeoutIfUnresponsive(what, waitedNanos);
-    if (timedOut != null) {
-      checkAll(); // A rank that was itself stopped learns of the real failure during the poll.
-      throw fail(timedOut);
-    }
+    failOn(stallReporter.timeoutIfUnresponsive(what, waitedNanos));
   }
 
   /** Stops all access to the shared state, which is about to be freed. */

@@ -63,7 +63,7 @@ public final class StallReporter {
    * Returns a time-out that names the ranks that do not answer, once a wait outside any call nears
    * the limit, or else null. The ranks that this one waits for may only be waiting for those.
    */
-  @Nullable JcclTimeoutException timeoutIfUnresponsive(String what, long waitedNanos) {
+  @Nullable JcclException timeoutIfUnresponsive(String what, long waitedNanos) {
     long limitNanos = timeout.limit().toNanos();
     long dueNanos = Math.max(limitNanos - StatusPoll.ANSWER_NANOS, limitNanos / 2);
     if (waitedNanos <= dueNanos || peers.rank() >= Peers.FIRST_POLLERS) {
@@ -126,21 +126,15 @@ public final class StallReporter {
     }
   }
 
-  /**
-   * Returns the exception for a call that has timed out. A peer's failure takes precedence, because
-   * a peer that failed during the status poll no longer waits, and so looks like a straggler.
-   */
+  /** Returns the exception for a call that has timed out. */
   JcclException timedOut(
       CallRecord call,
       Timeout limit,
       List<RankProgress> stragglers,
       List<Integer> awaited,
       WaitProbe probe) {
-    JcclException earlier = peerFailure.get();
-    return earlier != null
-        ? earlier
-        : timeoutException(
-            subject(call), limit, stragglers, awaited, probe.describeCycle() + advice(call));
+    return timeoutException(
+        subject(call), limit, stragglers, awaited, probe.describeCycle() + advice(call));
   }
 
   /**
@@ -153,12 +147,20 @@ public final class StallReporter {
         : "";
   }
 
-  private JcclTimeoutException timeoutException(
+  /**
+   * A peer's failure takes precedence, because a peer that has failed during the status poll looks
+   * late or silent. A rank that was itself stopped may also learn of a failure only then.
+   */
+  private JcclException timeoutException(
       String what,
       Timeout limit,
       List<RankProgress> stragglers,
       List<Integer> awaited,
       String advice) {
+    JcclException earlier = peerFailure.get();
+    if (earlier != null) {
+      return earlier;
+    }
     String source = limit.equals(timeout) ? "JCCL_TIMEOUT" : "withTimeout";
     return new JcclTimeoutException(
         ranks(stragglers),
