@@ -10,6 +10,7 @@ import static io.jccl.cuda.driver.CudaDriver.cuPointerGetAttribute;
 import static io.jccl.cuda.driver.CudaDriver.cuStreamSynchronize;
 import static java.lang.foreign.ValueLayout.JAVA_INT;
 
+import io.jccl.cuda.driver.AllocationQuery.AllocationInfo;
 import io.jccl.os.Errors;
 import io.jccl.wait.PeriodicThread;
 import java.lang.foreign.Arena;
@@ -26,11 +27,7 @@ public final class GpuMemory {
   static final int LOCATION_DEVICE = 1;
   static final int ACCESS_READ_WRITE = 3;
   private static final int POOL_PROPERTIES_INTS = 22;
-  private static final int POINTER_MEMORY_TYPE = 2;
-  private static final int POINTER_DEVICE_ORDINAL = 9;
-  private static final int POINTER_RANGE_START = 11;
   private static final int POINTER_ACCESS_FLAGS = 16;
-  private static final int MEMORY_TYPE_DEVICE = 2;
 
   /**
    * Host data are copied through a native buffer of this size, because the garbage collector can
@@ -123,20 +120,17 @@ public final class GpuMemory {
 
   /** Whether the range is within one allocation on this GPU. */
   public boolean contains(long address, long bytes) {
-    return attribute(POINTER_MEMORY_TYPE, address) == MEMORY_TYPE_DEVICE
-        && attribute(POINTER_DEVICE_ORDINAL, address) == device.ordinal()
-        && attribute(POINTER_RANGE_START, address)
-            == attribute(POINTER_RANGE_START, address + bytes - 1);
+    AllocationQuery query = AllocationQuery.forThisThread();
+    AllocationInfo first = query.describe(address);
+    AllocationInfo last = query.describe(address + bytes - 1);
+    return first.ordinal() == device.ordinal() && first.start() == last.start();
   }
 
   /** Whether this GPU's kernels may read and write an address, whichever GPU holds it. */
   public boolean canAccess(long address) {
-    return attribute(POINTER_ACCESS_FLAGS, address) == ACCESS_READ_WRITE;
-  }
-
-  /** Returns an attribute of a pointer, or 0 if CUDA does not know the pointer. */
-  private long attribute(int which, long address) {
-    return CudaDriver.output(out -> device.invoke(cuPointerGetAttribute, out, which, address, 0));
+    return CudaDriver.output(
+            out -> device.invoke(cuPointerGetAttribute, out, POINTER_ACCESS_FLAGS, address, 0))
+        == ACCESS_READ_WRITE;
   }
 
   public void upload(MemorySegment source, long target) {
