@@ -10,7 +10,6 @@ import io.jccl.Collectives;
 import io.jccl.program.Program;
 import java.util.List;
 import java.util.function.ObjIntConsumer;
-import java.util.stream.LongStream;
 import org.junit.jupiter.api.Timeout;
 import org.junit.jupiter.api.extension.ExtendWith;
 import org.junit.jupiter.params.ParameterizedTest;
@@ -45,8 +44,7 @@ class GpuFlagWrapTest {
       for (int slot = 0; slot < CHANNEL_SLOTS; slot++) {
         sum(ranks, memory, longest);
       }
-      assertThat(LongStream.of(ranks.internals(0).channelStates("round")).sum())
-          .isEqualTo(WRAP + 1);
+      assertThat(ranks.internals(0).channelTotal("round")).isEqualTo(WRAP + 1);
     }
   }
 

@@ -19,11 +19,10 @@ enum Protocol {
   static Protocol ofAllReduce(Communicator comm, Runnable allReduce) {
     RankInternals rank = new RankInternals(comm);
     long[] roundsBefore = rank.channelStates("round");
-    long meetingsBefore = LongStream.of(rank.channelStates("step")).sum();
+    long meetingsBefore = rank.channelTotal("step");
     allReduce.run();
-    long rounds =
-        LongStream.of(rank.channelStates("round")).sum() - LongStream.of(roundsBefore).sum();
-    long meetings = LongStream.of(rank.channelStates("step")).sum() - meetingsBefore;
+    long rounds = rank.channelTotal("round") - LongStream.of(roundsBefore).sum();
+    long meetings = rank.channelTotal("step") - meetingsBefore;
     assertThat(rounds).as("the rounds of all channels").isPositive();
     if (meetings == 0) {
       return LOW_LATENCY;

@@ -104,6 +104,11 @@ final class RankInternals {
     assertThat(Polling.until(hasStalled, Duration.ofSeconds(10).toNanos())).as("stalled").isTrue();
   }
 
+  /** Returns the sum of one field of {@code ChannelState} over all channels. */
+  long channelTotal(String field) {
+    return Arrays.stream(channelStates(field)).sum();
+  }
+
   /** Returns one field of each channel's {@code ChannelState}. */
   long[] channelStates(String field) {
     long[] words = read(channels(), KernelLimits.MAX_CHANNELS * Structs.CHANNEL_STATE.bytes() / 8);

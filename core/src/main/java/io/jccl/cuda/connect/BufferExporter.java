@@ -62,7 +62,7 @@ final class BufferExporter {
     device = context.gpu();
     localPeers = context.peers().localPeers();
     log = context.log();
-    freeBytes = device.memory().freeBytes();
+    freeBytes = device.memory().freeBytes(); // A first query is slow, so init makes it.
   }
 
   /** Moves each allocation on to its next state, if that is due. */
@@ -144,7 +144,7 @@ final class BufferExporter {
   private void withdrawIfCallsHaveEnded(ExportedAllocation allocation) {
     if (allocation.haveCallsEnded.getAsBoolean() && allocation.confirmRetiring()) {
       withdraw(allocation);
-      logChange("peers no longer use the %d bytes at 0x%x", allocation);
+      logChange("peers no longer use ", allocation, "");
     }
   }
 
@@ -206,19 +206,21 @@ final class BufferExporter {
   private void startHandingOut(ExportedAllocation allocation) {
     allocation.hasOutlastedWait = false;
     allocation.state = MAPPED;
-    logChange("peers use the %d bytes at 0x%x in place", allocation);
+    logChange("peers use ", allocation, " in place");
   }
 
   private void logStaging(ExportedAllocation allocation, String reason) {
     if (!allocation.hasLoggedStaging) {
       allocation.hasLoggedStaging = true;
-      logChange("the %d bytes at 0x%x stay staged, since " + reason.replace("%", "%%"), allocation);
+      logChange("", allocation, " stay staged, since " + reason);
     }
   }
 
-  private void logChange(String format, ExportedAllocation allocation) {
+  private void logChange(String before, ExportedAllocation allocation, String after) {
     if (log.isAnyEnabled() && allocation.start != table.region.address) {
-      log.initInfo(LogSubsystem.P2P, format.formatted(allocation.bytes, allocation.start));
+      log.initInfo(
+          LogSubsystem.P2P,
+          "%sthe %d bytes at 0x%x%s".formatted(before, allocation.bytes, allocation.start, after));
     }
   }
 

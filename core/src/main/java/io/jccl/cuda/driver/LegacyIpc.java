@@ -66,6 +66,7 @@ public final class LegacyIpc {
     try (Arena arena = Arena.ofConfined()) {
       MemorySegment handle = arena.allocate(HANDLE);
       device.call(CudaDriver.cuIpcGetMemHandle, handle.address(), start);
+      // A stream would delay the first export, since the JVM would have to link its lambdas.
       List<Long> words = new ArrayList<>();
       for (int i = 0; i < HANDLE_WORDS; i++) {
         words.add(handle.getAtIndex(JAVA_LONG, i));
