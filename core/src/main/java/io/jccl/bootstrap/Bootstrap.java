@@ -9,6 +9,8 @@ import io.jccl.net.ConnectionManager;
 import io.jccl.net.FailureMessage;
 import io.jccl.net.Frame;
 import io.jccl.net.InterfaceSelector;
+import io.jccl.net.ListenAddress;
+import io.jccl.net.RailInterfaces;
 import io.jccl.net.Secret;
 import io.jccl.os.Errors;
 import io.jccl.os.HostInfo;
@@ -211,12 +213,17 @@ public final class Bootstrap implements AutoCloseable {
   private PeerInfo peerInfo(int lowestRankOnMachine, @Nullable InetAddress reachableAddress) {
     connectionManager =
         new ConnectionManager(request.handle(), request.rank(), request.size(), request.settings());
-    return new PeerInfo(
-        lowestRankOnMachine,
+    ListenAddress address =
         connectionManager
             .listenAddress(
                 request.reachableAddress() != null ? request.reachableAddress() : reachableAddress)
-            .byNearestInterface(request.settings()),
+            .byNearestInterface(request.settings());
+    return new PeerInfo(
+        lowestRankOnMachine,
+        address,
+        request.rdmaPorts().get(),
+        RailInterfaces.nearest(
+            request.settings(), address.addresses().getFirst(), request.gpuBusId()),
         HostInfo.name(),
         HostInfo.PID,
         request.parentProgress(),

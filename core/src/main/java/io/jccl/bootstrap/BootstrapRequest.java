@@ -1,6 +1,7 @@
 package io.jccl.bootstrap;
 
 import io.jccl.net.BootstrapHandle;
+import io.jccl.net.NearestAdapters;
 import io.jccl.settings.Settings;
 import java.net.InetAddress;
 import java.util.List;
@@ -14,6 +15,8 @@ import org.jspecify.annotations.Nullable;
  * @param parentProgress the number of collectives that the rank completed in the parent
  *     communicator; -1 if it has no parent
  * @param reachableAddress an address at which other ranks have reached this rank before
+ * @param gpuBusId the bus id of the rank's GPU; null if it has none
+ * @param rdmaPorts finds the RDMA ports that are nearest to the rank
  * @param sharesMemory false if the rank must act as a machine of its own
  * @param sharedSettings the settings that must be the same on all ranks, each an encoded {@code
  *     SharedSetting}
@@ -27,6 +30,8 @@ public record BootstrapRequest(
     long parentProgress,
     @Nullable InetAddress reachableAddress,
     Settings settings,
+    @Nullable String gpuBusId,
+    Supplier<NearestAdapters> rdmaPorts,
     boolean sharesMemory,
     Supplier<List<String>> sharedSettings,
     IntToLongFunction workspaceBytes,

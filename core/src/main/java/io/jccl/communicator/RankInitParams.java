@@ -4,6 +4,7 @@ import io.jccl.Config;
 import io.jccl.CudaDevice;
 import io.jccl.bootstrap.BootstrapRequest;
 import io.jccl.bootstrap.InitDeadline;
+import io.jccl.cuda.GpuDevice;
 import io.jccl.engine.HostOperations;
 import io.jccl.net.BootstrapHandle;
 import io.jccl.net.Secret;
@@ -11,6 +12,7 @@ import io.jccl.peers.Peers;
 import io.jccl.peers.RemotePeers;
 import io.jccl.plan.SharedSettings;
 import io.jccl.plan.SharedSettings.SharedSetting;
+import io.jccl.rdma.PortSelector;
 import io.jccl.settings.Compression;
 import io.jccl.settings.Settings;
 import io.jccl.trace.Log;
@@ -124,6 +126,7 @@ record RankInitParams(
   BootstrapRequest startInit(int rank, Runnable checkParent) {
     log.info("comm %s rank %d nranks %d - Init START".formatted(name(), rank, size));
     InitDeadline deadline = new InitDeadline(settings.get(Settings.TIMEOUT), checkParent);
+    String gpuBusId = config.device().map(device -> GpuDevice.gpuOf(device).busId()).orElse(null);
     return new BootstrapRequest(
         handle,
         rank,
@@ -131,6 +134,8 @@ record RankInitParams(
         parentProgress,
         reachableAddress,
         settings,
+        gpuBusId,
+        () -> PortSelector.of(settings, gpuBusId).nearest(),
         sharesMemory(),
         this::sharedSettings,
         HostOperations::workspaceBytes,

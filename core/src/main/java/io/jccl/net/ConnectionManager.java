@@ -29,6 +29,9 @@ public final class ConnectionManager implements AutoCloseable {
   /** The tag of monitor connections, on which only the accepting rank writes. */
   public static final int MONITOR = -2;
 
+  /** The tag of the first channel of host collectives. Lower tags are for one-way host links. */
+  public static final int FIRST_CHANNEL_TAG = 2;
+
   /**
    * The offset from a link's tag to the tag of the connection on which two ranks set up that link
    * over RDMA.
@@ -65,6 +68,11 @@ public final class ConnectionManager implements AutoCloseable {
       return tag != CONTROL && tag != MONITOR;
     }
 
+    /** Returns the channel of host collectives that this link serves, or 0 for any other link. */
+    public int hostChannel() {
+      return owner() == LinkOwner.HOST ? Math.max(0, tag - FIRST_CHANNEL_TAG) : 0;
+    }
+
     LinkOwner owner() {
       return tag < LinkOwner.PROXY.firstTag ? LinkOwner.HOST : LinkOwner.PROXY;
     }
@@ -90,6 +98,7 @@ public final class ConnectionManager implements AutoCloseable {
   private final Map<ConnectionId, SocketChannel> ready = new ConcurrentHashMap<>();
   private final Map<ConnectionId, Connector> connectors = new ConcurrentHashMap<>();
   private final Map<Integer, InetSocketAddress> knownGoodRoutes = new ConcurrentHashMap<>();
+  private final RailRoutes railRoutes = new RailRoutes();
   private final Map<ConnectionId, Connection> pendingRdmaSockets =
       new HashMap<>(); // guarded by this
   private final Map<LinkOwner, BiConsumer<ConnectionId, Connection>> negotiators =
@@ -145,10 +154,18 @@ public final class ConnectionManager implements AutoCloseable {
 
   /** Starts to connect to a peer. Any thread may call this. */
   public void connect(int peer, int tag) {
+    connect(new ConnectionId(peer, tag, true), null);
+  }
+
+  /**
+   * Starts to connect to a peer, at the address {@code rail} if one is given and answers. Any
+   * thread may call this.
+   */
+  public void connect(ConnectionId connectionId, @Nullable InetAddress rail) {
     SelectorLoop running = loop;
     if (running != null) {
       running.execute(
-          () -> connectors.computeIfAbsent(new ConnectionId(peer, tag, true), this::newConnector));
+          () -> connectors.computeIfAbsent(connectionId, _ -> firstConnector(connectionId, rail)));
     }
   }
 
@@ -226,12 +243,22 @@ public final class ConnectionManager implements AutoCloseable {
     return knownGood != null ? List.of(knownGood) : listenAddresses.get(peer).routes();
   }
 
-  private Connector newConnector(ConnectionId connectionId) {
+  private Connector firstConnector(ConnectionId connectionId, @Nullable InetAddress rail) {
+    if (rail == null || !railRoutes.start(connectionId, rail)) {
+      return newConnector(connectionId, routesTo(connectionId.peer), retries);
+    }
+    int port = listenAddresses.get(connectionId.peer).port();
+    return newConnector(
+        connectionId, List.of(new InetSocketAddress(rail, port)), RailRoutes.RETRIES);
+  }
+
+  private Connector newConnector(
+      ConnectionId connectionId, List<InetSocketAddress> routes, Connector.RetryPolicy policy) {
     return new Connector(
-        routesTo(connectionId.peer),
+        routes,
         handle.secret(),
         new Hello(handle.listenerName(connectionId.peer), rank, size, connectionId.tag),
-        retries,
+        policy,
         loop == null ? null : loop.selector);
   }
 
@@ -287,13 +314,19 @@ public final class ConnectionManager implements AutoCloseable {
       try {
         Connection connection = connector.poll();
         if (connection != null && loop != null) {
-          knownGoodRoutes.put(connectionId.peer, connector.route());
+          if (!railRoutes.finish(connectionId, connector.route())) {
+            knownGoodRoutes.put(connectionId.peer, connector.route());
+          }
           deliver(connectionId, connection, connectionListener, loop);
         } else if (connector.unansweredNanos() > 0) {
           connectionListener.onUnanswered(connectionId, connector.unansweredNanos());
         }
         return connection != null;
       } catch (IOException e) {
+        if (railRoutes.abandon(connectionId, connector.describeAttempts())) {
+          connectors.put(connectionId, firstConnector(connectionId, null));
+          return false;
+        }
         connectionListener.onUnreachable(
             connectionId, connector.describeAttempts(), connector.wasRefused());
         return true;

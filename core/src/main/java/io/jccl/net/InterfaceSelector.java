@@ -83,6 +83,24 @@ public final class InterfaceSelector {
   }
 
   /**
+   * Returns the usable interfaces, without those that seldom lead to another machine unless there
+   * are no better ones.
+   */
+  static List<NetInterface> forData(Settings settings) {
+    return forData(listInterfaces(), settings);
+  }
+
+  static List<NetInterface> forData(List<InterfaceEntry> all, Settings settings) {
+    List<InterfaceEntry> allowed = allowed(all, settings);
+    InterfaceCategory best =
+        Collections.min(allowed.stream().map(entry -> category(entry, List.of())).toList());
+    InterfaceCategory worst = Collections.max(List.of(best, InterfaceCategory.ORDINARY));
+    return sortByPreference(
+        allowed.stream().filter(entry -> category(entry, List.of()).compareTo(worst) <= 0).toList(),
+        settings);
+  }
+
+  /**
    * Returns {@code best}, or an equally good address whose interface is nearer to the cores to
    * which the calling thread is bound.
    */

@@ -3,7 +3,6 @@ package io.jccl.os;
 import io.jccl.os.VerbsAbi.Field;
 import io.jccl.os.VerbsAbi.Struct;
 import java.lang.foreign.Arena;
-import java.util.List;
 
 /**
  * Waits with {@code poll} for native descriptors to be readable. Java's selectors cannot watch such
@@ -16,15 +15,16 @@ public final class Poll implements AutoCloseable {
   private final long entries;
   private final int eventFd;
 
-  public Poll(List<Integer> watched) {
-    count = watched.size();
+  /** Makes room for {@code count} descriptors, none of which is watched yet. */
+  public Poll(int count) {
+    this.count = count;
     entries = Struct.POLLFD.allocate(arena, count + 1);
     eventFd = (int) Ibv.EVENTFD.call(0, VerbsAbi.EFD_CLOEXEC);
     if (eventFd < 0) {
       throw Errors.system("cannot make an eventfd; raise the limit with ulimit -n");
     }
     for (int i = 0; i <= count; i++) {
-      Field.POLL_FD.set(Struct.POLLFD.at(entries, i), i < count ? watched.get(i) : eventFd);
+      Field.POLL_FD.set(Struct.POLLFD.at(entries, i), i < count ? -1 : eventFd);
       Field.POLL_EVENTS.set(Struct.POLLFD.at(entries, i), VerbsAbi.POLLIN);
     }
   }
@@ -47,9 +47,14 @@ public final class Poll implements AutoCloseable {
     return Field.POLL_REVENTS.getInt(Struct.POLLFD.at(entries, index)) != 0;
   }
 
+  /** Starts to watch a descriptor, at this index. */
+  public void watch(int index, int descriptor) {
+    Field.POLL_FD.set(Struct.POLLFD.at(entries, index), descriptor);
+  }
+
   /** Stops watching the descriptor at this index. */
   public void ignore(int index) {
-    Field.POLL_FD.set(Struct.POLLFD.at(entries, index), -1);
+    watch(index, -1);
   }
 
   /** Ends the current or the next wait. Any thread may call this. */

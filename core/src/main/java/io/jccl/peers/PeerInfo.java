@@ -2,6 +2,7 @@ package io.jccl.peers;
 
 import io.jccl.net.Frame;
 import io.jccl.net.ListenAddress;
+import io.jccl.net.NearestAdapters;
 import io.jccl.os.Errors;
 import io.jccl.plan.SharedSettings.SharedSetting;
 import java.io.DataInput;
@@ -14,6 +15,8 @@ import java.util.List;
  * The information that each rank sends to all others at init, if the ranks span machines.
  *
  * @param lowestRankOnMachine the lowest rank that shares memory with this one, which may be itself
+ * @param rdmaPorts the RDMA ports among which the rank's rail is; none if it has no RDMA
+ * @param interfaces the same for TCP; none if data takes the route of the control connections
  * @param parentProgress see {@link Peers#parentProgress}
  * @param sharedSettings the settings that must be the same on all ranks, each an encoded {@link
  *     SharedSetting}
@@ -21,6 +24,8 @@ import java.util.List;
 public record PeerInfo(
     int lowestRankOnMachine,
     ListenAddress listenAddress,
+    NearestAdapters rdmaPorts,
+    NearestAdapters interfaces,
     String host,
     long pid,
     long parentProgress,
@@ -72,6 +77,8 @@ public record PeerInfo(
   public void writeTo(DataOutput out) throws IOException {
     out.writeInt(lowestRankOnMachine);
     listenAddress.writeTo(out);
+    rdmaPorts.writeTo(out);
+    interfaces.writeTo(out);
     out.writeUTF(host);
     out.writeLong(pid);
     out.writeLong(parentProgress);
@@ -82,6 +89,8 @@ public record PeerInfo(
     return new PeerInfo(
         in.readInt(),
         ListenAddress.readFrom(in),
+        NearestAdapters.readFrom(in),
+        NearestAdapters.readFrom(in),
         in.readUTF(),
         in.readLong(),
         in.readLong(),

@@ -53,6 +53,8 @@ public final class RemotePeers implements AutoCloseable {
   private final List<PeerInfo> peerInfos;
   private final ConnectionManager connectionManager;
   private final Settings settings;
+  private final Rails rdmaRails;
+  private final Rails tcpRails;
   private final ControlConnections controlConnections =
       new ControlConnections(new NetworkEventHandler());
   private final List<Integer> initialPeers = new ArrayList<>();
@@ -94,6 +96,8 @@ public final class RemotePeers implements AutoCloseable {
     this.rank = rank;
     this.peerInfos = peerInfos;
     this.connectionManager = connectionManager;
+    rdmaRails = new Rails(layout, peer -> peerInfos.get(peer).rdmaPorts());
+    tcpRails = new Rails(layout, peer -> peerInfos.get(peer).interfaces());
     reachability =
         new Reachability(
             rank, peerInfos, connectionManager, controlConnections, this::dropSilentPeer);
@@ -146,8 +150,19 @@ public final class RemotePeers implements AutoCloseable {
     return peerInfos.get(rank).listenAddress().addresses().getFirst();
   }
 
+  public Rails rdmaRails() {
+    return rdmaRails;
+  }
+
+  Rails tcpRails() {
+    return tcpRails;
+  }
+
+  /** Starts to open a data connection, to the interface of the peer's rail if it has named one. */
   public void connect(ConnectionId connectionId) {
-    connectionManager.connect(connectionId.peer(), connectionId.tag());
+    connectionManager.connect(
+        connectionId,
+        tcpRails.of(connectionId.peer(), connectionId).map(InetAddress::ofLiteral).orElse(null));
   }
 
   /**

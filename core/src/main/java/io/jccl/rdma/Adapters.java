@@ -10,6 +10,7 @@ import io.jccl.net.ConnectionManager.ConnectionId;
 import io.jccl.os.Errors;
 import io.jccl.os.RdmaDevice.Registration;
 import io.jccl.peers.Peers;
+import io.jccl.peers.Rails;
 import io.jccl.peers.RemotePeers;
 import io.jccl.rdma.RdmaHandshake.Agreed;
 import io.jccl.rdma.RdmaHandshake.PeerClosed;
@@ -21,20 +22,21 @@ import java.util.ArrayList;
 import java.util.List;
 import java.util.Map;
 import java.util.concurrent.ConcurrentHashMap;
-import java.util.function.ToIntFunction;
 import java.util.stream.IntStream;
 import org.jspecify.annotations.Nullable;
 
 /** Opens a rank's RDMA ports, of which there may be none, and sets up its links over them. */
 public final class Adapters implements AutoCloseable {
+  /** The value of {@code NCCL_CROSS_NIC} with which each end of a link uses its own rail. */
+  private static final int ANY_NIC = 1;
+
   private final int rank;
   private final RemotePeers remotePeers;
   private final Settings settings;
   private final Log log;
   private final RdmaWarnings warnings;
   private final @Nullable String gpuBusId;
-  private final ToIntFunction<ConnectionId> portIndexOf;
-  private final List<Adapter> adapters;
+  private final OpenPorts ports;
   private final @Nullable RdmaEventThread eventThread;
 
   /** The reason that peers are given if this rank has no adapter. */
@@ -54,53 +56,46 @@ public final class Adapters implements AutoCloseable {
   private boolean closed; // guarded by this
 
   /**
-   * Opens the rank's ports. Throws if RDMA is mandatory and no port works.
+   * Opens the port of the rank's rail. Throws if RDMA is mandatory and no port works.
    *
-   * @param portIndexOf gives each link a number, by which the ports are assigned round-robin
    * @param wake runs, on another thread, when a link that was prepared for sleep can progress
    */
-  public Adapters(
-      Peers peers,
-      Log log,
-      @Nullable String gpuBusId,
-      ToIntFunction<ConnectionId> portIndexOf,
-      Runnable wake) {
+  public Adapters(Peers peers, Log log, @Nullable String gpuBusId, Runnable wake) {
     rank = peers.rank();
     remotePeers = requireNonNull(peers.remotePeers());
     settings = remotePeers.settings();
     this.log = log;
     this.gpuBusId = gpuBusId;
-    this.portIndexOf = portIndexOf;
     warnings = new RdmaWarnings(log, PortSelector.isMandatory(settings));
-    PortSelector ports = PortSelector.of(settings, gpuBusId);
-    List<String> problems = new ArrayList<>(ports.problems());
-    adapters = ports.open(settings, problems);
+    PortSelector selector = PortSelector.of(settings, gpuBusId);
+    List<String> problems = new ArrayList<>(selector.problems());
+    ports = new OpenPorts(selector, remotePeers.rdmaRails().of(rank), settings, problems);
     String problem = String.join(". Also, ", problems);
     noAdapterReason =
         PortSelector.disablingSetting(settings)
             .orElse(problem.isEmpty() ? "it has no RDMA port" : problem);
-    logPorts(ports);
+    logPorts(selector);
     if (!problems.isEmpty() && isEnabled()) {
       warnings.warn(problem + ". Going on with the other RDMA ports");
     } else if (!problems.isEmpty()) {
       warnings.fallBack(problem);
     }
     try {
-      eventThread = isEnabled() ? new RdmaEventThread(rank, adapters, wake) : null;
+      eventThread = isEnabled() ? new RdmaEventThread(rank, ports, wake) : null;
     } catch (RuntimeException e) {
-      adapters.forEach(Adapter::close);
+      ports.close();
       throw e;
     }
   }
 
-  private void logPorts(PortSelector ports) {
+  private void logPorts(PortSelector selector) {
     if (!log.isAnyEnabled() || PortSelector.disablingSetting(settings).isPresent()) {
       return;
     }
-    ports.all().forEach(port -> log.initInfo(LogSubsystem.NET, "NET/IB : Found " + port));
+    selector.all().forEach(port -> log.initInfo(LogSubsystem.NET, "NET/IB : Found " + port));
     String used =
-        IntStream.range(0, adapters.size())
-            .mapToObj(i -> "[" + i + "]" + describe(adapters.get(i).selected()))
+        IntStream.range(0, ports.usable().size())
+            .mapToObj(i -> "[" + i + "]" + describe(ports.usable().get(i)))
             .collect(joining(" "));
     log.initInfo(
         LogSubsystem.NET, isEnabled() ? "NET/IB : Using " + used : "NET/IB : No device found.");
@@ -116,7 +111,7 @@ public final class Adapters implements AutoCloseable {
   }
 
   public boolean isEnabled() {
-    return !adapters.isEmpty();
+    return !ports.adapters.isEmpty();
   }
 
   /**
@@ -147,8 +142,22 @@ public final class Adapters implements AutoCloseable {
       throw Errors.system(earlier);
     }
     int pairs = Math.min(settings.get(Settings.IB_QPS_PER_CONNECTION), QueuePairGroup.MAX_PAIRS);
-    return new QueuePairGroup(
-        adapters.get(portIndexOf.applyAsInt(connectionId) % adapters.size()), pairs);
+    return new QueuePairGroup(ports.open(portOf(connectionId)), pairs);
+  }
+
+  /**
+   * Returns this rank's port for a link. Both ends use the rail of the rank that accepts the link,
+   * which for a one-way link is the receiver, since a fabric may have no path between rails.
+   */
+  private SelectedPort portOf(ConnectionId connectionId) {
+    boolean followsPeer = connectionId.isOutgoing() && settings.get(Settings.CROSS_NIC) != ANY_NIC;
+    Rails rails = remotePeers.rdmaRails();
+    return ports.portOf(rails.of(followsPeer ? connectionId.peer() : rank, connectionId));
+  }
+
+  /** Returns whether a link uses the port with which {@link #register} registers GPU memory. */
+  public boolean usesOwnPort(ConnectionId connectionId) {
+    return isEnabled() && portOf(connectionId).equals(ports.own().selected());
   }
 
   /**
@@ -171,7 +180,9 @@ public final class Adapters implements AutoCloseable {
         warnings::warn,
         "IB/%d%s (%s)"
             .formatted(
-                adapters.indexOf(queuePairs.adapter), usesGpuMemory ? "/GDRDMA" : "", portName));
+                ports.usable().indexOf(queuePairs.adapter.selected()),
+                usesGpuMemory && usesOwnPort(connectionId) ? "/GDRDMA" : "",
+                portName));
   }
 
   /** Returns whether the link has to use TCP. Throws instead if RDMA is mandatory. */
@@ -209,28 +220,29 @@ public final class Adapters implements AutoCloseable {
 
   public GpuDirect.GpuRegistration register(GpuDirect.GpuRange range) {
     GpuDirect.GpuRegistration result =
-        new GpuDirect(adapters, settings, gpuBusId, log).register(range);
+        new GpuDirect(ports.adapters.stream().limit(1).toList(), settings, gpuBusId, log)
+            .register(range);
     usesGpuMemory |= result.memory() != null;
     return result;
   }
 
   /** Returns the host buffer through which GPU memory reaches a link that fell back to TCP. */
   public HostBuffer bounce() {
-    return adapters.getFirst().loopback.bounce;
+    return ports.own().loopback.bounce;
   }
 
   /** Copies from GPU memory to the start of the {@link #bounce} buffer. */
   public void copyFromGpu(HostBuffer gpu, long offset, int bytes) {
-    adapters.getFirst().loopback.copyFromGpu(gpu.start() + offset, registrationOf(gpu), bytes);
+    ports.own().loopback.copyFromGpu(gpu.start() + offset, registrationOf(gpu), bytes);
   }
 
   /** Copies from the start of the {@link #bounce} buffer to GPU memory. */
   public void copyToGpu(HostBuffer gpu, long offset, int bytes) {
-    adapters.getFirst().loopback.copyToGpu(gpu.start() + offset, registrationOf(gpu), bytes);
+    ports.own().loopback.copyToGpu(gpu.start() + offset, registrationOf(gpu), bytes);
   }
 
   private Registration registrationOf(HostBuffer gpu) {
-    return adapters.getFirst().registrations.get((Region) requireNonNull(gpu.allocation()));
+    return ports.own().registrations.get((Region) requireNonNull(gpu.allocation()));
   }
 
   @Override
@@ -243,6 +255,6 @@ public final class Adapters implements AutoCloseable {
       eventThread.close();
     }
     handshakes.values().forEach(RdmaHandshake::close);
-    adapters.forEach(Adapter::close);
+    ports.close();
   }
 }

@@ -4,6 +4,8 @@ import static java.util.Comparator.comparing;
 import static java.util.stream.Collectors.joining;
 
 import io.jccl.JcclException;
+import io.jccl.net.NearestAdapters;
+import io.jccl.net.NearestAdapters.AdapterCandidate;
 import io.jccl.os.RdmaDevice;
 import io.jccl.os.RdmaPort;
 import io.jccl.os.RdmaPort.Gid;
@@ -24,9 +26,12 @@ import org.jspecify.annotations.Nullable;
 /**
  * Lists this machine's RDMA ports, and selects those that a rank uses.
  *
+ * @param usable the ports of all rails, any of which may carry one of the rank's links
+ * @param nearest those usable ports that are nearest to the rank
  * @param problems what is wrong, each with its fix; empty if RDMA is absent and was not requested
  */
-public record PortSelector(List<RdmaPort> all, List<SelectedPort> chosen, List<String> problems) {
+public record PortSelector(
+    List<RdmaPort> all, List<SelectedPort> usable, NearestAdapters nearest, List<String> problems) {
   /**
    * The order of GIDs: the newest RoCE version, then routable addresses. Every port has a
    * link-local address, whether or not it is configured.
@@ -42,15 +47,26 @@ public record PortSelector(List<RdmaPort> all, List<SelectedPort> chosen, List<S
    * that pass a self-test.
    */
   public static PortSelector tested(Settings settings) {
-    List<String> problems = new ArrayList<>();
-    if (disablingSetting(settings).isPresent()) {
-      return new PortSelector(list(problems, _ -> true), List.of(), of(settings, null).problems);
-    }
     PortSelector found = of(settings, null);
-    problems.addAll(found.problems);
-    List<Adapter> working = found.open(settings, problems);
-    working.forEach(Adapter::close);
-    return new PortSelector(found.all, working.stream().map(Adapter::selected).toList(), problems);
+    if (disablingSetting(settings).isPresent()) {
+      return new PortSelector(
+          list(new ArrayList<>(), _ -> true), List.of(), NearestAdapters.NONE, found.problems);
+    }
+    List<String> problems = new ArrayList<>(found.problems);
+    List<SelectedPort> working = new ArrayList<>();
+    for (SelectedPort selected : found.usable) {
+      try (Adapter _ = new Adapter(selected, settings)) {
+        working.add(selected);
+      } catch (JcclException e) {
+        problems.add(String.valueOf(e.getMessage()));
+      }
+    }
+    return new PortSelector(found.all, working, nearest(working, settings, null), problems);
+  }
+
+  /** Returns the usable ports that are nearest to the rank. */
+  public List<SelectedPort> chosen() {
+    return usable.stream().filter(each -> nearest.names().contains(each.port().name())).toList();
   }
 
   /** Returns the setting that turns RDMA off, if any does. */
@@ -65,12 +81,14 @@ public record PortSelector(List<RdmaPort> all, List<SelectedPort> chosen, List<S
     return settings.find(Settings.NET).equals(Optional.of(NetType.IB));
   }
 
-  static PortSelector of(Settings settings, @Nullable String gpuBusId) {
+  /** Selects ports for a rank, which may have a GPU, without testing them. */
+  public static PortSelector of(Settings settings, @Nullable String gpuBusId) {
     Optional<String> disablingSetting = disablingSetting(settings);
     if (disablingSetting.isPresent()) {
       List<String> conflict =
           List.of(disablingSetting.get() + " turns RDMA off; unset it, or NCCL_NET");
-      return new PortSelector(List.of(), List.of(), isMandatory(settings) ? conflict : List.of());
+      return new PortSelector(
+          List.of(), List.of(), NearestAdapters.NONE, isMandatory(settings) ? conflict : List.of());
     }
     List<String> problems = new ArrayList<>();
     Optional<AdapterNames> names = settings.find(Settings.IB_HCA);
@@ -97,7 +115,8 @@ public record PortSelector(List<RdmaPort> all, List<SelectedPort> chosen, List<S
     if (usable.isEmpty() && problems.isEmpty() && isMandatory(settings)) {
       problems.add("no RDMA port can be used: " + inventory(all) + "; install or allow one");
     }
-    return new PortSelector(all, best(usable, named, settings, gpuBusId), problems);
+    List<SelectedPort> best = best(usable, named);
+    return new PortSelector(all, best, nearest(best, settings, gpuBusId), problems);
   }
 
   /**
@@ -186,13 +205,24 @@ public record PortSelector(List<RdmaPort> all, List<SelectedPort> chosen, List<S
    * Picks the best ports. A slow port beside fast ones is taken for a management port, unless the
    * user has {@code named} it.
    */
-  private static List<SelectedPort> best(
-      List<SelectedPort> usable, boolean named, Settings settings, @Nullable String gpuBusId) {
+  private static List<SelectedPort> best(List<SelectedPort> usable, boolean named) {
     List<SelectedPort> fastest = named ? usable : minimaBy(usable, each -> -each.port().megabits());
-    List<SelectedPort> sameKind = minimaBy(fastest, each -> each.port().isEthernet());
-    return sameKind.size() < 2
-        ? sameKind
-        : minimaBy(sameKind, each -> PortDistance.of(each.port(), settings, gpuBusId));
+    return minimaBy(fastest, each -> each.port().isEthernet());
+  }
+
+  private static NearestAdapters nearest(
+      List<SelectedPort> usable, Settings settings, @Nullable String gpuBusId) {
+    List<AdapterCandidate> candidates =
+        usable.stream()
+            .map(SelectedPort::port)
+            .map(
+                port ->
+                    new AdapterCandidate(
+                        port.name(),
+                        port.megabits(),
+                        topology -> PortDistance.nicOf(port, topology)))
+            .toList();
+    return NearestAdapters.among(candidates, settings, gpuBusId);
   }
 
   private static <K extends Comparable<K>> List<SelectedPort> minimaBy(
@@ -201,18 +231,5 @@ public record PortSelector(List<RdmaPort> all, List<SelectedPort> chosen, List<S
     return candidates.stream()
         .filter(each -> key.apply(each).equals(minimum.orElseThrow()))
         .toList();
-  }
-
-  /** Opens the chosen ports, and adds a message to {@code failures} for each that does not work. */
-  List<Adapter> open(Settings settings, List<String> failures) {
-    List<Adapter> adapters = new ArrayList<>();
-    for (SelectedPort selected : chosen) {
-      try {
-        adapters.add(new Adapter(selected, settings));
-      } catch (JcclException e) {
-        failures.add(String.valueOf(e.getMessage()));
-      }
-    }
-    return adapters;
   }
 }

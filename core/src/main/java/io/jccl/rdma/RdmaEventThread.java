@@ -2,9 +2,9 @@ package io.jccl.rdma;
 
 import io.jccl.JcclException;
 import io.jccl.os.Poll;
+import io.jccl.os.RdmaDevice;
 import io.jccl.wait.Threads;
 import io.jccl.wait.WakeupSignal;
-import java.util.ArrayList;
 import java.util.List;
 import java.util.Queue;
 import java.util.concurrent.ConcurrentLinkedQueue;
@@ -22,17 +22,13 @@ final class RdmaEventThread implements AutoCloseable {
   private final Poll events;
   private final Queue<RdmaHandshake> handshakes = new ConcurrentLinkedQueue<>();
   private final Thread thread;
+  private int watchedAdapters;
   private volatile boolean stopping;
 
-  RdmaEventThread(int rank, List<Adapter> adapters, Runnable wake) {
-    this.adapters = adapters;
+  RdmaEventThread(int rank, OpenPorts ports, Runnable wake) {
+    adapters = ports.adapters;
     this.wake = wake;
-    List<Integer> descriptors = new ArrayList<>();
-    for (Adapter adapter : adapters) {
-      descriptors.add(adapter.device.completionEventFd());
-      descriptors.add(adapter.device.asyncEventFd());
-    }
-    events = new Poll(descriptors);
+    events = new Poll(2 * ports.usable().size());
     thread = Threads.daemon("jccl-rdma-" + rank, this::run);
     thread.start();
   }
@@ -44,6 +40,7 @@ final class RdmaEventThread implements AutoCloseable {
 
   private void run() {
     while (!stopping) {
+      watchNewAdapters();
       events.await(handshakes.isEmpty() ? -1 : HANDSHAKE_TICK_MILLIS);
       boolean hasEvent = false;
       for (int i = 0; i < adapters.size(); i++) {
@@ -53,6 +50,15 @@ final class RdmaEventThread implements AutoCloseable {
         WakeupSignal.fence();
         wake.run();
       }
+    }
+  }
+
+  /** A handshake may have opened the adapter of another rail. */
+  private void watchNewAdapters() {
+    for (; watchedAdapters < adapters.size(); watchedAdapters++) {
+      RdmaDevice device = adapters.get(watchedAdapters).device;
+      events.watch(2 * watchedAdapters, device.completionEventFd());
+      events.watch(2 * watchedAdapters + 1, device.asyncEventFd());
     }
   }
 

@@ -72,7 +72,7 @@ record FallbackValue(@Nullable Object value, String text) {
       case POSITIVE -> number < 1 ? "" : capped(number, Integer.MAX_VALUE);
       case THREE_BITS -> number < 0 ? "" : capped(number, 7);
       case PATH_TYPE -> number < 0 ? "" : PathType.parse(capped(number, Byte.MAX_VALUE)).name();
-      case BYTES, INDEX, FOUR_BITS, EIGHT_BITS ->
+      case BYTES, INDEX, UP_TO_TWO, FOUR_BITS, EIGHT_BITS ->
           ifFits(setting.valueSyntax(), Long.toString(number));
       default -> "";
     };

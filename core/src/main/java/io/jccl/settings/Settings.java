@@ -324,6 +324,14 @@ public final class Settings extends SettingValues {
           "The longest path over which an RDMA adapter accesses a GPU's memory (GPUDirect"
               + " RDMA).");
 
+  public static final Setting<Integer> CROSS_NIC =
+      define(
+          "NCCL_CROSS_NIC",
+          "2",
+          ValueSyntax.UP_TO_TWO,
+          "With 0 or 2, both ends of an RDMA link use the same rail. With 1, each end uses its"
+              + " nearest port.");
+
   public static final Setting<Boolean> IB_DISABLE =
       define(
           "NCCL_IB_DISABLE",

@@ -51,7 +51,6 @@ public enum UnsupportedSettings {
       new UnsupportedSetting(
           "NCCL_IB_RESILIENCY_PORT_FAILOVER", "a port that goes down fails the job", "0"),
       new UnsupportedSetting("NCCL_IB_SUBNET_AWARE_ROUTING", UnsupportedSetting.NEAREST_PORTS, "0"),
-      new UnsupportedSetting("NCCL_CROSS_NIC", UnsupportedSetting.NEAREST_PORTS, "1", "2"),
       new UnsupportedSetting("NCCL_NETDEVS_POLICY", UnsupportedSetting.NEAREST_PORTS, "AUTO"),
       new UnsupportedSetting("NCCL_NET_FORCE_MERGE", UnsupportedSetting.NEAREST_PORTS),
       new UnsupportedSetting(
@@ -70,7 +69,7 @@ public enum UnsupportedSettings {
     static final String BEST_GID =
         "a RoCE port uses NCCL_IB_GID_INDEX, or else its best GID, RoCE v2 and IPv4 first";
     static final String NEAREST_PORTS =
-        "a rank's links take the nearest ports that NCCL_IB_HCA allows, in turn";
+        "each rank takes one of the nearest ports that NCCL_IB_HCA allows";
 
     boolean isHarmless(String text) {
       OptionalLong number = FallbackValue.leadingNumber(text);

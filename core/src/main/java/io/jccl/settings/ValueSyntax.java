@@ -44,6 +44,7 @@ enum ValueSyntax {
       "prefixes of names with optional ports, as in mlx5_0:1,mlx5_1; ^ before the list excludes, ="
           + " matches whole names"),
   INDEX("a whole number from -1"),
+  UP_TO_TWO("0, 1 or 2"),
   THREE_BITS("a whole number from 0 to 7"),
   FOUR_BITS("a whole number from 0 to 15"),
   EIGHT_BITS("a whole number from 0 to 255");
@@ -79,6 +80,7 @@ enum ValueSyntax {
       case NET_TYPE -> NetType.valueOf(text.toUpperCase(Locale.ROOT));
       case ADAPTERS -> new AdapterNames(InterfaceNames.parse(text, true));
       case INDEX -> number(text, -1, Integer.MAX_VALUE);
+      case UP_TO_TWO -> number(text, 0, 2);
       case THREE_BITS -> number(text, 0, 7);
       case FOUR_BITS -> number(text, 0, 15);
       case EIGHT_BITS -> number(text, 0, 255);

@@ -126,6 +126,10 @@ public final class Topology {
    * Finds the NIC of an interface. The topology lists an RDMA adapter under its device name, not
    * under the name of its interface.
    */
+  public Optional<Nic> nicOfInterface(String interfaceName) {
+    return nicOfInterface(interfaceName, new Sysfs(Path.of("/sys")));
+  }
+
   private Optional<Nic> nicOfInterface(String interfaceName, Sysfs sys) {
     List<Sysfs> adapters = sys.resolve("class/net/" + interfaceName + "/device/infiniband").list();
     return Stream.concat(Stream.of(interfaceName), adapters.stream().map(Sysfs::name))

@@ -9,7 +9,6 @@ import io.jccl.peers.RemotePeers;
 import io.jccl.rdma.Adapters;
 import io.jccl.trace.Log;
 import java.util.function.Consumer;
-import java.util.function.ToIntFunction;
 import org.jspecify.annotations.Nullable;
 
 /**
@@ -21,18 +20,12 @@ final class LinkFactory implements AutoCloseable {
   final Adapters adapters;
   private final RemotePeers remotePeers;
 
-  /** {@code portIndexOf} gives each link a number, by which the ports are assigned round-robin. */
-  LinkFactory(
-      Peers peers,
-      LinkOwner owner,
-      Log log,
-      @Nullable String gpuBusId,
-      ToIntFunction<ConnectionId> portIndexOf) {
+  LinkFactory(Peers peers, LinkOwner owner, Log log, @Nullable String gpuBusId) {
     remotePeers = requireNonNull(peers.remotePeers());
     sockets = new TcpSockets(remotePeers);
     Runnable wake = owner == LinkOwner.HOST ? peers.sharedState().wakeup()::signal : sockets::wake;
     try {
-      adapters = new Adapters(peers, log, gpuBusId, portIndexOf, wake);
+      adapters = new Adapters(peers, log, gpuBusId, wake);
     } catch (RuntimeException e) {
       sockets.close();
       throw e;

@@ -1,5 +1,7 @@
 package io.jccl.transport;
 
+import static io.jccl.net.ConnectionManager.FIRST_CHANNEL_TAG;
+
 import io.jccl.net.ConnectionManager.ConnectionId;
 import io.jccl.net.ConnectionManager.LinkOwner;
 import io.jccl.peers.Peers;
@@ -19,8 +21,6 @@ public final class Links implements AutoCloseable {
   /** The tag of an uneven all-to-all's parts, which must not queue behind a pending transfer. */
   public static final int ALL_TO_ALL_TAG = 1;
 
-  private static final int FIRST_CHANNEL_TAG = 2;
-
   private final Peers peers;
   private final Log log;
   private final LinkFactory factory;
@@ -29,19 +29,8 @@ public final class Links implements AutoCloseable {
   public Links(Peers peers, Log log) {
     this.peers = peers;
     this.log = log;
-    factory = new LinkFactory(peers, LinkOwner.HOST, log, null, this::portIndexOf);
+    factory = new LinkFactory(peers, LinkOwner.HOST, log, null);
     peers.sharedState().wakeup().setCallback(factory.sockets::wake);
-  }
-
-  /**
-   * Spreads a rank's links over its RDMA ports. A call usually has two channels, and they connect
-   * ranks with the same local rank, which therefore use the same rail.
-   */
-  private int portIndexOf(ConnectionId connectionId) {
-    int localRank = peers.localPeers().localRank();
-    return connectionId.tag() < FIRST_CHANNEL_TAG
-        ? localRank
-        : 2 * localRank + connectionId.tag() - FIRST_CHANNEL_TAG;
   }
 
   /** Whether this rank has a working RDMA port, which its links then prefer to TCP. */
@@ -89,7 +78,7 @@ public final class Links implements AutoCloseable {
   private String logPrefix(ConnectionId connectionId) {
     return "Channel %02d/%d : %d[-1] -> %d[-1]"
         .formatted(
-            Math.max(0, connectionId.tag() - FIRST_CHANNEL_TAG),
+            connectionId.hostChannel(),
             connectionId.tag() < FIRST_CHANNEL_TAG ? 1 : 0,
             receives(connectionId) ? connectionId.peer() : peers.rank(),
             receives(connectionId) ? peers.rank() : connectionId.peer());

@@ -26,16 +26,13 @@ public final class ProxyLinks implements AutoCloseable {
   private final LinkFactory factory;
   private final Map<ConnectionId, Link> links = new HashMap<>();
 
-  /** Opens the RDMA ports nearest to the GPU. The rank must have remote peers. */
+  /** Opens the RDMA port of the GPU's rail. The rank must have remote peers. */
   public ProxyLinks(Peers peers, Log log, @Nullable String gpuBusId) {
     rank = peers.rank();
     this.log = log;
     RemotePeers remotePeers = requireNonNull(peers.remotePeers());
     zeroCopy = new ZeroCopyPolicy(remotePeers.settings(), CallKind.SEND);
-    int localRank = peers.localPeers().localRank();
-    factory =
-        new LinkFactory(
-            peers, LinkOwner.PROXY, log, gpuBusId, connectionId -> localRank + connectionId.tag());
+    factory = new LinkFactory(peers, LinkOwner.PROXY, log, gpuBusId);
     remotePeers.setExtraWakeup(this::wake);
   }
 
@@ -44,7 +41,15 @@ public final class ProxyLinks implements AutoCloseable {
     return factory.adapters.isEnabled();
   }
 
-  /** Tries to register a range of GPU memory for GPUDirect on all of these links. */
+  /**
+   * Returns whether the links to or from a peer may be given GPU memory that was registered. A link
+   * that sends through the port of another rail must be given host memory.
+   */
+  public boolean mayUseGpuMemory(int peer, boolean sends) {
+    return factory.adapters.usesOwnPort(new ConnectionId(peer, LinkOwner.PROXY.firstTag, sends));
+  }
+
+  /** Tries to register a range of GPU memory for GPUDirect, with the port of the GPU's rail. */
   public GpuDirect.GpuRegistration register(GpuDirect.GpuRange range) {
     return factory.adapters.register(range);
   }

@@ -12,6 +12,7 @@ import io.jccl.net.FailureMessage;
 import io.jccl.net.Handshake;
 import io.jccl.net.HandshakeChannel;
 import io.jccl.net.Hello;
+import io.jccl.net.NearestAdapters;
 import io.jccl.net.Secret;
 import io.jccl.os.UnixSocket;
 import io.jccl.peers.LocalMessage;
@@ -197,6 +198,8 @@ class LocalRendezvousTest {
         -1,
         null,
         Settings.of(Map.of()),
+        null,
+        () -> NearestAdapters.NONE,
         true,
         List::of,
         _ -> 0,

@@ -9,6 +9,7 @@ import io.jccl.bootstrap.InitDeadline;
 import io.jccl.bootstrap.UniqueIdCodec;
 import io.jccl.memory.Region;
 import io.jccl.net.BootstrapHandle;
+import io.jccl.net.NearestAdapters;
 import io.jccl.os.MemoryFile;
 import io.jccl.settings.Settings;
 import io.jccl.testing.ThreadRanks;
@@ -77,7 +78,18 @@ class LocalMessageTest {
           InitDeadline deadline = new InitDeadline(Duration.ofSeconds(60), () -> {});
           BootstrapRequest self =
               new BootstrapRequest(
-                  handle, rank, 2, -1, null, settings, true, List::of, _ -> 0, deadline);
+                  handle,
+                  rank,
+                  2,
+                  -1,
+                  null,
+                  settings,
+                  null,
+                  () -> NearestAdapters.NONE,
+                  true,
+                  List::of,
+                  _ -> 0,
+                  deadline);
           localPeers[rank] = Bootstrap.run(self, () -> false).localPeers();
         });
     return List.of(localPeers);

@@ -72,7 +72,18 @@ final class ConnectedPair implements AutoCloseable {
           InitDeadline deadline = new InitDeadline(Duration.ofSeconds(60), () -> {});
           BootstrapRequest self =
               new BootstrapRequest(
-                  handle, rank, 2, -1, null, own, false, List::of, _ -> 0, deadline);
+                  handle,
+                  rank,
+                  2,
+                  -1,
+                  null,
+                  own,
+                  gpuBusId,
+                  () -> PortSelector.of(own, gpuBusId).nearest(),
+                  false,
+                  List::of,
+                  _ -> 0,
+                  deadline);
           peers[rank] = Bootstrap.run(self, () -> false);
           links[rank] = new Links(peers[rank], new Log(own, -1));
           if (gpuBusId != null) {

@@ -24,9 +24,10 @@ record NetBuffers(long address, HostBuffer memory) {
   static NetBuffers open(
       GpuInitContext context, ProxyLinks links, long bytes, CleanupStack cleanup) {
     NetBuffers direct = links.mayUseGpuMemory() ? onGpu(context, links, bytes, cleanup) : null;
-    if (direct != null) {
-      return direct;
-    }
+    return direct != null ? direct : pinned(context, bytes, cleanup);
+  }
+
+  static NetBuffers pinned(GpuInitContext context, long bytes, CleanupStack cleanup) {
     DeviceRegion deviceRegion =
         cleanup.own(PinnedMemoryPool.allocate(context.gpu(), bytes), DeviceRegion::close);
     Region region = Region.pinned(deviceRegion.address, bytes);

@@ -24,6 +24,7 @@ import java.util.concurrent.ConcurrentHashMap;
 import java.util.concurrent.ConcurrentLinkedQueue;
 import java.util.concurrent.atomic.AtomicLong;
 import java.util.function.BooleanSupplier;
+import java.util.stream.IntStream;
 import java.util.stream.LongStream;
 import org.jspecify.annotations.Nullable;
 
@@ -57,6 +58,7 @@ final class ProxyThread {
   private final DeviceRegion controlBlocks;
 
   private final NetBuffers netBuffers;
+  private final NetBuffers otherRailBuffers;
   private final boolean[] opened; // used only by the rank's calling thread
   private final Queue<Integer> toOpen = new ConcurrentLinkedQueue<>();
   private final Map<Integer, JcclException> linkFailures = new ConcurrentHashMap<>();
@@ -85,11 +87,20 @@ final class ProxyThread {
             DeviceRegion::close);
     links = new ProxyLinks(peers, context.log(), context.gpu().busId());
     try {
-      netBuffers =
-          NetBuffers.open(context, links, 2L * remote * fifoLayout.bytesPerPeer(), cleanup);
+      long bytes = 2L * remote * fifoLayout.bytesPerPeer();
+      netBuffers = NetBuffers.open(context, links, bytes, cleanup);
+      boolean needsHostMemory =
+          netBuffers.memory().isGpuBacked()
+              && IntStream.range(0, size)
+                  .anyMatch(p -> serves(p) && !links.mayUseGpuMemory(p, true));
+      otherRailBuffers = needsHostMemory ? NetBuffers.pinned(context, bytes, cleanup) : netBuffers;
     } finally {
       cleanup.add(this::stop);
     }
+  }
+
+  private NetBuffers buffersOf(int peer, boolean sends) {
+    return links.mayUseGpuMemory(peer, sends) ? netBuffers : otherRailBuffers;
   }
 
   boolean serves(int peer) {
@@ -100,11 +111,11 @@ final class ProxyThread {
   List<FifoEndpoint> endpoints(int fifoKind, int peer) {
     long local =
         controlBlocks.address + (4L * remoteIndexes[peer] + 2L * fifoKind) * FifoControlBlock.BYTES;
-    long slots =
-        netBuffers.address()
-            + 2L * remoteIndexes[peer] * fifoLayout.bytesPerPeer()
-            + fifoLayout.startOf(fifoKind);
-    return LongStream.of(slots, slots + fifoLayout.bytesPerPeer())
+    long offset =
+        2L * remoteIndexes[peer] * fifoLayout.bytesPerPeer() + fifoLayout.startOf(fifoKind);
+    return LongStream.of(
+            buffersOf(peer, false).address() + offset,
+            buffersOf(peer, true).address() + offset + fifoLayout.bytesPerPeer())
         .mapToObj(
             start ->
                 new FifoEndpoint(
@@ -267,7 +278,8 @@ final class ProxyThread {
     int peer = index / 2 % size;
     boolean sends = index % 2 == 1;
     FifoEndpoint endpoint = endpoints(fifoKind, peer).get(index % 2);
-    return new ProxyConnection(endpoint, sends, links.oneWay(peer, fifoKind, sends), netBuffers);
+    return new ProxyConnection(
+        endpoint, sends, links.oneWay(peer, fifoKind, sends), buffersOf(peer, sends));
   }
 
   private boolean isDrained() {

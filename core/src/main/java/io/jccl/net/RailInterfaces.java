@@ -1,0 +1,72 @@
+package io.jccl.net;
+
+import io.jccl.net.InterfaceSelector.NetInterface;
+import io.jccl.net.NearestAdapters.AdapterCandidate;
+import io.jccl.settings.Settings;
+import io.jccl.topology.Nic;
+import io.jccl.topology.Topology;
+import java.io.IOException;
+import java.net.InetAddress;
+import java.nio.file.Files;
+import java.nio.file.Path;
+import java.util.Comparator;
+import java.util.List;
+import org.jspecify.annotations.Nullable;
+
+/** Chooses the network interfaces at which a rank receives data by TCP. */
+public final class RailInterfaces {
+  private RailInterfaces() {}
+
+  /**
+   * Returns the nearest of the fastest interfaces that {@code NCCL_SOCKET_IFNAME} selects. Unless
+   * that selects several, data takes the route of the control connections, to the address {@code
+   * control}. The result then has only that interface's rate.
+   */
+  public static NearestAdapters nearest(
+      Settings settings, InetAddress control, @Nullable String gpuBusId) {
+    List<NetInterface> selected = InterfaceSelector.forData(settings);
+    if (selected.size() > 1 && settings.isSet(Settings.SOCKET_IFNAME)) {
+      return nearest(selected, settings, gpuBusId);
+    }
+    int megabits =
+        selected.stream()
+            .filter(nic -> nic.address().equals(control))
+            .mapToInt(nic -> reportedMegabits(nic.name()))
+            .findFirst()
+            .orElse(0);
+    return new NearestAdapters(List.of(), 0, megabits);
+  }
+
+  static NearestAdapters nearest(
+      List<NetInterface> selected, Settings settings, @Nullable String gpuBusId) {
+    List<AdapterCandidate> all =
+        selected.stream()
+            .sorted(Comparator.comparing(NetInterface::name))
+            .map(nic -> candidate(nic, Topology.detect(settings)))
+            .toList();
+    // A slow interface beside fast ones is taken for a management interface.
+    int fastest = all.stream().mapToInt(AdapterCandidate::megabits).max().orElseThrow();
+    return NearestAdapters.among(
+        all.stream().filter(each -> each.megabits() == 0 || each.megabits() == fastest).toList(),
+        settings,
+        gpuBusId);
+  }
+
+  private static AdapterCandidate candidate(NetInterface nic, Topology topology) {
+    // The topology has the rates of NCCL_TOPO_FILE, but no bonds or VLANs.
+    int megabits = topology.nicOfInterface(nic.name()).map(Nic::megabits).orElse(0);
+    return new AdapterCandidate(
+        nic.address().getHostAddress().replaceFirst("%.*", ""),
+        megabits > 0 ? megabits : reportedMegabits(nic.name()),
+        within -> within.nicOfInterface(nic.name()));
+  }
+
+  private static int reportedMegabits(String name) {
+    try {
+      Path speed = Path.of("/sys/class/net", name, "speed");
+      return Math.max(0, Integer.parseInt(Files.readString(speed).strip()));
+    } catch (IOException | NumberFormatException e) {
+      return 0; // Loopback and many virtual interfaces have no rate.
+    }
+  }
+}
