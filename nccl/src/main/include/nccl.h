@@ -87,7 +87,7 @@ typedef struct {
   int maxCTAs;         /* NCCL_MAX_CTAS */
   const char *netName; /* NCCL_NET */
   int splitShare;
-  int trafficClass; /* NCCL_IB_TC */
+  int trafficClass; /* NCCL_IB_SL and NCCL_IB_TC */
   const char *commName;
   int collnetEnable;
   int CTAPolicy;

@@ -18,7 +18,7 @@ import org.junit.jupiter.api.io.TempDir;
 @Timeout(120)
 class NcclSettingsTest {
   private static final List<String> UNSUPPORTED_NETWORK_SETTINGS =
-      List.of("NCCL_IB_ADDR_FAMILY=AF_INET6", "NCCL_MNNVL_ENABLE=1", "NCCL_ALGO=NVLS");
+      List.of("NCCL_IB_ROCE_VERSION_NUM=1", "NCCL_MNNVL_ENABLE=1", "NCCL_ALGO=NVLS");
 
   @TempDir Path folder;
 

@@ -5,6 +5,7 @@ import static java.util.Objects.requireNonNull;
 import io.jccl.Buffer;
 import io.jccl.Collectives;
 import io.jccl.Communicator;
+import io.jccl.Config;
 import io.jccl.Counters;
 import io.jccl.CudaStream;
 import io.jccl.DataType;
@@ -333,12 +334,16 @@ public final class CommunicatorImpl extends AbstractCollectives implements Commu
 
   @Override
   public @Nullable Communicator split(int color, int key) {
+    return split(color, key, params.config());
+  }
+
+  @Nullable Communicator split(int color, int key, Config config) {
     return runGuarded(
             calls ->
                 Optional.ofNullable(
                     new Split(
                             calls,
-                            params,
+                            params.withConfig(config),
                             peers,
                             failureDetector,
                             dispatcher.completedCollectives())

@@ -96,6 +96,12 @@ record RankInitParams(
             log);
   }
 
+  RankInitParams withConfig(Config other) {
+    Settings changed = other.settings().equals(config.settings()) ? settings : settingsOf(other);
+    return new RankInitParams(
+        handle, size, parentRanks, parentProgress, reachableAddress, other, changed, log);
+  }
+
   Secret secret() {
     return handle.secret();
   }

@@ -19,7 +19,6 @@ import org.jspecify.annotations.Nullable;
  */
 public final class Region extends Allocation {
   private static final AtomicLong IDS = new AtomicLong();
-  private static final int PAGE_BYTES = 4096;
 
   /** From this size on, checking that enough memory is available costs little beside zeroing it. */
   private static final long MIN_CHECKED_BYTES = 16 << 20;
@@ -71,8 +70,8 @@ public final class Region extends Allocation {
       return new Region(arena, Pages.allocate(bytes, arena), null);
     }
     try {
-      long padded = Math.ceilDiv(bytes, PAGE_BYTES) * PAGE_BYTES;
-      return new Region(arena, arena.allocate(padded, PAGE_BYTES).asSlice(0, bytes), null);
+      long padded = Math.ceilDiv(bytes, Pages.BYTES) * Pages.BYTES;
+      return new Region(arena, arena.allocate(padded, Pages.BYTES).asSlice(0, bytes), null);
     } catch (OutOfMemoryError e) {
       throw Errors.withCause(Errors.system("cannot allocate " + bytes + " bytes"), e);
     }

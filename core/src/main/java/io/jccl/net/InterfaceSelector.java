@@ -1,13 +1,13 @@
 package io.jccl.net;
 
 import io.jccl.os.Errors;
+import io.jccl.settings.AddressRange;
 import io.jccl.settings.InterfaceNames;
 import io.jccl.settings.Settings;
 import io.jccl.settings.SocketFamily;
 import io.jccl.topology.NumaNodes;
 import io.jccl.topology.Topology;
 import io.jccl.trace.Log;
-import java.math.BigInteger;
 import java.net.Inet4Address;
 import java.net.InetAddress;
 import java.net.InetSocketAddress;
@@ -50,10 +50,7 @@ public final class InterfaceSelector {
     }
 
     boolean sharesSubnetWith(InetAddress other) {
-      byte[] ours = nic.address().getAddress();
-      byte[] theirs = other.getAddress();
-      int differingBits = new BigInteger(1, ours).xor(new BigInteger(1, theirs)).bitLength();
-      return ours.length == theirs.length && differingBits <= 8 * ours.length - prefixBits;
+      return new AddressRange(nic.address(), prefixBits).contains(other);
     }
 
     @Override

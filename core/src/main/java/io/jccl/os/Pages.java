@@ -5,8 +5,14 @@ import java.lang.foreign.MemorySegment;
 
 /** Maps memory with {@code mmap}, so that it returns to the kernel when it is unmapped. */
 public final class Pages {
-  /** The size of a page. */
-  public static final int BYTES = (int) Libc.GETPAGESIZE.call(0);
+  /**
+   * The size of a page, which on ARM and POWER may be 64 KB. On x86-64 it is always 4 KB, which
+   * saves an init of threads from linking libc.
+   */
+  public static final int BYTES =
+      !HostInfo.IS_LINUX || System.getProperty("os.arch").equals("amd64")
+          ? 4096
+          : (int) Libc.GETPAGESIZE.call(0);
 
   static final int MAP_SHARED = 1;
   static final int MAP_POPULATE = 0x8000;

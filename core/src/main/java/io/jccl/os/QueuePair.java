@@ -42,6 +42,7 @@ public final class QueuePair implements AutoCloseable {
       RdmaPort.Gid peerGid,
       int peerLid,
       int mtu,
+      int partitionKeyIndex,
       int serviceLevel,
       int trafficClass,
       int timeout,
@@ -126,6 +127,7 @@ public final class QueuePair implements AutoCloseable {
         VerbsAbi.IBV_QPS_INIT,
         VerbsAbi.IBV_QP_PKEY_INDEX | VerbsAbi.IBV_QP_PORT | VerbsAbi.IBV_QP_ACCESS_FLAGS,
         attributes -> {
+          Field.QP_PKEY_INDEX.set(attributes, path.partitionKeyIndex);
           Field.QP_PORT.set(attributes, port);
           Field.QP_ACCESS.set(
               attributes, VerbsAbi.IBV_ACCESS_REMOTE_WRITE | VerbsAbi.IBV_ACCESS_REMOTE_READ);

@@ -41,6 +41,7 @@ public final class RdmaDevice implements AutoCloseable {
   long domain;
   long channel;
   private final String name;
+  private int orderingFlag;
 
   private RdmaDevice(String name, long context) {
     this.name = name;
@@ -141,6 +142,7 @@ public final class RdmaDevice implements AutoCloseable {
             * laneMegabits(Field.PORT_SPEED.getInt(attributes)),
         Field.PORT_LID.getInt(attributes),
         Field.PORT_MTU.getInt(attributes),
+        Field.PORT_PKEYS.getInt(attributes),
         isEthernet || (Field.PORT_FLAGS.getInt(attributes) & VerbsAbi.IBV_QPF_GRH_REQUIRED) != 0,
         gids);
   }
@@ -167,12 +169,19 @@ public final class RdmaDevice implements AutoCloseable {
     };
   }
 
+  /**
+   * Sets whether the device's writes to memory that is registered from now on may overtake each
+   * other on the bus. A completion, or a read from the memory, still follows all earlier writes. So
+   * data may be used only after one of these, and never because a later word has arrived. A driver
+   * that lacks relaxed ordering ignores the request.
+   */
+  public void allowRelaxedOrdering(boolean isAllowed) {
+    orderingFlag = isAllowed ? IBV_ACCESS_RELAXED_ORDERING : 0;
+  }
+
   /** Registers host memory. Peers can write to it only if it {@code isTarget}. */
   public Registration register(long address, long bytes, boolean isTarget) {
-    // Writes may overtake each other on the bus, since no data is read before its completion.
-    int access =
-        IBV_ACCESS_RELAXED_ORDERING
-            | (isTarget ? IBV_ACCESS_LOCAL_WRITE | IBV_ACCESS_REMOTE_WRITE : 0);
+    int access = orderingFlag | (isTarget ? IBV_ACCESS_LOCAL_WRITE | IBV_ACCESS_REMOTE_WRITE : 0);
     return registrationOf(
         Ibv.IBV_REG_MR_IOVA2.callForPointer(
             purpose(bytes), domain, address, bytes, address, access),
@@ -181,7 +190,8 @@ public final class RdmaDevice implements AutoCloseable {
 
   /** Registers GPU memory by its dma-buf descriptor or, if that is negative, as peer memory. */
   public Registration registerGpu(long address, long bytes, int dmaBuf) {
-    int access = IBV_ACCESS_LOCAL_WRITE | IBV_ACCESS_REMOTE_WRITE | IBV_ACCESS_REMOTE_READ;
+    int access =
+        orderingFlag | IBV_ACCESS_LOCAL_WRITE | IBV_ACCESS_REMOTE_WRITE | IBV_ACCESS_REMOTE_READ;
     return registrationOf(
         dmaBuf < 0
             ? Ibv.IBV_REG_MR_IOVA2.callForPointer(

@@ -9,6 +9,7 @@ import java.util.List;
  *
  * @param state the port's state, as text
  * @param mtu the {@code ibv_mtu} code of its packet size, which rises with the size
+ * @param partitionKeys the length of its table of partition keys
  * @param needsGid whether its packets must always address their target by GID
  */
 public record RdmaPort(
@@ -20,6 +21,7 @@ public record RdmaPort(
     int megabits,
     int lid,
     int mtu,
+    int partitionKeys,
     boolean needsGid,
     List<Gid> gids) {
 

@@ -115,6 +115,7 @@ final class VerbsAbi {
 
     PORT_STATE("ibv_port_attr.state", 0, 4),
     PORT_MTU("ibv_port_attr.active_mtu", 8, 4),
+    PORT_PKEYS("ibv_port_attr.pkey_tbl_len", 32, 2),
     PORT_LID("ibv_port_attr.lid", 34, 2),
     PORT_WIDTH("ibv_port_attr.active_width", 43, 1),
     PORT_SPEED("ibv_port_attr.active_speed", 44, 1),
@@ -155,6 +156,7 @@ final class VerbsAbi {
     QP_SERVICE_LEVEL("ibv_qp_attr.ah_attr.sl", 82, 1),
     QP_IS_GLOBAL("ibv_qp_attr.ah_attr.is_global", 85, 1),
     QP_PATH_PORT("ibv_qp_attr.ah_attr.port_num", 86, 1),
+    QP_PKEY_INDEX("ibv_qp_attr.pkey_index", 120, 2),
     QP_READS("ibv_qp_attr.max_rd_atomic", 126, 1),
     QP_PEER_READS("ibv_qp_attr.max_dest_rd_atomic", 127, 1),
     QP_RNR_TIMER("ibv_qp_attr.min_rnr_timer", 128, 1),

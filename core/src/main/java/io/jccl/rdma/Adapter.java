@@ -23,6 +23,7 @@ final class Adapter implements AutoCloseable {
     this.selected = selected;
     this.settings = settings;
     device = RdmaDevice.open(selected.port().device());
+    device.allowRelaxedOrdering(settings.get(Settings.IB_PCI_RELAXED_ORDERING) != 0);
     registrations = new RegistrationCache(device);
     try {
       RdmaPort port = selected.port();
@@ -45,6 +46,7 @@ final class Adapter implements AutoCloseable {
         peerGid,
         peerLid,
         Math.min(selected.port().mtu(), peerMtu),
+        settings.get(Settings.IB_PKEY),
         settings.get(Settings.IB_SL),
         settings.get(Settings.IB_TC),
         settings.get(Settings.IB_TIMEOUT),

@@ -1,6 +1,5 @@
 package io.jccl.rdma;
 
-import static java.util.Comparator.comparing;
 import static java.util.stream.Collectors.joining;
 
 import io.jccl.JcclException;
@@ -32,16 +31,6 @@ import org.jspecify.annotations.Nullable;
  */
 public record PortSelector(
     List<RdmaPort> all, List<SelectedPort> usable, NearestAdapters nearest, List<String> problems) {
-  /**
-   * The order of GIDs: the newest RoCE version, then routable addresses. Every port has a
-   * link-local address, whether or not it is configured.
-   */
-  private static final Comparator<Gid> GID_PREFERENCE =
-      comparing((Gid gid) -> -gid.roce())
-          .thenComparing(gid -> gid.roce() > 0 && gid.isLinkLocal())
-          .thenComparing(gid -> !gid.isIpv4())
-          .thenComparing(Gid::index);
-
   /**
    * Selects ports for a report. It lists all ports, even if RDMA is off, and chooses only those
    * that pass a self-test.
@@ -102,7 +91,7 @@ public record PortSelector(
     boolean named = names.isPresent() && !names.get().included().isEmpty();
     Map<RdmaPort, String> portProblems = new LinkedHashMap<>();
     List<SelectedPort> usable =
-        allowed.stream().flatMap(p -> selectGid(p, settings, portProblems).stream()).toList();
+        allowed.stream().flatMap(p -> select(p, settings, portProblems).stream()).toList();
     if (!usable.isEmpty()) {
       portProblems
           .keySet()
@@ -173,7 +162,7 @@ public record PortSelector(
     return items.stream().map(String::valueOf).collect(joining(", "));
   }
 
-  private static Optional<SelectedPort> selectGid(
+  private static Optional<SelectedPort> select(
       RdmaPort port, Settings settings, Map<RdmaPort, String> portProblems) {
     if (!port.isActive()) {
       portProblems.put(
@@ -185,18 +174,18 @@ public record PortSelector(
                   port.isEthernet() ? "that its interface is up" : "the subnet manager"));
       return Optional.empty();
     }
-    // A GID index applies only to RoCE. Jobs that set one also run on InfiniBand, whose ports lack
-    // that index.
-    int index = port.isEthernet() ? settings.get(Settings.IB_GID_INDEX) : -1;
-    Optional<Gid> gid =
-        port.gids().stream().filter(each -> index < 0 || each.index() == index).min(GID_PREFERENCE);
-    if (port.gids().isEmpty()) {
-      portProblems.put(port, port.name() + " has no GID; give its interface an IP address");
-    } else if (gid.isEmpty()) {
+    int partition = settings.get(Settings.IB_PKEY);
+    if (partition > 0 && partition >= port.partitionKeys()) {
       portProblems.put(
           port,
-          "NCCL_IB_GID_INDEX=%d, but the GIDs of %s are %s; set one of these, or unset it"
-              .formatted(index, port.name(), listed(port.gids())));
+          "NCCL_IB_PKEY=%d, but the table of partition keys of %s ends at index %d; give the key's index, and not its value"
+              .formatted(partition, port.name(), port.partitionKeys() - 1));
+      return Optional.empty();
+    }
+    GidSelector gids = new GidSelector(port, settings);
+    Optional<Gid> gid = gids.select();
+    if (gid.isEmpty()) {
+      portProblems.put(port, gids.problem());
     }
     return gid.map(found -> new SelectedPort(port, found));
   }

@@ -174,7 +174,7 @@ public final class Settings extends SettingValues {
           "NCCL_SOCKET_IFNAME",
           "",
           ValueSyntax.INTERFACES,
-          "The network interfaces that may be used.");
+          "The network interfaces that may be used. If it selects several, the ranks of a machine spread their data over them.");
 
   public static final Setting<SocketFamily> SOCKET_FAMILY =
       define(
@@ -349,6 +349,34 @@ public final class Settings extends SettingValues {
           ValueSyntax.INDEX,
           "The entry of a port's GID table to use; -1 selects one automatically,"
               + " preferring RoCE v2.");
+
+  public static final Setting<SocketFamily> IB_ADDR_FAMILY =
+      define(
+          "NCCL_IB_ADDR_FAMILY",
+          "AF_INET",
+          ValueSyntax.FAMILY,
+          "The address family that a RoCE port prefers, unless NCCL_IB_GID_INDEX is set.");
+
+  public static final Setting<AddressRange> IB_ADDR_RANGE =
+      define(
+          "NCCL_IB_ADDR_RANGE",
+          "",
+          ValueSyntax.ADDRESS_RANGE,
+          "The addresses that a RoCE port may use, unless NCCL_IB_GID_INDEX is set.");
+
+  public static final Setting<Integer> IB_PKEY =
+      define(
+          "NCCL_IB_PKEY",
+          "0",
+          ValueSyntax.NON_NEGATIVE,
+          "The index of the partition key in a port's table.");
+
+  public static final Setting<Integer> IB_PCI_RELAXED_ORDERING =
+      define(
+          "NCCL_IB_PCI_RELAXED_ORDERING",
+          "2",
+          ValueSyntax.UP_TO_TWO,
+          "With 1 or 2, an adapter that can reorder its writes on PCIe does so. With 0, it does not.");
 
   public static final Setting<Integer> IB_TIMEOUT =
       define(

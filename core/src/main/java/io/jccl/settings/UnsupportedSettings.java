@@ -41,12 +41,10 @@ public enum UnsupportedSettings {
 
   /** Settings that matter to a job between machines, unless it has turned RDMA off. */
   WITH_RDMA(
-      new UnsupportedSetting("NCCL_IB_ADDR_FAMILY", UnsupportedSetting.BEST_GID, "AF_INET"),
-      new UnsupportedSetting("NCCL_IB_ADDR_RANGE", UnsupportedSetting.BEST_GID),
-      new UnsupportedSetting("NCCL_IB_ROCE_VERSION_NUM", UnsupportedSetting.BEST_GID, "2"),
+      new UnsupportedSetting(
+          "NCCL_IB_ROCE_VERSION_NUM", "a port prefers RoCE v2; see NCCL_IB_GID_INDEX", "2"),
       new UnsupportedSetting(
           "NCCL_IB_ROUTABLE_FLID_GID_INDEX", "an InfiniBand port uses its first GID", "1"),
-      new UnsupportedSetting("NCCL_IB_PKEY", "links use the partition key at index 0", "0"),
       new UnsupportedSetting("NCCL_IB_FIFO_TC", "all RDMA packets have the class NCCL_IB_TC", "-1"),
       new UnsupportedSetting(
           "NCCL_IB_RESILIENCY_PORT_FAILOVER", "a port that goes down fails the job", "0"),
@@ -66,8 +64,6 @@ public enum UnsupportedSettings {
    */
   @SuppressWarnings("ArrayRecordComponent") // Instances are never compared or changed.
   private record UnsupportedSetting(String name, String instead, String... harmless) {
-    static final String BEST_GID =
-        "a RoCE port uses NCCL_IB_GID_INDEX, or else its best GID, RoCE v2 and IPv4 first";
     static final String NEAREST_PORTS =
         "each rank takes one of the nearest ports that NCCL_IB_HCA allows";
 

@@ -30,6 +30,7 @@ enum ValueSyntax {
   PORT_RANGE("two ports, as in 40000-40100"),
   ADDRESS("host:port, IPv4:port or [IPv6]:port"),
   FAMILY("AF_INET or AF_INET6"),
+  ADDRESS_RANGE("a range of IP addresses, as in 10.1.0.0/16 or fd00:1::/64"),
   INTERFACES("prefixes of names, as in eth,ib; ^ before the list excludes, = matches whole names"),
   LEVEL("NONE, VERSION, WARN, INFO, ABORT or TRACE"),
   SUBSYSTEMS("ALL, or a list such as INIT,GRAPH; ^ before the list excludes"),
@@ -70,6 +71,7 @@ enum ValueSyntax {
       case PORT_RANGE -> portRange(text);
       case ADDRESS -> address(text);
       case FAMILY -> SocketFamily.valueOf(text.toUpperCase(Locale.ROOT));
+      case ADDRESS_RANGE -> AddressRange.parse(text);
       case INTERFACES -> InterfaceNames.parse(text, false);
       case LEVEL -> LogLevel.valueOf(text.toUpperCase(Locale.ROOT));
       case SUBSYSTEMS -> subsystems(text);

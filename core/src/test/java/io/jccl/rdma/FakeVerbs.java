@@ -23,6 +23,7 @@ import java.util.Arrays;
 import java.util.Comparator;
 import java.util.List;
 import java.util.Map;
+import java.util.stream.IntStream;
 import java.util.stream.Stream;
 import org.junit.jupiter.api.DynamicTest;
 
@@ -34,6 +35,9 @@ public final class FakeVerbs {
   /** Marks a static method as a test scenario. It starts on a machine that has the device roce0. */
   @Retention(RetentionPolicy.RUNTIME)
   public @interface Scenario {}
+
+  /** The index of the device rail0 among the models of {@code verbs.c}. */
+  private static final int FIRST_RAIL = 7;
 
   private FakeVerbs() {}
 
@@ -110,7 +114,8 @@ public final class FakeVerbs {
 
   public static void clearCounts() {
     clear("events data_requests inline_requests control_writes source_bytes target_bytes");
-    clear("pairs_used granted_requests");
+    clear("pairs_used granted_requests relaxed_regions strict_regions");
+    IntStream.range(0, 4).forEach(rail -> RawMemory.setRelease(sentBytesAddress(rail), 0));
   }
 
   private static void clear(String variables) {
@@ -132,6 +137,22 @@ public final class FakeVerbs {
 
   public static long get(String variable) {
     return RawMemory.getAcquire(symbol(variable).address());
+  }
+
+  /** Returns what the devices rail0 to rail3, between which there is no path, have each sent. */
+  public static List<Long> bytesByRail() {
+    return IntStream.range(0, 4)
+        .mapToObj(rail -> RawMemory.getAcquire(sentBytesAddress(rail)))
+        .toList();
+  }
+
+  private static long sentBytesAddress(int rail) {
+    return symbol("sent_bytes").address() + (long) Long.BYTES * (FIRST_RAIL + rail);
+  }
+
+  /** Takes the port of one of the devices rail0 to rail3 down, or brings it back. */
+  public static void setRailUp(int rail, boolean isUp) {
+    call("unplug", isUp ? ~(FIRST_RAIL + rail) : FIRST_RAIL + rail);
   }
 
   public static void set(String variable, long value) {

@@ -13,6 +13,7 @@ import io.jccl.Communicator;
 import io.jccl.Config;
 import io.jccl.DataType;
 import io.jccl.ReduceOp;
+import io.jccl.communicator.NcclSplit;
 import io.jccl.rdma.FakeVerbs.Scenario;
 import io.jccl.testing.LoopbackMachines;
 import io.jccl.testing.ThreadRanks;
@@ -109,6 +110,56 @@ class PortSelectorTest {
         .doesNotContain("Using network Socket");
     assertThat(warnings("NCCL_IB_TIMEOUT=32", "NCCL_IB_TIMEOUT=32")).isEmpty();
     assertThat(get("last_timeout")).as("endless").isZero();
+  }
+
+  private static int gidIndex(String settings) {
+    return PortSelector.of(settings(settings), null).chosen().getFirst().gid().index();
+  }
+
+  @Scenario
+  static void familyAndRangeSelectTheGidOfARocePort() throws Exception {
+    assertThat(gidIndex("")).isEqualTo(3);
+    assertThat(gidIndex("NCCL_IB_ADDR_FAMILY=AF_INET6")).isEqualTo(4);
+    assertThat(gidIndex("NCCL_IB_ADDR_RANGE=198.51.100.0/22")).isEqualTo(5);
+    assertThat(gidIndex("NCCL_IB_ADDR_RANGE=2001:db8::/32")).isEqualTo(4);
+    assertThat(gidIndex("NCCL_IB_ADDR_RANGE=0.0.0.0/0 NCCL_IB_ADDR_FAMILY=AF_INET6")).isEqualTo(3);
+    assertThat(gidIndex("NCCL_IB_ADDR_RANGE=198.51.100.0/24 NCCL_IB_GID_INDEX=1")).isEqualTo(1);
+    assertThat(warnings("NCCL_IB_ADDR_FAMILY=AF_INET6", "NCCL_IB_ADDR_FAMILY=AF_INET6")).isEmpty();
+    assertThat(get("last_gid_index")).isEqualTo(4);
+    assertBothFallBack("NCCL_IB_ADDR_RANGE=10.0.0.0/8", "RANGE=10.0.0.0/8", "192.0.2.1");
+    install("ib0");
+    assertThat(gidIndex("NCCL_IB_ADDR_RANGE=10.0.0.0/8")).isZero();
+  }
+
+  @ParameterizedTest
+  @ValueSource(strings = {"10.0.0.0", "10.0.0.0/33", "10.0.0.0/-1", "host/8", "::/129", "/", "::/"})
+  void malformedRangesAreRefused(String range) {
+    assertThatIllegalArgumentException()
+        .isThrownBy(() -> Config.builder().set("NCCL_IB_ADDR_RANGE", range))
+        .withMessageContainingAll("NCCL_IB_ADDR_RANGE=" + range, "10.1.0.0/16");
+  }
+
+  @Scenario
+  static void partitionKeyIsAnIndexAndMustSuitThePeer() throws Exception {
+    install("ib0");
+    assertThat(warnings("NCCL_IB_PKEY=2", "NCCL_IB_PKEY=2")).isEmpty();
+    assertThat(get("last_pkey_index")).isEqualTo(2);
+    assertBothFallBack("NCCL_IB_PKEY=0x8001", "NCCL_IB_PKEY=32769", "ends at index 127");
+    assertFallsBack("NCCL_IB_PKEY=1", "NCCL_IB_PKEY=2", "cannot reach ib0:1");
+  }
+
+  @Scenario
+  static void splitCommunicatorCanHaveItsOwnServiceLevel() {
+    LoopbackMachines.run(
+        "ab",
+        "NCCL_IB_SL=1",
+        parent -> {
+          Config config = LoopbackMachines.config("NCCL_IB_SL=6");
+          try (Communicator child = NcclSplit.split(parent, 0, 0, config)) {
+            sum(child);
+          }
+        });
+    assertThat(get("last_level")).isEqualTo(6);
   }
 
   /** Runs a large all-reduce on two ranks with these settings, and returns their warnings. */

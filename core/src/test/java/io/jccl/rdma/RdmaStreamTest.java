@@ -250,6 +250,21 @@ class RdmaStreamTest {
   }
 
   @Scenario
+  static void allMemoryHasRelaxedOrderingUnlessThatIsTurnedOff() {
+    set("has_peer_memory", 1);
+    set("has_dma_buf", 1);
+    for (int mode = 0; mode <= 2; mode++) {
+      FakeVerbs.clearCounts();
+      String settings = ANY_DISTANCE + " NCCL_IB_PCI_RELAXED_ORDERING=" + mode;
+      try (ConnectedPair pair = new ConnectedPair(settings, settings, GPU)) {
+        pair.transfer(register(pair, 0, -1).memory(), register(pair, 1, 5).memory());
+      }
+      assertThat(get(mode == 0 ? "strict_regions" : "relaxed_regions")).isPositive();
+      assertThat(get(mode == 0 ? "relaxed_regions" : "strict_regions")).isZero();
+    }
+  }
+
+  @Scenario
   static void gpuMemoryTravelsWithoutTheCpu() {
     set("has_peer_memory", 1);
     set("delay_micros", 100);

@@ -33,7 +33,17 @@ class SettingsTest {
 
   private static Object someValue(Setting<?> setting) {
     for (String text :
-        List.of(setting.defaultText(), "4096", "1", "1-2", "a:1", "ib", "ring", "ll", "af_inet")) {
+        List.of(
+            setting.defaultText(),
+            "4096",
+            "1",
+            "1-2",
+            "a:1",
+            "ib",
+            "ring",
+            "ll",
+            "af_inet",
+            "::/0")) {
       try {
         return setting.parse(new RawValue(text, RawValue.PROGRAM));
       } catch (IllegalArgumentException e) {

@@ -27,6 +27,8 @@ long violations, objects, registered_bytes, arms, events;
 long data_requests, inline_requests, control_writes, source_bytes, target_bytes, pairs_used;
 long granted_requests; /* the data requests that bypass the ring buffer */
 long last_timeout, last_retries, last_level, last_class, last_gid_index, last_is_global;
+long last_pkey_index;
+long relaxed_regions, strict_regions; /* the registrations with and without relaxed ordering */
 
 enum { TABLE_SIZE = 1024, GPU_BYTES = 4 << 20 };
 
@@ -40,10 +42,15 @@ static const struct model {
     {"slow0", 1, 1, 1, 1, 0, 0},   {"island0", 2, 1, 32, 1, 0, 0},
     {"down0", 1, 1, 32, 1, 1, 0},  {"ib0", 3, 0, 64, 2, 1, 0},
     {"shut0", 1, 1, 32, 1, 0, EACCES},
+    {"rail0", 10, 1, 32, 1, 0, 0}, {"rail1", 11, 1, 32, 1, 0, 0},
+    {"rail2", 12, 1, 32, 1, 0, 0}, {"rail3", 13, 1, 32, 1, 0, 0},
 };
 enum { MODELS = sizeof models / sizeof *models };
 static struct ibv_device devices[MODELS];
 static int is_unplugged[MODELS];
+
+/* Read by tests: the bytes that each model has written to other queue pairs. */
+long sent_bytes[MODELS];
 
 struct context {
   struct ibv_context base;
@@ -81,6 +88,7 @@ struct pair {
   struct ibv_qp_attr path;
   long posted, sent, completed, reaped, receives, data_requests;
   uint64_t receive_id;
+  int pkey_index;
   struct request requests[];
 };
 
@@ -172,6 +180,7 @@ static struct ibv_mr *register_region(struct ibv_pd *domain, uint64_t address, s
   uint32_t key = INSERT(regions, region);
   *region = (struct region){{domain->context, domain, (void *)address, bytes, 0, key, key}, access};
   registered_bytes += bytes;
+  ++*(access & IBV_ACCESS_RELAXED_ORDERING ? &relaxed_regions : &strict_regions);
   return &region->base;
 }
 
@@ -280,7 +289,7 @@ static int can_reach(struct pair *from, struct pair *to) {
   const struct ibv_ah_attr *route = &from->path.ah_attr;
   return models[model].network == models[own].network && !is_unplugged[model] &&
          !is_unplugged[own] && to->path.dest_qp_num == from->base.qp_num &&
-         to->path.rq_psn == from->path.sq_psn &&
+         to->path.rq_psn == from->path.sq_psn && to->pkey_index == from->pkey_index &&
          (to->base.state == IBV_QPS_RTR || to->base.state == IBV_QPS_RTS) &&
          (route->is_global ? route->grh.dgid.raw[15] : route->dlid) == model + 1;
 }
@@ -306,6 +315,7 @@ static enum ibv_wc_status execute(struct pair *from, struct request *request) {
     if ((long)sge->addr >= source_start && (long)sge->addr < source_end)
       source_bytes += sge->length;
     if ((long)remote >= target_start && (long)remote < target_end) target_bytes += sge->length;
+    if (to != from) sent_bytes[model_of(from->base.context)] += sge->length;
     remote += sge->length;
     inlined += sge->length;
   }
@@ -420,6 +430,7 @@ int ibv_modify_qp(struct ibv_qp *base, struct ibv_qp_attr *attr, int mask) {
     last_gid_index = attr->ah_attr.grh.sgid_index;
     last_is_global = attr->ah_attr.is_global;
   }
+  if (mask & IBV_QP_PKEY_INDEX) last_pkey_index = pair->pkey_index = attr->pkey_index;
   if (mask & IBV_QP_SQ_PSN) pair->path.sq_psn = attr->sq_psn;
   if (mask & IBV_QP_TIMEOUT) last_timeout = attr->timeout;
   if (mask & IBV_QP_RETRY_CNT) last_retries = attr->retry_cnt;
@@ -505,6 +516,7 @@ int ibv_query_port(struct ibv_context *context, uint8_t port, struct _compat_ibv
   *(struct ibv_port_attr *)attr = (struct ibv_port_attr){
       .state = is_down ? IBV_PORT_DOWN : IBV_PORT_ACTIVE,
       .active_mtu = IBV_MTU_4096,
+      .pkey_tbl_len = models[n].is_ethernet ? 1 : 128,
       .lid = models[n].is_ethernet ? 0 : n + 1,
       .active_width = 2,
       .active_speed = models[n].speed,
@@ -512,19 +524,23 @@ int ibv_query_port(struct ibv_context *context, uint8_t port, struct _compat_ibv
   return 0;
 }
 
-/* As on Mellanox adapters: RoCE v1 and v2 for the link-local address, then for the IPv4 address. */
+/* As on Mellanox adapters: RoCE v1 and v2 for the link-local address, then for the IPv4 address.
+ * Then RoCE v2 for a routable IPv6 address, and for a second IPv4 address. */
 ssize_t _ibv_query_gid_table(struct ibv_context *context, struct ibv_gid_entry *entries,
                              size_t capacity, uint32_t flags, size_t entry_size) {
-  int n = model_of(context), count = models[n].is_ethernet ? 4 : models[n].ports;
+  int n = model_of(context), count = models[n].is_ethernet ? 6 : models[n].ports;
   if (flags || entry_size != sizeof *entries || capacity < (size_t)count ||
       capacity * entry_size > UINT16_MAX)
     return -EINVAL;
   for (int i = 0; i < count; i++) {
     union ibv_gid local = {.raw = {0xfe, 0x80, [15] = n + 1}};
     union ibv_gid ipv4 = {.raw = {[10] = 0xff, 0xff, 192, 0, 2, n + 1}};
-    int version = i % 2 ? IBV_GID_TYPE_ROCE_V2 : IBV_GID_TYPE_ROCE_V1;
+    union ibv_gid ipv6 = {.raw = {0x20, 0x01, 0x0d, 0xb8, [15] = n + 1}};
+    union ibv_gid second = {.raw = {[10] = 0xff, 0xff, 198, 51, 100, n + 1}};
+    union ibv_gid gids[] = {local, local, ipv4, ipv4, ipv6, second};
+    int version = i % 2 || i > 3 ? IBV_GID_TYPE_ROCE_V2 : IBV_GID_TYPE_ROCE_V1;
     entries[i] = models[n].is_ethernet
-                     ? (struct ibv_gid_entry){i < 2 ? local : ipv4, i, 1, version, 0}
+                     ? (struct ibv_gid_entry){gids[i], i, 1, version, 0}
                      : (struct ibv_gid_entry){local, 0, i + 1, IBV_GID_TYPE_IB, 0};
   }
   return count;

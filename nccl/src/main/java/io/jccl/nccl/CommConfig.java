@@ -11,6 +11,7 @@ import io.jccl.settings.Settings;
 import java.lang.foreign.MemorySegment;
 import java.util.HashMap;
 import java.util.Map;
+import java.util.Set;
 
 /**
  * A communicator's configuration: the values of an {@code ncclConfig_t}, which environment
@@ -22,6 +23,12 @@ record CommConfig(Config config, boolean blocking) {
 
   /** The size of the oldest version of the structure, which ends after {@code blocking}. */
   private static final int MIN_BYTES = 24;
+
+  private static final int MAX_SERVICE_LEVEL = 15;
+
+  /** The settings that {@code trafficClass} stands for. */
+  private static final Set<String> TRAFFIC_SETTINGS =
+      Set.of(Settings.IB_SL.name(), Settings.IB_TC.name());
 
   private static final int MAGIC_OFFSET = 8;
   private static final int VERSION_OFFSET = 12;
@@ -91,6 +98,22 @@ record CommConfig(Config config, boolean blocking) {
     return address == 0 ? this : new CommConfig(config, read(address, -1).blocking);
   }
 
+  /** Like {@link #forChild}, but a split communicator also has its own traffic class. */
+  CommConfig forSplit(long address) {
+    if (address == 0) {
+      return this;
+    }
+    CommConfig given = read(address, -1);
+    Map<String, String> settings = new HashMap<>(config.settings());
+    for (String name : TRAFFIC_SETTINGS) {
+      settings.compute(name, (_, _) -> given.config.settings().get(name));
+    }
+    Config.Builder child = Config.builder();
+    settings.forEach(child::set);
+    config.device().ifPresent(child::device);
+    return new CommConfig(child.build(), given.blocking);
+  }
+
   private static MemorySegment readStruct(long address) {
     MemorySegment header = Pointers.bytes(address, "config", VERSION_OFFSET);
     long size = header.get(JAVA_LONG_UNALIGNED, 0);
@@ -119,7 +142,11 @@ record CommConfig(Config config, boolean blocking) {
     }
     requestIfSet(requested, Settings.MIN_CTAS, min);
     requestIfSet(requested, Settings.MAX_CTAS, max);
-    requestIfSet(requested, Settings.IB_TC, get(config, TRAFFIC_CLASS));
+    int trafficClass = get(config, TRAFFIC_CLASS);
+    requestIfSet(requested, Settings.IB_TC, trafficClass);
+    if (trafficClass <= MAX_SERVICE_LEVEL) { // A larger value can only be meant for RoCE.
+      requestIfSet(requested, Settings.IB_SL, trafficClass);
+    }
     if (hasField(config, NET_NAME_OFFSET + Long.BYTES, MIN_CTAS.sinceVersion)) {
       long name = config.get(JAVA_LONG_UNALIGNED, NET_NAME_OFFSET);
       if (name != 0) {

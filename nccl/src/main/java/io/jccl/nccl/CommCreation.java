@@ -9,6 +9,7 @@ import io.jccl.UniqueId;
 import io.jccl.bootstrap.BootstrapClient;
 import io.jccl.bootstrap.UniqueIdCodec;
 import io.jccl.communicator.NcclShrink;
+import io.jccl.communicator.NcclSplit;
 import io.jccl.cuda.NcclInterop;
 import io.jccl.net.BootstrapHandle;
 import io.jccl.os.Errors;
@@ -82,12 +83,15 @@ final class CommCreation {
     Pointers.setLong(out, "the new comm", 0);
     Communicator communicator = parent.requireIdle();
     checkRange("color", color, NO_COLOR, Integer.MAX_VALUE);
-    CommConfig options = parent.config.forChild(config);
+    CommConfig options = parent.config.forSplit(config);
     boolean revoked = parent.isRevoked();
     return color == NO_COLOR
-        ? AsyncCommTask.on(parent, () -> split(communicator, revoked, color, key))
+        ? AsyncCommTask.on(parent, () -> split(communicator, revoked, color, key, options))
         : AsyncCommTask.creating(
-            parent, options, out, () -> requireNonNull(split(communicator, revoked, color, key)));
+            parent,
+            options,
+            out,
+            () -> requireNonNull(split(communicator, revoked, color, key, options)));
   }
 
   /**
@@ -95,12 +99,12 @@ final class CommCreation {
    * one.
    */
   private static @Nullable Communicator split(
-      Communicator communicator, boolean revoked, int color, int key) {
+      Communicator communicator, boolean revoked, int color, int key, CommConfig options) {
     if (!revoked) {
-      return communicator.split(color, key);
+      return NcclSplit.split(communicator, color, key, options.config());
     }
     try (Communicator working = shrinkExcluding(communicator, new BitSet())) {
-      return working.split(color, key);
+      return NcclSplit.split(working, color, key, options.config());
     }
   }
 

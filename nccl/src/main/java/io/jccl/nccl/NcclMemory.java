@@ -4,6 +4,7 @@ import io.jccl.CudaDevice;
 import io.jccl.DataType;
 import io.jccl.cuda.NcclInterop;
 import io.jccl.memory.AbstractBuffer;
+import io.jccl.os.Pages;
 import java.lang.foreign.Arena;
 import java.util.Map;
 import java.util.concurrent.ConcurrentHashMap;
@@ -11,8 +12,6 @@ import java.util.concurrent.atomic.AtomicLong;
 
 /** Implements {@code ncclMemAlloc} and {@code ncclMemFree}. */
 final class NcclMemory {
-  private static final int PAGE_BYTES = 4096;
-
   private static final Map<Long, Arena> HOST_ALLOCATIONS = new ConcurrentHashMap<>();
   private static final AtomicLong FREE_COUNT = new AtomicLong();
 
@@ -27,7 +26,7 @@ final class NcclMemory {
       return NcclInterop.allocate(CudaDevice.of(device), bytes);
     }
     Arena arena = Arena.ofShared();
-    long address = arena.allocate(bytes, PAGE_BYTES).address();
+    long address = arena.allocate(bytes, Pages.BYTES).address();
     HOST_ALLOCATIONS.put(address, arena);
     return address;
   }

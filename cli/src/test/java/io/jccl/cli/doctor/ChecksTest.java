@@ -69,11 +69,11 @@ class ChecksTest {
 
   @Test
   void anUnsupportedSettingIsReportedOnlyIfItAffectsTheJob() {
-    Settings settings = new SettingChecks(environment("NCCL_IB_PKEY", "1")).settings();
+    Settings settings = new SettingChecks(environment("NCCL_IB_FIFO_TC", "1")).settings();
     assertThat(SettingChecks.unsupported(settings, false, true)).isEmpty();
     assertThat(SettingChecks.unsupported(settings, true, false))
         .singleElement()
-        .matches(check -> check.text().startsWith("NCCL_IB_PKEY=1"));
+        .matches(check -> check.text().startsWith("NCCL_IB_FIFO_TC=1"));
   }
 
   @Test
@@ -138,8 +138,8 @@ class ChecksTest {
   void listsRdmaPortsWithTheirRatesAndWhetherTheyAreUsed() {
     Gid gid = new Gid(0, 0, 0, 1);
     RdmaPort up =
-        new RdmaPort("mlx5_0", 1, "active", true, false, 200_000, 1, 5, false, List.of(gid));
-    RdmaPort down = new RdmaPort("mlx5_1", 1, "down", false, true, 0, 0, 5, true, List.of());
+        new RdmaPort("mlx5_0", 1, "active", true, false, 200_000, 1, 5, 128, false, List.of(gid));
+    RdmaPort down = new RdmaPort("mlx5_1", 1, "down", false, true, 0, 0, 5, 1, true, List.of());
     List<RdmaPort> all = List.of(up, down);
     assertThat(
             rdma(
