@@ -35,6 +35,7 @@ class ArchitectureTest {
               "host",
               "reduce",
               "transport",
+              "plugin",
               "rdma",
               "bootstrap",
               "consensus",

@@ -25,7 +25,7 @@ class NcclSettingsTest {
   @Test
   void eachUnusableValueGetsExactlyOneWarning() throws Exception {
     Path missingPath = folder.resolve("no/such");
-    Path conf = Files.writeString(folder.resolve("conf"), "NCCL_NET=gIB\nNCCL_IB_SL 3\n");
+    Path conf = Files.writeString(folder.resolve("conf"), "NCCL_IB_TC=high\nNCCL_IB_SL 3\n");
     List<String> unusable =
         List.of(
             "NCCL_IB_RETRY_CNT=13",
@@ -39,7 +39,7 @@ class NcclSettingsTest {
         warningsByRank(unusable, _ -> List.of("NCCL_DEBUG=WARN", "NCCL_CONF_FILE=" + conf))) {
       assertThat(warnings).hasSize(unusable.size() + 2);
       assertNamedOnce(warnings, unusable);
-      assertNamedOnce(warnings, List.of("NCCL_NET", "NCCL_IB_SL"));
+      assertNamedOnce(warnings, List.of("NCCL_IB_TC", "NCCL_IB_SL"));
     }
   }
 

@@ -224,6 +224,7 @@ public final class Bootstrap implements AutoCloseable {
         request.rdmaPorts().get(),
         RailInterfaces.nearest(
             request.settings(), address.addresses().getFirst(), request.gpuBusId()),
+        request.plugin().get(),
         HostInfo.name(),
         HostInfo.PID,
         request.parentProgress(),

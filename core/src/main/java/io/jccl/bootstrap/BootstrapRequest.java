@@ -2,6 +2,7 @@ package io.jccl.bootstrap;
 
 import io.jccl.net.BootstrapHandle;
 import io.jccl.net.NearestAdapters;
+import io.jccl.peers.PluginOffer;
 import io.jccl.settings.Settings;
 import java.net.InetAddress;
 import java.util.List;
@@ -17,6 +18,7 @@ import org.jspecify.annotations.Nullable;
  * @param reachableAddress an address at which other ranks have reached this rank before
  * @param gpuBusId the bus id of the rank's GPU; null if it has none
  * @param rdmaPorts finds the RDMA ports that are nearest to the rank
+ * @param plugin starts the rank's network plug-in, if it has one
  * @param sharesMemory false if the rank must act as a machine of its own
  * @param sharedSettings the settings that must be the same on all ranks, each an encoded {@code
  *     SharedSetting}
@@ -32,6 +34,7 @@ public record BootstrapRequest(
     Settings settings,
     @Nullable String gpuBusId,
     Supplier<NearestAdapters> rdmaPorts,
+    Supplier<PluginOffer> plugin,
     boolean sharesMemory,
     Supplier<List<String>> sharedSettings,
     IntToLongFunction workspaceBytes,

@@ -79,7 +79,10 @@ public final class CommunicatorImpl extends AbstractCollectives implements Commu
     log = params.log();
     recorder =
         new BatchRecorder(new ArgumentChecker(rank(), size(), gpu), timeout, this::refuseUnknown);
-    links = peers.remotePeers() == null ? null : new Links(peers, log);
+    links =
+        peers.remotePeers() == null
+            ? null
+            : new Links(peers, log, () -> params.enterGpuContext(rank()));
     HostContext context = new HostContext(peers, links, failureDetector, params.settings(), log);
     instrumentation = new CallInstrumentation(context, params.name());
     dispatcher = new Dispatcher(context, gpu, instrumentation);

@@ -62,8 +62,8 @@ public final class InitLog {
               .collect(joining(" "));
       log.initInfo(LogSubsystem.BOOTSTRAP, "Bootstrap: Using " + preferredNic(context, nics));
       log.initInfo(LogSubsystem.NET, "NET/Socket : Using " + all);
-      boolean hasRdma = requireNonNull(context.links()).hasRdma();
-      log.initInfo(LogSubsystem.NET, "Using network " + (hasRdma ? "IB" : "Socket"));
+      log.initInfo(
+          LogSubsystem.NET, "Using network " + requireNonNull(context.links()).networkName());
       if (rank == 0) {
         log.initInfo(LogSubsystem.GRAPH, "Channel 00/01 : " + ring(layout));
       }

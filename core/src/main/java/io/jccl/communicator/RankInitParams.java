@@ -12,6 +12,7 @@ import io.jccl.peers.Peers;
 import io.jccl.peers.RemotePeers;
 import io.jccl.plan.SharedSettings;
 import io.jccl.plan.SharedSettings.SharedSetting;
+import io.jccl.plugin.PluginSearch;
 import io.jccl.rdma.PortSelector;
 import io.jccl.settings.Compression;
 import io.jccl.settings.Settings;
@@ -142,10 +143,22 @@ record RankInitParams(
         settings,
         gpuBusId,
         () -> PortSelector.of(settings, gpuBusId).nearest(),
+        () -> PluginSearch.offer(settings, log, gpuBusId, () -> enterGpuContext(rank)),
         sharesMemory(),
         this::sharedSettings,
         HostOperations::workspaceBytes,
         deadline);
+  }
+
+  /**
+   * Makes the rank's GPU current on a network plug-in's thread. A plug-in that supports GPUs may
+   * need a context even for host memory, so a rank without a GPU borrows one.
+   */
+  void enterGpuContext(int rank) {
+    config
+        .device()
+        .ifPresentOrElse(
+            device -> GpuDevice.gpuOf(device).makeCurrent(), () -> GpuDevice.makeAnyCurrent(rank));
   }
 
   private List<String> sharedSettings() {

@@ -4,6 +4,7 @@ import io.jccl.Buffer;
 import io.jccl.CudaDevice;
 import io.jccl.CudaStream;
 import io.jccl.DataType;
+import io.jccl.JcclException;
 import io.jccl.cuda.driver.GpuContext;
 import java.util.Map;
 import java.util.concurrent.ConcurrentHashMap;
@@ -20,6 +21,22 @@ public final class GpuDevice implements CudaDevice {
 
   public static GpuDevice open(int ordinal) {
     return OPENED.computeIfAbsent(GpuContext.open(ordinal), GpuDevice::new);
+  }
+
+  /**
+   * Makes some GPU's context current on one of the library's own threads, if the machine has a GPU.
+   * It is one that the process has opened, or else the one that this rank is most likely to open.
+   */
+  @SuppressWarnings("EmptyCatch")
+  public static void makeAnyCurrent(int rank) {
+    try {
+      OPENED.keySet().stream()
+          .findAny()
+          .orElseGet(() -> open(rank % Math.max(1, GpuContext.count())).gpu)
+          .makeCurrent();
+    } catch (JcclException | IllegalArgumentException noGpu) {
+      // Code that needs a context will report its own error.
+    }
   }
 
   public static GpuContext gpuOf(CudaDevice device) {

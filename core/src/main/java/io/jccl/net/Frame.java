@@ -53,7 +53,16 @@ public record Frame(FrameKind kind, byte[] body) {
     RDMA_SETUP,
 
     /** The reason why an RDMA link cannot be set up. */
-    RDMA_REFUSAL
+    RDMA_REFUSAL,
+
+    /** The handle of a network plug-in's listener, and the longest message that it takes. */
+    PLUGIN_HANDLE,
+
+    /** The number of messages that one end of a plug-in's stream has begun, as the stream ends. */
+    PLUGIN_END,
+
+    /** The error with which a plug-in has failed at one end of a stream. */
+    PLUGIN_FAULT
   }
 
   /** A value that can be encoded as a frame's body. */

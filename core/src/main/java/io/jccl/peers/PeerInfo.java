@@ -17,6 +17,7 @@ import java.util.List;
  * @param lowestRankOnMachine the lowest rank that shares memory with this one, which may be itself
  * @param rdmaPorts the RDMA ports among which the rank's rail is; none if it has no RDMA
  * @param interfaces the same for TCP; none if data takes the route of the control connections
+ * @param plugin the network plug-in that the rank has started
  * @param parentProgress see {@link Peers#parentProgress}
  * @param sharedSettings the settings that must be the same on all ranks, each an encoded {@link
  *     SharedSetting}
@@ -26,6 +27,7 @@ public record PeerInfo(
     ListenAddress listenAddress,
     NearestAdapters rdmaPorts,
     NearestAdapters interfaces,
+    PluginOffer plugin,
     String host,
     long pid,
     long parentProgress,
@@ -79,6 +81,7 @@ public record PeerInfo(
     listenAddress.writeTo(out);
     rdmaPorts.writeTo(out);
     interfaces.writeTo(out);
+    plugin.writeTo(out);
     out.writeUTF(host);
     out.writeLong(pid);
     out.writeLong(parentProgress);
@@ -91,6 +94,7 @@ public record PeerInfo(
         ListenAddress.readFrom(in),
         NearestAdapters.readFrom(in),
         NearestAdapters.readFrom(in),
+        PluginOffer.readFrom(in),
         in.readUTF(),
         in.readLong(),
         in.readLong(),

@@ -10,6 +10,7 @@ import io.jccl.net.ConnectionManager;
 import io.jccl.net.ConnectionManager.ConnectionId;
 import io.jccl.net.ConnectionManager.LinkOwner;
 import io.jccl.net.FailureMessage;
+import io.jccl.net.ListenAddress;
 import io.jccl.os.Errors;
 import io.jccl.os.HostInfo;
 import io.jccl.peers.LocalPeers.PeerState;
@@ -55,6 +56,8 @@ public final class RemotePeers implements AutoCloseable {
   private final Settings settings;
   private final Rails rdmaRails;
   private final Rails tcpRails;
+  private final Rails pluginRails;
+  private final boolean usesPlugin;
   private final ControlConnections controlConnections =
       new ControlConnections(new NetworkEventHandler());
   private final List<Integer> initialPeers = new ArrayList<>();
@@ -98,6 +101,11 @@ public final class RemotePeers implements AutoCloseable {
     this.connectionManager = connectionManager;
     rdmaRails = new Rails(layout, peer -> peerInfos.get(peer).rdmaPorts());
     tcpRails = new Rails(layout, peer -> peerInfos.get(peer).interfaces());
+    pluginRails = new Rails(layout, peer -> peerInfos.get(peer).plugin().devices());
+    String plugin = peerInfos.getFirst().plugin().name();
+    usesPlugin =
+        !plugin.isEmpty()
+            && peerInfos.stream().allMatch(info -> info.plugin().name().equals(plugin));
     reachability =
         new Reachability(
             rank, peerInfos, connectionManager, controlConnections, this::dropSilentPeer);
@@ -152,6 +160,26 @@ public final class RemotePeers implements AutoCloseable {
 
   public Rails rdmaRails() {
     return rdmaRails;
+  }
+
+  public Rails pluginRails() {
+    return pluginRails;
+  }
+
+  /** Returns whether all ranks have started the same network plug-in, which links then use. */
+  public boolean usesPlugin() {
+    return usesPlugin;
+  }
+
+  /** Returns the name of the network plug-in that a rank has started, or an empty text. */
+  public String pluginOf(int peer) {
+    return peerInfos.get(peer).plugin().name();
+  }
+
+  /** Returns a number that all ranks share, and that tells their communicator from others. */
+  public long communicatorId() {
+    ListenAddress first = peerInfos.getFirst().listenAddress();
+    return 31 * (31 * first.networkStack() + first.processIdentity()) + first.port();
   }
 
   Rails tcpRails() {

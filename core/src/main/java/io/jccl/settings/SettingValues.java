@@ -44,9 +44,6 @@ public abstract sealed class SettingValues permits Settings {
   }
 
   private String describeEffective(Setting<?> setting) {
-    if (setting == Settings.NET) {
-      return "RDMA where it works and otherwise TCP, since jccl loads no network plug-in";
-    }
     return effectiveText(setting).isEmpty()
         ? "the default"
         : setting.name() + "=" + effectiveText(setting);

@@ -314,7 +314,16 @@ public final class Settings extends SettingValues {
           "NCCL_NET",
           "",
           ValueSyntax.NET_TYPE,
-          "IB requires RDMA between machines, and Socket turns RDMA off.");
+          "IB requires RDMA between machines, Socket requires TCP, and another name requires that"
+              + " plug-in to start.");
+
+  public static final Setting<String> NET_PLUGIN =
+      define(
+          "NCCL_NET_PLUGIN",
+          "",
+          ValueSyntax.TEXT,
+          "The network plug-ins to try instead of libnccl-net.so, with commas between them: paths,"
+              + " libraries, or suffixes such as ofi. The value none loads no plug-in.");
 
   public static final Setting<PathType> NET_GDR_LEVEL =
       define(

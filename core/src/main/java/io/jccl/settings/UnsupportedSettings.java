@@ -26,8 +26,6 @@ public enum UnsupportedSettings {
   /** Settings that matter to a job between machines. */
   BETWEEN_MACHINES(
       new UnsupportedSetting(
-          "NCCL_NET_PLUGIN", "jccl uses RDMA where it works, and otherwise TCP", "none"),
-      new UnsupportedSetting(
           "NCCL_TUNER_PLUGIN", "jccl chooses the algorithms; see JCCL_TUNING_FILE", "none"),
       new UnsupportedSetting(
           "NCCL_MNNVL_ENABLE", "traffic between machines uses the network, not NVLink", "0", "2"),

@@ -40,7 +40,7 @@ enum ValueSyntax {
   PATH_TYPE(
       "LOC, NVL, NVB, C2C, PIX, PXB, P2C, PXN, PHB or SYS, or a number from 0 for LOC to 4 for"
           + " SYS"),
-  NET_TYPE("IB or Socket"),
+  NET_TYPE("IB, Socket or the name of a plug-in's network"),
   ADAPTERS(
       "prefixes of names with optional ports, as in mlx5_0:1,mlx5_1; ^ before the list excludes, ="
           + " matches whole names"),
@@ -79,7 +79,7 @@ enum ValueSyntax {
       case PROTOCOLS -> new AlgoProtoFilter(text, AlgoProtoFilter.PROTOCOLS);
       case COMPRESSION -> Compression.valueOf(text.toUpperCase(Locale.ROOT));
       case PATH_TYPE -> PathType.parse(text);
-      case NET_TYPE -> NetType.valueOf(text.toUpperCase(Locale.ROOT));
+      case NET_TYPE -> NetType.parse(text);
       case ADAPTERS -> new AdapterNames(InterfaceNames.parse(text, true));
       case INDEX -> number(text, -1, Integer.MAX_VALUE);
       case UP_TO_TWO -> number(text, 0, 2);

@@ -6,6 +6,8 @@ import io.jccl.net.ConnectionManager.ConnectionId;
 import io.jccl.net.ConnectionManager.LinkOwner;
 import io.jccl.peers.Peers;
 import io.jccl.peers.RemotePeers;
+import io.jccl.plugin.PluginTransport;
+import io.jccl.plugin.PluginUser;
 import io.jccl.rdma.Adapters;
 import io.jccl.trace.Log;
 import java.util.function.Consumer;
@@ -13,29 +15,46 @@ import org.jspecify.annotations.Nullable;
 
 /**
  * Creates the network links of either a rank's host calls or its proxy thread, and owns their
- * sockets and RDMA ports. The two factories of a rank share no state.
+ * sockets, and their RDMA ports or network plug-in. The two factories of a rank share no state.
  */
 final class LinkFactory implements AutoCloseable {
   final TcpSockets sockets;
-  final Adapters adapters;
+
+  /** The plug-in that all ranks have, or null. */
+  final @Nullable PluginTransport plugin;
+
+  /** The RDMA ports, or null if there is a plug-in. */
+  final @Nullable Adapters adapters;
+
   private final RemotePeers remotePeers;
 
-  LinkFactory(Peers peers, LinkOwner owner, Log log, @Nullable String gpuBusId) {
+  LinkFactory(
+      Peers peers, LinkOwner owner, Log log, @Nullable String gpuBusId, Runnable enterGpuContext) {
     remotePeers = requireNonNull(peers.remotePeers());
     sockets = new TcpSockets(remotePeers);
     Runnable wake = owner == LinkOwner.HOST ? peers.sharedState().wakeup()::signal : sockets::wake;
     try {
-      adapters = new Adapters(peers, log, gpuBusId, wake);
+      plugin = PluginTransport.open(peers, log, new PluginUser(owner, enterGpuContext, wake));
+      adapters = plugin == null ? new Adapters(peers, log, gpuBusId, wake) : null;
     } catch (RuntimeException e) {
       sockets.close();
       throw e;
     }
-    remotePeers.setRdmaNegotiator(owner, adapters::negotiate, adapters::halt);
+    if (adapters != null) {
+      remotePeers.setRdmaNegotiator(owner, adapters::negotiate, adapters::halt);
+    }
+  }
+
+  String networkName() {
+    return plugin != null ? plugin.name() : requireNonNull(adapters).isEnabled() ? "IB" : "Socket";
   }
 
   /** Opens a link. {@code logTransport} gets the name of its transport once that is decided. */
   Link open(ConnectionId connectionId, ZeroCopyPolicy zeroCopy, Consumer<String> logTransport) {
-    if (adapters.isEnabled()) {
+    if (plugin != null) {
+      return new PluginLink(plugin, sockets, connectionId, logTransport);
+    }
+    if (adapters != null && adapters.isEnabled()) {
       return new RdmaLink(adapters, sockets, remotePeers, connectionId, zeroCopy, logTransport);
     }
     logTransport.accept(TcpSockets.TRANSPORT_NAME);
@@ -44,8 +63,10 @@ final class LinkFactory implements AutoCloseable {
 
   @Override
   public void close() {
-    try (sockets) {
-      adapters.close();
+    try (sockets;
+        adapters;
+        plugin) {
+      // This closes every resource that is not null.
     }
   }
 }

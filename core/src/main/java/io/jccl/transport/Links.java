@@ -26,16 +26,19 @@ public final class Links implements AutoCloseable {
   private final LinkFactory factory;
   private final Map<ConnectionId, Link> links = new HashMap<>();
 
-  public Links(Peers peers, Log log) {
+  /** {@code enterGpuContext} makes the rank's GPU, if it has one, current on a thread. */
+  public Links(Peers peers, Log log, Runnable enterGpuContext) {
     this.peers = peers;
     this.log = log;
-    factory = new LinkFactory(peers, LinkOwner.HOST, log, null);
+    factory = new LinkFactory(peers, LinkOwner.HOST, log, null, enterGpuContext);
     peers.sharedState().wakeup().setCallback(factory.sockets::wake);
   }
 
-  /** Whether this rank has a working RDMA port, which its links then prefer to TCP. */
-  public boolean hasRdma() {
-    return factory.adapters.isEnabled();
+  /**
+   * Returns the name of the transport that this rank's links prefer, as {@code NCCL_NET} has it.
+   */
+  public String networkName() {
+    return factory.networkName();
   }
 
   public TcpSockets sockets() {

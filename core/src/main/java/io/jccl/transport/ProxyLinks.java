@@ -27,18 +27,18 @@ public final class ProxyLinks implements AutoCloseable {
   private final Map<ConnectionId, Link> links = new HashMap<>();
 
   /** Opens the RDMA port of the GPU's rail. The rank must have remote peers. */
-  public ProxyLinks(Peers peers, Log log, @Nullable String gpuBusId) {
+  public ProxyLinks(Peers peers, Log log, @Nullable String gpuBusId, Runnable enterGpuContext) {
     rank = peers.rank();
     this.log = log;
     RemotePeers remotePeers = requireNonNull(peers.remotePeers());
     zeroCopy = new ZeroCopyPolicy(remotePeers.settings(), CallKind.SEND);
-    factory = new LinkFactory(peers, LinkOwner.PROXY, log, gpuBusId);
+    factory = new LinkFactory(peers, LinkOwner.PROXY, log, gpuBusId, enterGpuContext);
     remotePeers.setExtraWakeup(this::wake);
   }
 
   /** Returns whether the rank has an RDMA port, without which {@link #register} cannot succeed. */
   public boolean mayUseGpuMemory() {
-    return factory.adapters.isEnabled();
+    return factory.adapters != null && factory.adapters.isEnabled();
   }
 
   /**
@@ -46,12 +46,13 @@ public final class ProxyLinks implements AutoCloseable {
    * that sends through the port of another rail must be given host memory.
    */
   public boolean mayUseGpuMemory(int peer, boolean sends) {
-    return factory.adapters.usesOwnPort(new ConnectionId(peer, LinkOwner.PROXY.firstTag, sends));
+    return factory.adapters != null
+        && factory.adapters.usesOwnPort(new ConnectionId(peer, LinkOwner.PROXY.firstTag, sends));
   }
 
   /** Tries to register a range of GPU memory for GPUDirect, with the port of the GPU's rail. */
   public GpuDirect.GpuRegistration register(GpuDirect.GpuRange range) {
-    return factory.adapters.register(range);
+    return requireNonNull(factory.adapters).register(range);
   }
 
   /** Returns a one-way link, which is created on first use. Each tag is an independent stream. */

@@ -17,6 +17,7 @@ import io.jccl.net.Secret;
 import io.jccl.os.UnixSocket;
 import io.jccl.peers.LocalMessage;
 import io.jccl.peers.LocalPeerConnection;
+import io.jccl.peers.PluginOffer;
 import io.jccl.peers.ProcessPeers;
 import io.jccl.settings.Settings;
 import io.jccl.settings.Version;
@@ -200,6 +201,7 @@ class LocalRendezvousTest {
         Settings.of(Map.of()),
         null,
         () -> NearestAdapters.NONE,
+        () -> PluginOffer.NONE,
         true,
         List::of,
         _ -> 0,

@@ -86,6 +86,7 @@ class LocalMessageTest {
                   settings,
                   null,
                   () -> NearestAdapters.NONE,
+                  () -> PluginOffer.NONE,
                   true,
                   List::of,
                   _ -> 0,

@@ -10,6 +10,7 @@ import io.jccl.call.CallKind;
 import io.jccl.memory.HostBuffer;
 import io.jccl.net.BootstrapHandle;
 import io.jccl.peers.Peers;
+import io.jccl.peers.PluginOffer;
 import io.jccl.settings.Settings;
 import io.jccl.testing.LoopbackMachines;
 import io.jccl.testing.ThreadRanks;
@@ -80,14 +81,15 @@ final class ConnectedPair implements AutoCloseable {
                   own,
                   gpuBusId,
                   () -> PortSelector.of(own, gpuBusId).nearest(),
+                  () -> PluginOffer.NONE,
                   false,
                   List::of,
                   _ -> 0,
                   deadline);
           peers[rank] = Bootstrap.run(self, () -> false);
-          links[rank] = new Links(peers[rank], new Log(own, -1));
+          links[rank] = new Links(peers[rank], new Log(own, -1), () -> {});
           if (gpuBusId != null) {
-            proxies[rank] = new ProxyLinks(peers[rank], new Log(own, -1), gpuBusId);
+            proxies[rank] = new ProxyLinks(peers[rank], new Log(own, -1), gpuBusId, () -> {});
           }
         });
     sender =

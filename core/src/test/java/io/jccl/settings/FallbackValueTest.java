@@ -44,7 +44,6 @@ class FallbackValueTest {
           NCCL_P2P_LEVEL             | NODE                    | ''
           NCCL_NET_GDR_LEVEL         | 0x2                     | PXB
           NCCL_NET_GDR_LEVEL         | 99999999999             | SYS
-          NCCL_NET                   | AWS Libfabric           | ''
           NCCL_IB_RETRY_CNT          | 13                      | 7
           NCCL_IB_TC                 | -1                      | 0
           NCCL_IB_SL                 | 16                      | 0
@@ -124,7 +123,7 @@ class FallbackValueTest {
   @ParameterizedTest
   @CsvSource({
     "NCCL_MNNVL_ENABLE, 1, 0",
-    "NCCL_NET_PLUGIN, ofi, NONE",
+    "NCCL_TUNER_PLUGIN, ofi, NONE",
     "NCCL_SOCKET_RCVBUF, 4096, -0x1"
   })
   void aHarmlessValueGivesNoWarning(String name, String other, String same) {

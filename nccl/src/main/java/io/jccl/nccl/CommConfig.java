@@ -64,7 +64,7 @@ record CommConfig(Config config, boolean blocking) {
     Config.Builder config = Config.builder();
     requested.forEach(
         (setting, value) -> {
-          if (!isOverridden(setting, environment)) {
+          if (!environment.isSet(setting)) {
             config.set(setting.name(), supportedValue(setting, value));
           }
         });
@@ -73,13 +73,6 @@ record CommConfig(Config config, boolean blocking) {
     }
     return new CommConfig(
         config.build(), environment.find(Settings.COMM_BLOCKING).orElse(blocking));
-  }
-
-  /** {@code NCCL_NET} overrides the config even if it names a network that jccl does not have. */
-  private static boolean isOverridden(Setting<?> setting, Settings environment) {
-    return setting == Settings.NET
-        ? environment.raw(setting).isPresent()
-        : environment.isSet(setting);
   }
 
   /**

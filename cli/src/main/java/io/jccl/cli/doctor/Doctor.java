@@ -6,9 +6,11 @@ import io.jccl.CudaDevice;
 import io.jccl.JcclException;
 import io.jccl.cli.text.Printable;
 import io.jccl.communicator.CommunicatorImpl;
+import io.jccl.cuda.GpuDevice;
 import io.jccl.cuda.driver.CudaInstallation.InstalledGpu;
 import io.jccl.os.HostInfo;
 import io.jccl.peers.RankLayout;
+import io.jccl.plugin.PluginSearch;
 import io.jccl.rdma.PortSelector;
 import io.jccl.settings.Settings;
 import io.jccl.trace.Log;
@@ -37,6 +39,7 @@ public final class Doctor {
   private final Map<String, String> overrides;
   private final Duration timeout;
   private final List<InstalledGpu> gpus;
+  private final PluginSearch plugins;
   private final PortSelector rdma;
 
   private Doctor(SettingChecks settingChecks) {
@@ -51,8 +54,12 @@ public final class Doctor {
     checks.addAll(settingChecks.checks());
     checks.addAll(cuda.checks());
     checks.add(NetworkChecks.interfaces(settings));
+    plugins = PluginSearch.run(settings, new Log(settings, -1), () -> GpuDevice.makeAnyCurrent(0));
+    checks.addAll(PluginChecks.of(plugins));
     rdma = PortSelector.tested(settings);
-    checks.addAll(RdmaChecks.of(rdma, settings));
+    if (plugins.plugin() == null) {
+      checks.addAll(RdmaChecks.of(rdma, settings));
+    }
     checks.addAll(
         ResourceLimits.current()
             .checks(!rdma.all().isEmpty() && PortSelector.disablingSetting(settings).isEmpty()));
@@ -174,7 +181,9 @@ public final class Doctor {
       CommunicatorImpl comm, List<RankInfo> rankInfos, boolean onGpus) {
     links.addAll(
         new LinkBenchmark(
-                comm, new TransportDetector(comm.peers(), settings, rdma.all(), rankInfos, onGpus))
+                comm,
+                new TransportDetector(
+                    comm.peers(), settings, plugins.plugin(), rdma.all(), rankInfos, onGpus))
             .run());
     return AllReduceCheck.check(List.of(comm), describeRanks(comm, onGpus));
   }

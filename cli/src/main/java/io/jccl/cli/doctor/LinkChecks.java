@@ -143,6 +143,8 @@ final class LinkChecks {
     } else if (link.path().endsWith(LinkMeasurement.RDMA)) {
       return "check the port's rate and errors (ibstat, rdma statistic), its cable, and the width"
           + " of the adapter's PCIe link (lspci -vv)";
+    } else if (link.path().endsWith(LinkMeasurement.PLUGIN)) {
+      return "check the plug-in's messages (NCCL_DEBUG=INFO), the device's errors, and other jobs";
     }
     return link.path().startsWith(LinkMeasurement.GPU)
         ? "check nvidia-smi nvlink -s, the width of the PCIe link (nvidia-smi -q), and other jobs"

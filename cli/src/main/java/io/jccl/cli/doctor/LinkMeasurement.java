@@ -6,7 +6,7 @@ import org.jspecify.annotations.Nullable;
  * The measurement of one direction between two ranks. The components are JSON keys.
  *
  * @param path the transport, such as {@code TCP}; only links with the same path are compared
- * @param port the sender's network interface or RDMA port
+ * @param port the sender's network interface, RDMA port or plug-in's device
  * @param portGigabytesPerSecond the line rate of that port
  */
 record LinkMeasurement(
@@ -20,6 +20,7 @@ record LinkMeasurement(
   static final String MEMORY = "shared memory";
   static final String TCP = "TCP";
   static final String RDMA = "RDMA";
+  static final String PLUGIN = "network plug-in";
   static final String UNKNOWN = "unknown wiring";
 
   /** The path between two ranks that share a GPU. Their timing depends on the GPU's time slices. */

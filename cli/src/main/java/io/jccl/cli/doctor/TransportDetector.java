@@ -5,14 +5,17 @@ import static java.util.Objects.requireNonNull;
 import io.jccl.cli.doctor.LinkTimer.Timing;
 import io.jccl.net.InterfaceSelector;
 import io.jccl.net.InterfaceSelector.NetInterface;
+import io.jccl.os.NetDevice;
 import io.jccl.os.RdmaPort;
 import io.jccl.peers.Peers;
 import io.jccl.peers.RemotePeers;
+import io.jccl.plugin.StartedPlugin;
 import io.jccl.settings.Settings;
 import io.jccl.topology.Topology;
 import java.util.List;
 import java.util.Optional;
 import java.util.stream.IntStream;
+import org.jspecify.annotations.Nullable;
 
 /**
  * Finds the transport path that this rank used to reach a peer.
@@ -22,6 +25,7 @@ import java.util.stream.IntStream;
 record TransportDetector(
     Peers peers,
     Settings settings,
+    @Nullable StartedPlugin plugin,
     List<RdmaPort> ports,
     List<RankInfo> rankInfos,
     boolean onGpus) {
@@ -35,6 +39,16 @@ record TransportDetector(
           timing);
     }
     RemotePeers remotePeers = requireNonNull(peers.remotePeers());
+    if (remotePeers.usesPlugin()) {
+      Optional<NetDevice> device =
+          requireNonNull(plugin).device(remotePeers.pluginRails().of(peers.rank()));
+      return link(
+          peer,
+          LinkMeasurement.PLUGIN,
+          device.map(NetDevice::name),
+          device.map(NetDevice::megabits).filter(megabits -> megabits > 0),
+          timing);
+    }
     Optional<String> portName = remotePeers.rdmaPortName(peer);
     if (portName.isPresent()) {
       Optional<RdmaPort> port =

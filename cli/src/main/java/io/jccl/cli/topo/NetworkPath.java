@@ -1,7 +1,11 @@
 package io.jccl.cli.topo;
 
+import io.jccl.cuda.GpuDevice;
+import io.jccl.plugin.PluginSearch;
+import io.jccl.plugin.StartedPlugin;
 import io.jccl.rdma.PortSelector;
 import io.jccl.settings.Settings;
+import io.jccl.trace.Log;
 import java.util.List;
 import java.util.stream.Stream;
 
@@ -11,6 +15,12 @@ public final class NetworkPath {
 
   /** Returns one sentence on the transport, and one for each problem with RDMA. */
   public static List<String> of(Settings settings) {
+    StartedPlugin plugin =
+        PluginSearch.run(settings, new Log(settings, -1), () -> GpuDevice.makeAnyCurrent(0))
+            .plugin();
+    if (plugin != null) {
+      return List.of("Between machines: the network plug-in " + plugin.library() + ".");
+    }
     PortSelector ports = PortSelector.tested(settings);
     return Stream.concat(
             Stream.of("Between machines: " + path(ports, settings) + "."),

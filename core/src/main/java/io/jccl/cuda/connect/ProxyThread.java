@@ -85,7 +85,7 @@ final class ProxyThread {
         cleanup.own(
             PinnedMemoryPool.allocate(context.gpu(), 4L * remote * FifoControlBlock.BYTES),
             DeviceRegion::close);
-    links = new ProxyLinks(peers, context.log(), context.gpu().busId());
+    links = new ProxyLinks(peers, context.log(), context.gpu().busId(), context.gpu()::makeCurrent);
     try {
       long bytes = 2L * remote * fifoLayout.bytesPerPeer();
       netBuffers = NetBuffers.open(context, links, bytes, cleanup);

@@ -168,6 +168,18 @@ public final class GpuContext {
   }
 
   /**
+   * Leaves this GPU's context current on one of the library's own threads, in relaxed capture mode,
+   * for other native code that calls CUDA there.
+   */
+  public void makeCurrent() {
+    try (Arena arena = Arena.ofConfined()) {
+      cuCtxPushCurrent_v2.invoke(context, 0, 0, 0);
+      long mode = arena.allocateFrom(JAVA_INT, CAPTURE_MODE_RELAXED).address();
+      cuThreadExchangeStreamCaptureMode.invoke(mode, 0, 0, 0);
+    }
+  }
+
+  /**
    * Calls the driver in this GPU's context. Nothing between the push and the pop can move a virtual
    * thread to another carrier.
    */

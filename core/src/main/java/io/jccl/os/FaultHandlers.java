@@ -1,0 +1,44 @@
+package io.jccl.os;
+
+import java.lang.foreign.Arena;
+import java.lang.foreign.MemorySegment;
+import java.util.List;
+
+/**
+ * Saves the handlers of the signals that a running JVM raises as a matter of course, and restores
+ * them on close. Some libraries install their own to print a backtrace, which ends the process at
+ * the JVM's next null check or safepoint.
+ */
+final class FaultHandlers implements AutoCloseable {
+  /** SIGILL, SIGTRAP, SIGBUS, SIGFPE and SIGSEGV. */
+  private static final List<Integer> SIGNALS = List.of(4, 5, 7, 8, 11);
+
+  /** More than a {@code struct sigaction} takes. */
+  private static final int ACTION_BYTES = 256;
+
+  private final MemorySegment actions = Arena.ofAuto().allocate(ACTION_BYTES * SIGNALS.size(), 8);
+
+  FaultHandlers() {
+    for (int i = 0; i < SIGNALS.size(); i++) {
+      Libc.SIGACTION.call(SIGNALS.get(i), 0, actions.address() + (long) i * ACTION_BYTES);
+    }
+  }
+
+  /**
+   * Keeps libinfinipath, which many builds of libfabric load, from installing handlers at all.
+   * Other threads could meet them before they are replaced.
+   */
+  static void disableKnownHandlers() {
+    try (Arena arena = Arena.ofConfined()) {
+      long name = arena.allocateFrom("IPATH_NO_BACKTRACE").address();
+      Libc.SETENV.call(name, arena.allocateFrom("1").address(), 0);
+    }
+  }
+
+  @Override
+  public void close() {
+    for (int i = 0; i < SIGNALS.size(); i++) {
+      Libc.SIGACTION.call(SIGNALS.get(i), actions.address() + (long) i * ACTION_BYTES, 0);
+    }
+  }
+}

@@ -1,0 +1,172 @@
+package io.jccl.plugin;
+
+import io.jccl.JcclException;
+import io.jccl.net.Connection;
+import io.jccl.os.Errors;
+import io.jccl.os.NetPluginContext;
+import io.jccl.trace.Log;
+import io.jccl.wait.MonotonicClock;
+import io.jccl.wait.Polling;
+import io.jccl.wait.Threads;
+import io.jccl.wait.WakeupSignal;
+import java.io.IOException;
+import java.nio.channels.SelectionKey;
+import java.nio.channels.Selector;
+import java.time.Duration;
+import java.util.ArrayList;
+import java.util.List;
+import java.util.Queue;
+import java.util.concurrent.ConcurrentLinkedQueue;
+import java.util.concurrent.locks.LockSupport;
+import java.util.function.Consumer;
+
+/**
+ * The thread that connects and closes a transport's streams, and that polls them while their rank
+ * sleeps or makes no call. A plug-in has nothing to sleep on, and many move data only when they are
+ * called. The pauses grow with the time since the last event.
+ *
+ * <p>Some plug-ins share an endpoint among the comms that one thread has made, and destroy it if
+ * one of them is aborted. So each transport has a thread of its own.
+ */
+final class PluginThread implements AutoCloseable {
+  private static final int MAX_PAUSE_MILLIS = 10;
+
+  /** A pause is this fraction of the time since the last event, as in {@link Polling}. */
+  private static final int PAUSE_DIVISOR = 16;
+
+  /** How long the peers get to end their side of the streams. */
+  private static final long END_NANOS = 1_000_000_000;
+
+  /** How long {@link #close} waits for a plug-in that blocks. */
+  private static final Duration CLOSE_LIMIT = Duration.ofSeconds(10);
+
+  private final NetPluginContext context;
+  private final Log log;
+  private final PluginUser user;
+  private final Selector selector;
+  private final Consumer<SelectionKey> onReadable = this::onReadable;
+  private final Queue<PluginConnection> arrivals = new ConcurrentLinkedQueue<>();
+  private final List<PluginConnection> connections = new ArrayList<>();
+  private final Thread thread;
+  private volatile long lastEventAt = MonotonicClock.nanoTime();
+  private volatile boolean isClosing;
+
+  /** Starts the thread, which takes ownership of the context. */
+  PluginThread(int rank, NetPluginContext context, Log log, PluginUser user) {
+    this.context = context;
+    this.log = log;
+    this.user = user;
+    try {
+      selector = Selector.open();
+    } catch (IOException e) {
+      context.close();
+      throw Errors.system("open a selector", e);
+    }
+    thread = Threads.daemon("jccl-plugin-" + rank, this::run);
+    thread.start();
+  }
+
+  void add(PluginConnection connection) {
+    arrivals.add(connection);
+    pollOften();
+  }
+
+  /** Ends the current pause, and makes the next ones short. Any thread may call this. */
+  void pollOften() {
+    lastEventAt = MonotonicClock.nanoTime();
+    selector.wakeup();
+    LockSupport.unpark(thread);
+  }
+
+  private void run() {
+    user.enterGpuContext().run();
+    while (!isClosing) {
+      pollAndPause();
+    }
+    poll();
+    forEach(PluginConnection::end);
+    for (long start = MonotonicClock.nanoTime();
+        !canClose() && MonotonicClock.nanoTime() - start < END_NANOS; ) {
+      pollAndPause();
+    }
+    forEach(connection -> logFailure(connection::close));
+    logFailure(context::close);
+    Connection.closeQuietly(selector);
+  }
+
+  private void pollAndPause() {
+    if (poll()) {
+      wakeRank();
+    }
+    long millis = (MonotonicClock.nanoTime() - lastEventAt) / PAUSE_DIVISOR / 1_000_000;
+    try {
+      if (millis == 0) {
+        Polling.pause(lastEventAt);
+        selector.selectNow(onReadable);
+      } else {
+        selector.select(onReadable, connections.isEmpty() ? 0 : Math.min(millis, MAX_PAUSE_MILLIS));
+      }
+    } catch (IOException e) {
+      forEach(connection -> connection.fail(Errors.system("wait for sockets", e)));
+      Polling.sleep(MAX_PAUSE_MILLIS * 1_000_000L);
+    }
+  }
+
+  private boolean poll() {
+    for (PluginConnection next = arrivals.poll(); next != null; next = arrivals.poll()) {
+      connections.add(next);
+      synchronized (context) {
+        next.register(selector);
+      }
+    }
+    boolean moved = false;
+    for (int i = 0; i < connections.size(); i++) {
+      synchronized (context) {
+        moved |= connections.get(i).poll();
+      }
+    }
+    return moved;
+  }
+
+  private void onReadable(SelectionKey key) {
+    synchronized (context) {
+      ((Runnable) key.attachment()).run();
+    }
+    lastEventAt = MonotonicClock.nanoTime();
+    wakeRank();
+  }
+
+  private void wakeRank() {
+    if (!isClosing) {
+      WakeupSignal.fence();
+      user.wake().run();
+    }
+  }
+
+  private boolean canClose() {
+    synchronized (context) {
+      return connections.stream().allMatch(PluginConnection::canClose);
+    }
+  }
+
+  private void forEach(Consumer<PluginConnection> action) {
+    synchronized (context) {
+      connections.forEach(action);
+    }
+  }
+
+  private void logFailure(Runnable closing) {
+    try {
+      closing.run();
+    } catch (JcclException e) {
+      log.warn("NET/Plugin : while closing, " + e.getMessage());
+    }
+  }
+
+  @Override
+  public void close() {
+    isClosing = true;
+    pollOften();
+    Threads.join(thread, CLOSE_LIMIT);
+  }
+}

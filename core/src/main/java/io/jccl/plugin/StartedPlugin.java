@@ -1,0 +1,126 @@
+package io.jccl.plugin;
+
+import io.jccl.JcclException;
+import io.jccl.net.NearestAdapters;
+import io.jccl.net.NearestAdapters.AdapterCandidate;
+import io.jccl.os.Errors;
+import io.jccl.os.NetDevice;
+import io.jccl.os.NetPlugin;
+import io.jccl.os.NetPluginContext;
+import io.jccl.peers.PluginOffer;
+import io.jccl.settings.Settings;
+import io.jccl.topology.Nic;
+import io.jccl.topology.Topology;
+import io.jccl.wait.Threads;
+import java.time.Duration;
+import java.util.List;
+import java.util.Map;
+import java.util.Optional;
+import java.util.concurrent.CompletableFuture;
+import java.util.concurrent.ConcurrentHashMap;
+import org.jspecify.annotations.Nullable;
+
+/**
+ * A plug-in that runs in this process. Starting one can take seconds, so it runs until the process
+ * ends, and one that has failed to start is not tried again.
+ *
+ * @param context the context that keeps it running
+ */
+public record StartedPlugin(NetPlugin library, NetPluginContext context, List<NetDevice> devices) {
+  private static final Duration START_LIMIT = Duration.ofMinutes(2);
+
+  /** The outcome of starting each plug-in, by the address of its table. */
+  private static final Map<Long, CompletableFuture<StartedPlugin>> STARTS =
+      new ConcurrentHashMap<>();
+
+  /**
+   * Starts a plug-in, unless that has been done. It starts on a thread of its own, so that it
+   * cannot block init for ever.
+   *
+   * @param enterGpuContext makes the context of the rank's GPU, if any, current on a thread
+   * @throws JcclException if it does not start
+   */
+  static StartedPlugin of(NetPlugin library, Runnable enterGpuContext) {
+    CompletableFuture<StartedPlugin> start =
+        STARTS.computeIfAbsent(library.table(), _ -> await(library, enterGpuContext));
+    if (start.isCompletedExceptionally()) {
+      Throwable cause = start.exceptionNow();
+      throw Errors.system(
+          cause instanceof JcclException ? String.valueOf(cause.getMessage()) : cause.toString());
+    }
+    return start.resultNow();
+  }
+
+  private static CompletableFuture<StartedPlugin> await(
+      NetPlugin library, Runnable enterGpuContext) {
+    CompletableFuture<StartedPlugin> start = new CompletableFuture<>();
+    start.completeAsync(
+        () -> {
+          enterGpuContext.run();
+          return start(library);
+        },
+        work -> {
+          Thread thread = Threads.daemon("jccl-plugin-start", work);
+          thread.start();
+          Threads.join(thread, START_LIMIT);
+        });
+    start.completeExceptionally(
+        Errors.system("init has not returned in " + START_LIMIT.toSeconds() + " s"));
+    return start;
+  }
+
+  private static StartedPlugin start(NetPlugin library) {
+    NetPluginContext context = NetPluginContext.start(library);
+    try {
+      List<NetDevice> devices = context.devices();
+      if (devices.isEmpty()) {
+        throw Errors.system("it has no device");
+      }
+      devices.forEach(StartedPlugin::checkUsable);
+      return new StartedPlugin(library, context, devices);
+    } catch (JcclException e) {
+      try (context) {
+        throw e;
+      }
+    }
+  }
+
+  private static void checkUsable(NetDevice device) {
+    if (device.needsKernelCode()) {
+      throw Errors.system(device.name() + " needs NCCL's kernels to unpack what it receives");
+    }
+    if (!device.supports(NetDevice.HOST_MEMORY)) {
+      throw Errors.system(device.name() + " cannot send host memory");
+    }
+  }
+
+  public String name() {
+    return library.name();
+  }
+
+  /** Returns what a rank tells its peers: the devices nearest to its GPU, or else to its cores. */
+  PluginOffer offer(Settings settings, @Nullable String gpuBusId) {
+    List<AdapterCandidate> candidates =
+        devices.stream()
+            .map(
+                device ->
+                    new AdapterCandidate(
+                        String.valueOf(device.index()),
+                        device.megabits(),
+                        topology -> locate(device, topology)))
+            .toList();
+    return new PluginOffer(name(), NearestAdapters.among(candidates, settings, gpuBusId));
+  }
+
+  /** Returns the device that a rail names, if there is such a rail and this machine has it. */
+  public Optional<NetDevice> device(Optional<String> rail) {
+    return rail.map(Integer::valueOf).filter(index -> index < devices.size()).map(devices::get);
+  }
+
+  private static Optional<Nic> locate(NetDevice device, Topology topology) {
+    String busId = device.busId();
+    return topology.nics().stream()
+        .filter(nic -> !busId.isEmpty() && nic.busId().equalsIgnoreCase(busId))
+        .findFirst();
+  }
+}

@@ -1,0 +1,2 @@
+/** Finds NCCL's network plug-ins, and carries the bytes of links through one. */
+package io.jccl.plugin;
