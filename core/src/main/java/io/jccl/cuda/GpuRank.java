@@ -25,9 +25,6 @@ import org.jspecify.annotations.Nullable;
  * peer.
  */
 public final class GpuRank implements AutoCloseable {
-  /** The number of ranks is limited because each rank keeps FIFO slots for every other. */
-  private static final int MAX_GPU_RANKS = 1024;
-
   /** The value of the abort word that ends all waits of kernels and releases their streams. */
   public static final long ABORT = AbortWord.AbortState.RELEASED.ordinal();
 
@@ -53,7 +50,6 @@ public final class GpuRank implements AutoCloseable {
 
   /** Sets up one rank, while its peers do the same elsewhere. If it throws, close the rank. */
   public void connect(GpuInitContext rank, BootstrapExchange exchange) {
-    checkSize(rank.peers().size(), "ranks", MAX_GPU_RANKS);
     checkSize(
         Arrays.stream(rank.peers().layout().ranksPerMachine()).max().orElseThrow(),
         "ranks of one machine",

@@ -26,12 +26,17 @@ public final class GpuDirect {
   }
 
   /**
-   * A range of GPU memory. The self-test overwrites its first and last 4 KB.
+   * A range of GPU memory. With copiers, it gets a self-test, which overwrites its first and last 4
+   * KB. Without, it is only registered, which is safe while another thread uses the links.
    *
    * @param dmaBuf a dma-buf descriptor for exactly this range, which the caller still owns; or -1
    */
   public record GpuRange(
-      long address, long bytes, int dmaBuf, GpuRangeCopier write, GpuRangeCopier read) {}
+      long address,
+      long bytes,
+      int dmaBuf,
+      @Nullable GpuRangeCopier write,
+      @Nullable GpuRangeCopier read) {}
 
   /**
    * The result of registering a range.
@@ -83,7 +88,9 @@ public final class GpuDirect {
                 .formatted(settings.effectiveText(Settings.NET_GDR_LEVEL)));
       }
     }
-    log.initInfo(LogSubsystem.NET, "NET/IB : " + result.description);
+    if (range.write != null) {
+      log.initInfo(LogSubsystem.NET, "NET/IB : " + result.description);
+    }
     return result;
   }
 
@@ -124,6 +131,9 @@ public final class GpuDirect {
    * succeeds but the data is misrouted.
    */
   private static void selfTest(Adapter adapter, Registration registration, GpuRange range) {
+    if (range.write == null || range.read == null) {
+      return;
+    }
     int bytes = (int) Math.min(range.bytes, ProbePattern.BYTES);
     MemorySegment host = adapter.loopback.bounce.memory().asSlice(0, bytes);
     for (long offset : new long[] {0, range.bytes - bytes}) {

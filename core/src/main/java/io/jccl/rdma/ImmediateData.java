@@ -23,6 +23,15 @@ final class ImmediateData {
   /** A control write that carries only credits. */
   static final int CREDIT = 5;
 
+  /** The header of a message of {@link RdmaSlots}. The length holds the index of its slot. */
+  static final int SLOT = 6;
+
+  /** The same for a message without data. */
+  static final int EMPTY_SLOT = 7;
+
+  /** A credit of {@link RdmaSlots}, which the length holds. */
+  static final int SLOT_CREDIT = 8;
+
   /** Each chunk starts on a cache line of the ring buffer. */
   private static final int ALIGNMENT = 64;
 

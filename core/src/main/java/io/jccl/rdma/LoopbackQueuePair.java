@@ -16,9 +16,14 @@ import org.jspecify.annotations.Nullable;
 
 /**
  * A queue pair that is connected to itself, through which an adapter copies within the machine. It
- * tests a port, and accesses GPU memory. Copies are synchronous, since they need no peer.
+ * tests a port, and accesses GPU memory. Copies are synchronous, since they need no peer, but
+ * flushes need not be. Requests are numbered from 1, and complete in order.
  */
 final class LoopbackQueuePair implements AutoCloseable {
+  /** A request number that is always complete. */
+  static final long NO_REQUEST = 0;
+
+  private static final int MAX_REQUESTS = 64;
   private static final int BOUNCE_BYTES = 64 << 10;
   private static final int SPINS = 1000;
 
@@ -30,6 +35,11 @@ final class LoopbackQueuePair implements AutoCloseable {
   private final Registration bounceRegistration;
   private final CompletionQueue queue;
   private final QueuePair pair;
+  private long posted;
+  private long completed;
+
+  /** Why the first request failed. No later one succeeds. */
+  private @Nullable String error;
 
   LoopbackQueuePair(RdmaDevice device, SelectedPort selected, QueuePair.QueuePairPath path) {
     this.selected = selected;
@@ -41,10 +51,11 @@ final class LoopbackQueuePair implements AutoCloseable {
           cleanup.own(
               device.register(region.address(), region.memory().byteSize(), true),
               Registration::close);
-      queue = cleanup.own(new CompletionQueue(device, 2), CompletionQueue::close);
+      queue = cleanup.own(new CompletionQueue(device, MAX_REQUESTS + 1), CompletionQueue::close);
       pair =
           cleanup.own(
-              new QueuePair(device, selected.port().number(), queue, 1, 1, 0), QueuePair::close);
+              new QueuePair(device, selected.port().number(), queue, MAX_REQUESTS, 1, 0),
+              QueuePair::close);
       pair.connect(path, pair.number(), 0);
       selfTest();
     } catch (JcclException e) {
@@ -88,36 +99,57 @@ final class LoopbackQueuePair implements AutoCloseable {
    * on its way to the GPU, but an RDMA read from the GPU cannot.
    */
   void flushGpuWrites(long address, Registration registration) {
+    await(posted);
+    await(postFlush(address, registration));
+  }
+
+  /**
+   * Starts a {@linkplain #flushGpuWrites flush}, for which there must be room. Returns its number.
+   */
+  long postFlush(long address, Registration registration) {
     pair.addSge(bounce.start() + BOUNCE_BYTES, 1, bounceRegistration);
     pair.postRead(0, address, registration.remoteKey());
-    await();
+    return ++posted;
+  }
+
+  /** Whether another request can be posted. */
+  boolean hasRoom() {
+    return isComplete(posted + 1 - MAX_REQUESTS);
+  }
+
+  /** Whether a request has succeeded. Throws if it never will. */
+  boolean isComplete(long request) {
+    while (completed < request && error == null && queue.next()) {
+      error = queue.error();
+      completed += error == null ? 1 : 0;
+    }
+    if (completed < request && (error != null || pair.postError() != null)) {
+      throw failure(error != null ? error : pair.postError());
+    }
+    return completed >= request;
   }
 
   private void copy(
       long from, Registration fromRegistration, long to, Registration toRegistration, int bytes) {
+    await(posted);
     pair.addSge(from, bytes, fromRegistration);
     pair.postWrite(0, to, toRegistration.remoteKey());
-    await();
+    await(++posted);
   }
 
-  private void await() {
+  private void await(long request) {
     long start = MonotonicClock.nanoTime();
-    for (int polls = 0; !queue.next(); polls++) {
-      boolean late = MonotonicClock.nanoTime() - start > ProbePattern.TIMEOUT.toNanos();
-      if (pair.postError() != null || late) {
-        pair.halt();
-        throw failure(late ? ProbePattern.TIMEOUT_MESSAGE : pair.postError());
-      }
-      if (polls > SPINS) {
+    for (int polls = 0; !isComplete(request); polls++) {
+      if (MonotonicClock.nanoTime() - start > ProbePattern.TIMEOUT.toNanos()) {
+        error = ProbePattern.TIMEOUT_MESSAGE;
+      } else if (polls > SPINS) {
         Thread.yield();
       }
-    }
-    if (queue.error() != null) {
-      throw failure(queue.error());
     }
   }
 
   private JcclException failure(@Nullable String status) {
+    pair.halt();
     return Errors.system("an RDMA copy through " + selected.portName() + " failed: " + status);
   }
 

@@ -19,9 +19,9 @@ import org.jspecify.annotations.Nullable;
 /**
  * Holds the queue pairs and the registered memory of one end of a link.
  *
- * <p>The memory has two areas, each a ring buffer followed by a clear-to-send FIFO. The peer writes
- * to the receive area. In the send area, this end prepares what it writes to the same offset of the
- * peer's receive area.
+ * <p>The memory has two areas, each with a ring buffer, a clear-to-send FIFO and the headers of
+ * {@link RdmaSlots}. The peer writes to the receive area. In the send area, this end prepares what
+ * it writes to the same offset of the peer's receive area.
  */
 final class QueuePairGroup implements AutoCloseable {
   static final int RING_BYTES = 512 << 10;
@@ -35,7 +35,8 @@ final class QueuePairGroup implements AutoCloseable {
   /** NCCL's limit on the queue pairs of one connection. */
   static final int MAX_PAIRS = 128;
 
-  private static final int AREA_BYTES = RING_BYTES + ClearToSend.FIFO_BYTES;
+  private static final int AREA_BYTES =
+      (RING_BYTES + ClearToSend.FIFO_BYTES + RdmaSlots.AREA_BYTES + 63) & -64;
   private static final int SEND_DEPTH = SLOTS + MAX_CONTROL_WRITES;
   private static final int RECEIVE_DEPTH = SEND_DEPTH + QueuePair.RECEIVE_BATCH;
 

@@ -2,6 +2,7 @@ package io.jccl.rdma;
 
 import static java.util.Objects.requireNonNull;
 
+import io.jccl.memory.FifoSlots;
 import io.jccl.memory.HostBuffer;
 import io.jccl.memory.Region;
 import io.jccl.os.CompletionQueue;
@@ -36,6 +37,7 @@ public final class RdmaStream {
   private final int[] consumedReceives;
 
   private boolean isInline;
+  private @Nullable RdmaSlots slots;
 
   RdmaStream(
       QueuePairGroup queuePairs,
@@ -49,6 +51,16 @@ public final class RdmaStream {
     receiver = new RdmaReceiver(queuePairs);
     sender = new RdmaSender(queuePairs, receiver);
     consumedReceives = new int[queuePairs.connectedCount()];
+  }
+
+  /** Returns what moves a FIFO's messages slot to slot. Call this before any other method. */
+  public RdmaSlots openSlots(FifoSlots fifo, boolean sends) {
+    Registration registration = registrationOf(fifo.memory, true);
+    slots =
+        sends
+            ? new RdmaSlotSender(this, queuePairs, fifo, registration)
+            : new RdmaSlotReceiver(this, queuePairs, fifo, registration);
+    return slots;
   }
 
   public void beginWriting(long bytes) {
@@ -83,7 +95,7 @@ public final class RdmaStream {
     if (!sender.isDelivered()) {
       poll();
     }
-    return reportIfStalled(sender.isDelivered() ? 1 : 0) > 0;
+    return reportIfStalled(sender.isDelivered());
   }
 
   public int read(HostBuffer into, long offset, int bytes, boolean zeroCopy) {
@@ -165,7 +177,8 @@ public final class RdmaStream {
     }
   }
 
-  private void poll() {
+  /** Passes each new completion to the part of the link that it concerns. */
+  void poll() {
     CompletionQueue queue = queuePairs.queue;
     while (queue.next()) {
       String error = queue.error();
@@ -174,6 +187,8 @@ public final class RdmaStream {
         livenessSocket.recordFault(error);
       } else if (id < 0) {
         onReceive(~id, queue.immediate());
+      } else if (id >= RdmaSlots.FIRST_ID) {
+        requireNonNull(slots).onCompletion(id);
       } else if (id == RdmaReceiver.CONTROL_WRITE_ID) {
         receiver.onControlWriteCompleted();
       } else {
@@ -194,6 +209,8 @@ public final class RdmaStream {
     if (ImmediateData.bytes(immediate) > ImmediateData.MAX_CHUNK_BYTES) {
       livenessSocket.recordFault(
           "an oversized chunk of " + ImmediateData.bytes(immediate) + " bytes arrived");
+    } else if (ImmediateData.kind(immediate) >= ImmediateData.SLOT) {
+      requireNonNull(slots).onArrival(immediate);
     } else if (ImmediateData.kind(immediate) == ImmediateData.GRANT) {
       sender.grantArrived();
     } else if (ImmediateData.kind(immediate) != ImmediateData.CREDIT) {
@@ -202,11 +219,15 @@ public final class RdmaStream {
   }
 
   /** Reports errors only if no data moved, since the data that arrived before an error is valid. */
-  private int reportIfStalled(int moved) {
-    if (moved == 0) {
+  boolean reportIfStalled(boolean moved) {
+    if (!moved) {
       livenessSocket.reportFault();
     }
     return moved;
+  }
+
+  private int reportIfStalled(int moved) {
+    return reportIfStalled(moved > 0) ? moved : 0;
   }
 
   /** Returns the stream's name in the log. */

@@ -1,6 +1,7 @@
 package io.jccl.transport;
 
 import io.jccl.DataType;
+import io.jccl.memory.FifoSlots;
 import io.jccl.memory.HostBuffer;
 import java.lang.foreign.MemorySegment;
 
@@ -88,6 +89,35 @@ public abstract class Link {
   /** Consumes some of the bytes that {@link #peek} counted. */
   public void skip(int bytes) {
     throw new UnsupportedOperationException();
+  }
+
+  /**
+   * Writes or reads a range from {@code progress} on, until it is done or the link blocks. Returns
+   * the new progress.
+   */
+  final int transfer(boolean sends, HostBuffer memory, long offset, int progress, int length) {
+    int reached = progress;
+    for (int moved = 1; moved > 0 && reached < length; reached += moved) {
+      moved =
+          sends
+              ? write(memory, offset + reached, length - reached)
+              : read(memory, offset + reached, length - reached);
+    }
+    return reached;
+  }
+
+  /**
+   * Returns what moves one end of a proxy's FIFO over this link, which then has no other use. A
+   * link that can move messages slot to slot overrides this, and may fall back on {@code
+   * overStream}.
+   */
+  SlotLink carry(FifoSlots slots, boolean sends, StreamSlotLink overStream) {
+    return overStream;
+  }
+
+  /** Returns whether this link is known to be a TCP socket, so that more sockets may help it. */
+  boolean isSocket() {
+    return false;
   }
 
   /** Returns whether messages have trailers. Both ends agree on this once a header has passed. */

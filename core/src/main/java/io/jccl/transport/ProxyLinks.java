@@ -3,6 +3,7 @@ package io.jccl.transport;
 import static java.util.Objects.requireNonNull;
 
 import io.jccl.call.CallKind;
+import io.jccl.memory.FifoSlots;
 import io.jccl.net.ConnectionManager.ConnectionId;
 import io.jccl.net.ConnectionManager.LinkOwner;
 import io.jccl.peers.Peers;
@@ -17,13 +18,18 @@ import org.jspecify.annotations.Nullable;
 /**
  * Holds the links of the proxy thread, which carries a GPU's data over the network while another
  * thread uses the rank's {@link Links}. These links use TCP or RDMA even to a local peer. Except
- * for {@link #wake}, only one thread at a time may use this class.
+ * for {@link #wake} and an untested {@link #register}, only one thread at a time may use this
+ * class.
  */
 public final class ProxyLinks implements AutoCloseable {
+  /** The tags of a link's stripes are its own plus multiples of this. */
+  private static final int STRIPE_TAG_STRIDE = 256;
+
   private final int rank;
   private final Log log;
   private final ZeroCopyPolicy zeroCopy;
   private final LinkFactory factory;
+  private final SocketThreads socketThreads;
   private final Map<ConnectionId, Link> links = new HashMap<>();
 
   /** Opens the RDMA port of the GPU's rail. The rank must have remote peers. */
@@ -33,7 +39,15 @@ public final class ProxyLinks implements AutoCloseable {
     RemotePeers remotePeers = requireNonNull(peers.remotePeers());
     zeroCopy = new ZeroCopyPolicy(remotePeers.settings(), CallKind.SEND);
     factory = new LinkFactory(peers, LinkOwner.PROXY, log, gpuBusId, enterGpuContext);
-    remotePeers.setExtraWakeup(this::wake);
+    int localRanks = peers.layout().ranksOnMachineOf(rank).size();
+    socketThreads =
+        new SocketThreads(
+            remotePeers, Runtime.getRuntime().availableProcessors() / localRanks, this::wake);
+    remotePeers.setExtraWakeup(
+        () -> {
+          wake();
+          socketThreads.wakeAll();
+        });
   }
 
   /** Returns whether the rank has an RDMA port, without which {@link #register} cannot succeed. */
@@ -46,8 +60,7 @@ public final class ProxyLinks implements AutoCloseable {
    * that sends through the port of another rail must be given host memory.
    */
   public boolean mayUseGpuMemory(int peer, boolean sends) {
-    return factory.adapters != null
-        && factory.adapters.usesOwnPort(new ConnectionId(peer, LinkOwner.PROXY.firstTag, sends));
+    return factory.adapters != null && factory.adapters.usesOwnPort(idOf(peer, 0, sends));
   }
 
   /** Tries to register a range of GPU memory for GPUDirect, with the port of the GPU's rail. */
@@ -55,10 +68,31 @@ public final class ProxyLinks implements AutoCloseable {
     return requireNonNull(factory.adapters).register(range);
   }
 
+  /** Opens the link for one end of a FIFO. Each tag is an independent FIFO. */
+  public SlotLink open(int peer, int tag, boolean sends, FifoSlots slots) {
+    SocketStripes stripes =
+        new SocketStripes(
+            slots,
+            sends,
+            socketThreads,
+            (stripe, sockets) -> {
+              ConnectionId id = idOf(peer, tag + (stripe + 1) * STRIPE_TAG_STRIDE, sends);
+              return sockets == null
+                  ? factory.open(id, zeroCopy, _ -> {})
+                  : sockets.open(id, zeroCopy);
+            });
+    Link link = oneWay(peer, tag, sends);
+    return link.carry(slots, sends, new StreamSlotLink(link, slots, sends, peer, stripes));
+  }
+
+  private static ConnectionId idOf(int peer, int tag, boolean sends) {
+    return new ConnectionId(peer, LinkOwner.PROXY.firstTag + tag, sends);
+  }
+
   /** Returns a one-way link, which is created on first use. Each tag is an independent stream. */
   public Link oneWay(int peer, int tag, boolean sends) {
     return links.computeIfAbsent(
-        new ConnectionId(peer, LinkOwner.PROXY.firstTag + tag, sends),
+        idOf(peer, tag, sends),
         connectionId ->
             factory.open(
                 connectionId, zeroCopy, transport -> logTransport(peer, tag, sends, transport)));
@@ -99,6 +133,8 @@ public final class ProxyLinks implements AutoCloseable {
 
   @Override
   public void close() {
-    factory.close();
+    try (factory) {
+      socketThreads.close();
+    }
   }
 }

@@ -2,6 +2,7 @@ package io.jccl.transport;
 
 import static java.util.Objects.requireNonNull;
 
+import io.jccl.memory.FifoSlots;
 import io.jccl.memory.HostBuffer;
 import io.jccl.net.ConnectionManager.ConnectionId;
 import io.jccl.peers.RemotePeers;
@@ -97,6 +98,16 @@ final class RdmaLink extends Link {
     requireNonNull(stream).skip(bytes);
   }
 
+  @Override
+  SlotLink carry(FifoSlots slots, boolean sends, StreamSlotLink overStream) {
+    return new RdmaSlotLink(this, slots, sends, overStream);
+  }
+
+  @Override
+  boolean isSocket() {
+    return socket != null;
+  }
+
   /** An RDMA stream needs no trailers, since it aligns each chunk itself. */
   @Override
   boolean hasTrailers() {
@@ -117,19 +128,29 @@ final class RdmaLink extends Link {
     }
   }
 
-  /**
-   * Returns the RDMA stream, or null if there is none. The first use after each preparation for
-   * sleep arms the stream, since only the links that the last poll touches need to wake the rank.
-   */
   private @Nullable RdmaStream stream() {
+    RdmaStream resolved = resolvedStream();
+    armIfSleeping();
+    return resolved;
+  }
+
+  /** Returns the RDMA stream, or null if there is none, or none yet. */
+  @Nullable RdmaStream resolvedStream() {
     if (stream == null && socket == null) {
       resolveTransport();
     }
+    return stream;
+  }
+
+  /**
+   * Arms the stream at its first use after each preparation for sleep, since only the links that
+   * the last poll touches need to wake the rank.
+   */
+  void armIfSleeping() {
     if (stream != null && sleepCount != sockets.sleepCount()) {
       sleepCount = sockets.sleepCount();
       stream.prepareToSleep();
     }
-    return stream;
   }
 
   private void resolveTransport() {

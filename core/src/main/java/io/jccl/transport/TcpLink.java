@@ -120,6 +120,11 @@ final class TcpLink extends Link {
     return buffer.take(into.memory(), offset, bytes);
   }
 
+  @Override
+  boolean isSocket() {
+    return true;
+  }
+
   private int send(ByteBuffer bytes) {
     SocketChannel open = connected();
     try {

@@ -93,15 +93,23 @@ class GpuRdmaTest {
   }
 
   @Scenario
-  static void longMessagesAreWrittenStraightIntoTheirSlots() {
+  static void messagesAfterTheFirstGoSlotToSlot() {
     for (String settings : List.of(PINNED, DIRECT)) {
-      List<Communicator> ranks = open(settings, settings);
-      FakeVerbs.clearCounts();
+      CyclicBarrier connected = new CyclicBarrier(2, FakeVerbs::clearCounts);
       ThreadRanks.runConcurrently(
           Thread.ofPlatform(),
-          ranks,
-          ThreadRanks.thenClose(comm -> transfer(comm, comm.allocate(DataType.INT8, 1 << 20))));
-      assertThat(FakeVerbs.get("granted_requests")).as("chunks of 128 KB").isEqualTo(8);
+          open(settings, settings),
+          ThreadRanks.thenClose(
+              comm -> {
+                Buffer data = comm.allocate(DataType.INT8, 1 << 20);
+                transfer(comm, data);
+                connected.await();
+                transfer(comm, data);
+                transfer(comm, data.slice(0, 8));
+              }));
+      assertThat(Stream.of("plain_writes", "slot_headers", "read_requests", "data_requests"))
+          .map(FakeVerbs::get)
+          .containsExactly(2L, 2L, settings.equals(DIRECT) ? 2L : 0L, 0L);
     }
   }
 

@@ -160,8 +160,8 @@ final class RankInternals {
   /** Makes the FIFOs for transfers to and from a peer go on as after this many messages. */
   void skipTransfersTo(int peer, long message) {
     int receiving = FifoEndpoint.index(FifoEndpoint.TRANSFERS, peer, comm.size());
-    for (long index = receiving; index <= receiving + 1; index++) {
-      long endpoint = commMemory.endpoints() + index * Structs.FIFO_ENDPOINT.bytes();
+    for (int index = receiving; index <= receiving + 1; index++) {
+      long endpoint = commMemory.endpointAddress(index);
       write(endpoint + Structs.FIFO_ENDPOINT.offset("completed"), message);
     }
     DeviceStruct controlBlock = (DeviceStruct) field(Structs.class, "FIFO_CONTROL_BLOCK", null);

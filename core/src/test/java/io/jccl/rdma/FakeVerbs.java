@@ -108,12 +108,14 @@ public final class FakeVerbs {
     call("unplug", ~0);
     call("limit_locked_memory", -1);
     clear("violations delay_micros frozen has_dma_buf has_peer_memory misroutes_gpu_dma");
+    clear("holds_reads");
     set("max_inline", 256);
     clearCounts();
   }
 
   public static void clearCounts() {
     clear("events data_requests inline_requests control_writes source_bytes target_bytes");
+    clear("plain_writes read_requests slot_headers slot_credits");
     clear("pairs_used granted_requests relaxed_regions strict_regions");
     IntStream.range(0, 4).forEach(rail -> RawMemory.setRelease(sentBytesAddress(rail), 0));
   }

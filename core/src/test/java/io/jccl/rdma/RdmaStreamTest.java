@@ -90,7 +90,7 @@ class RdmaStreamTest {
       pair.transfer(array(MB, 1), array(MB, 2));
       assertThat(get("pairs_used")).isEqualTo(4);
       long ofLinks = get("registered_bytes");
-      assertThat(ofLinks / 2).isBetween((long) MB, MB + 66_000L + 512);
+      assertThat(ofLinks / 2).isBetween((long) MB, MB + 67_000L);
       try (HostBuffer from = pinned(MB, 1)) {
         pair.transfer(from, array(MB, 2));
         pair.transfer((HostBuffer) from.slice(9, 9999), array(9999, 2));
@@ -233,12 +233,12 @@ class RdmaStreamTest {
     }
   }
 
-  private static MemorySegment gpuBytes(int half) {
+  static MemorySegment gpuBytes(int half) {
     return FakeVerbs.symbol("gpu_bytes").reinterpret(4 * MB).asSlice(2L * MB * half, 2 * MB);
   }
 
   /** Registers the fake GPU's memory, which kills the process if the CPU touches it. */
-  private static GpuRegistration register(ConnectedPair pair, int rank, int dmaBuf) {
+  static GpuRegistration register(ConnectedPair pair, int rank, int dmaBuf) {
     MemorySegment bytes = gpuBytes(rank);
     return pair.proxies[rank].register(
         new GpuRange(

@@ -19,6 +19,7 @@
 long delay_micros;        /* the maximum delay of a request, and again of its completion */
 long failing_status;      /* if not 0, the status of the next request with data */
 long frozen;              /* while set, no request is executed */
+long holds_reads;         /* the same for reads only */
 long max_inline = 256, has_dma_buf, has_peer_memory, misroutes_gpu_dma;
 long source_start, source_end, target_start, target_end;
 
@@ -26,6 +27,7 @@ long source_start, source_end, target_start, target_end;
 long violations, objects, registered_bytes, arms, events;
 long data_requests, inline_requests, control_writes, source_bytes, target_bytes, pairs_used;
 long granted_requests; /* the data requests that bypass the ring buffer */
+long plain_writes, read_requests, slot_headers, slot_credits; /* of slot-to-slot messages */
 long last_timeout, last_retries, last_level, last_class, last_gid_index, last_is_global;
 long last_pkey_index;
 long relaxed_regions, strict_regions; /* the registrations with and without relaxed ordering */
@@ -332,7 +334,8 @@ static enum ibv_wc_status execute(struct pair *from, struct request *request) {
 static int advance(struct pair *pair) {
   struct request *request;
   while (!frozen && pair->sent < pair->posted &&
-         (request = &pair->requests[pair->sent % pair->caps.max_send_wr])->due <= now()) {
+         (request = &pair->requests[pair->sent % pair->caps.max_send_wr])->due <= now() &&
+         !(holds_reads && request->work.opcode == IBV_WR_RDMA_READ)) {
     request->status = execute(pair, request);
     request->due = random_due_time();
     if (request->status) pair->base.state = IBV_QPS_ERR;
@@ -358,10 +361,14 @@ static void *progress_thread(void *unused) {
 }
 
 static void count_request(struct pair *pair, const struct ibv_send_wr *work) {
-  if (work->opcode != IBV_WR_RDMA_WRITE_WITH_IMM) return;
-  if (work->imm_data & 0xfffff) {
+  unsigned kind = work->imm_data >> 28; /* of ImmediateData.java */
+  if (work->opcode != IBV_WR_RDMA_WRITE_WITH_IMM) {
+    ++*(work->opcode == IBV_WR_RDMA_READ ? &read_requests : &plain_writes);
+  } else if (kind >= 6) {
+    ++*(kind == 8 ? &slot_credits : &slot_headers);
+  } else if (work->imm_data & 0xfffff) {
     data_requests++;
-    granted_requests += work->imm_data >> 28 == 3;
+    granted_requests += kind == 3;
     inline_requests += !!(work->send_flags & IBV_SEND_INLINE);
     pairs_used += !pair->data_requests++;
   } else {

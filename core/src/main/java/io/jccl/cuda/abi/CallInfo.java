@@ -57,15 +57,15 @@ public final class CallInfo {
     return latest - ((latest - 1 - CallSignature.number(signature)) & 0xffffffffL);
   }
 
-  /** Describes a call. {@code statuses} is the address of the rank's first {@link KernelStatus}. */
-  public void set(Call call, long sequence, int queue, long statuses) {
+  /** Describes a call. {@code status} is the address of its queue's {@link KernelStatus}. */
+  public void set(Call call, long sequence, int queue, long status) {
     this.sequence = sequence;
     this.queue = queue;
     signature = call.signature;
     count = call.count;
     bytes = call.bytes();
     timeoutNanos = call.timeout.toNanos();
-    status = statuses + (long) queue * KernelStatus.BYTES;
+    this.status = status;
     flags =
         CallFlag.FACTOR_IN_MEMORY.bitIf(FactorAddress.isEncodedIn(call.scalar))
             | CallFlag.HOLDS_STREAM.bitIf(call.holdsStream);

@@ -47,12 +47,19 @@ public final class FifoControlBlock {
         | RawMemory.get(header + LENGTH + 8) << 32;
   }
 
-  public long header(long number) {
+  private long header(long number) {
     return address + HEADERS + number % Program.SLOTS * HEADER_BYTES;
   }
 
   public boolean hasArrived(long number) {
     return isHeaderOf(header(number), number);
+  }
+
+  /** Copies the header of a message that has arrived. */
+  public void copyHeader(long number, long target) {
+    for (int at = 0; at < HEADER_BYTES; at += 8) {
+      RawMemory.set(target + at, RawMemory.get(header(number) + at));
+    }
   }
 
   /** Publishes the header of a message whose data are already in its slot. */

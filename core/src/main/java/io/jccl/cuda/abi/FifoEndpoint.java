@@ -46,6 +46,31 @@ public record FifoEndpoint(
     return 2 * (fifoKind * size + peer);
   }
 
+  /** Returns the FIFO kind of the endpoint with an {@link #index}. */
+  public static int kindOf(int index, int size) {
+    return index / 2 / size;
+  }
+
+  /** Returns the peer of the endpoint with an {@link #index}. */
+  public static int peerOf(int index, int size) {
+    return index / 2 % size;
+  }
+
+  /**
+   * Returns an endpoint whose other end is the proxy. {@code control} is the address of two control
+   * blocks in host memory: the kernels' and the proxy's.
+   */
+  public static FifoEndpoint toProxy(long control, long slots, int slotBytes, int peer) {
+    long remote = control + FifoControlBlock.BYTES;
+    return new FifoEndpoint(
+        control, remote, slots, slotBytes, 0, 0, 0, control, 0, peer, true, true);
+  }
+
+  /** Returns the address of the flag on which a stream waits for this endpoint. */
+  public long waitFlag(boolean sends) {
+    return new FifoControlBlock(ownWaitFlags).waitFlag(!sends);
+  }
+
   public void writeTo(StructWriter to, int at) {
     to.putLong(at + FIFO_CONFIG.offset("local"), local);
     to.putLong(at + FIFO_CONFIG.offset("remote"), remote);

@@ -33,5 +33,8 @@ public final class KernelLimits {
 
   public static final int INLINE_TRANSFERS = 16;
 
+  /** The number of FIFO endpoints that one launch can add. */
+  public static final int NEW_ENDPOINTS = 32;
+
   private KernelLimits() {}
 }

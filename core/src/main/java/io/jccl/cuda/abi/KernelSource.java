@@ -67,6 +67,7 @@ final class KernelSource {
     define("HEADER_PACKETS", KernelLimits.HEADER_PACKETS);
     define("GROUP_CALLS", KernelLimits.GROUP_CALLS);
     define("INLINE_TRANSFERS", KernelLimits.INLINE_TRANSFERS);
+    define("NEW_ENDPOINTS", KernelLimits.NEW_ENDPOINTS);
     define("HANDLE_SHIFT", BufferHandle.SHIFT);
     define("MAPPING_ENTRIES", BufferHandle.ENTRIES);
     define("SLOTS", Program.SLOTS);

@@ -29,6 +29,7 @@ public record Kernels(
     long runProgram,
     long armStreamWait,
     long copyProgram,
+    long addEndpoints,
     long guard,
     long probe) {
   private static final Map<GpuContext, Kernels> LOADED = new ConcurrentHashMap<>();
@@ -68,6 +69,7 @@ public record Kernels(
           function(device, module, "runProgram"),
           function(device, module, "armStreamWait"),
           function(device, module, "copyProgram"),
+          function(device, module, "addEndpoints"),
           function(device, module, "guard"),
           function(device, module, "probe"));
     }

@@ -235,6 +235,13 @@ public final class Structs {
   // kernels.cu
   public static final DeviceStruct COPY_PROGRAM_ARGS =
       struct("CopyProgramArgs", u64("target"), u64("source"), u64("words"));
+  public static final DeviceStruct NEW_ENDPOINT =
+      struct("NewEndpoint", FIFO_CONFIG.field("config"), u64("address"), u32("index"));
+  public static final DeviceStruct ADD_ENDPOINTS_LAUNCH =
+      struct(
+          "AddEndpointsLaunch",
+          u64("comm"),
+          array("endpoints", KernelLimits.NEW_ENDPOINTS, NEW_ENDPOINT.layout()));
   public static final DeviceStruct GUARD_ARGS =
       struct("GuardArgs", u64("status"), u64("abort"), u64("sequence"), u64("hasEnded"));
   public static final DeviceStruct PROBE_ARGS = struct("ProbeArgs", u64("target"), u64("word"));

@@ -18,7 +18,6 @@ public final class TransferArgs {
   private static final int BLOCKS = TRANSFER.offset("blocks");
   private static final int CALL_BLOCKS = TRANSFER.offset("callBlocks");
   private static final int NEXT = TRANSFER.offset("next");
-  private static final int ENDPOINT_BYTES = Structs.FIFO_ENDPOINT.bytes();
 
   public final CallInfo call = new CallInfo();
   public long expectedSignature;
@@ -35,6 +34,9 @@ public final class TransferArgs {
   /** The endpoint's {@linkplain FifoEndpoint#index index}. */
   public int endpoint;
 
+  /** The endpoint's address in GPU memory. */
+  public long endpointAddress;
+
   public boolean sends() {
     return endpoint % 2 == 1;
   }
@@ -48,13 +50,12 @@ public final class TransferArgs {
     return Math.max(1, Math.ceilDiv(call.bytes, chunkBytes));
   }
 
-  /** Writes the struct. {@code endpoints} is the address of the rank's first endpoint. */
-  public void writeTo(StructWriter to, int at, long endpoints) {
+  public void writeTo(StructWriter to, int at) {
     call.writeTo(to, at + CALL);
     to.putLong(at + EXPECTED_SIGNATURE, expectedSignature);
     to.putLong(at + BUFFER, buffer);
     to.putLong(at + HANDLE, handle);
-    to.putLong(at + ENDPOINT, endpoints + (long) endpoint * ENDPOINT_BYTES);
+    to.putLong(at + ENDPOINT, endpointAddress);
     to.putLong(at + BEGIN, begin);
     to.putLong(at + END, end);
     to.putInt(at + CHUNK_BYTES, chunkBytes);

@@ -6,6 +6,7 @@ import io.jccl.cuda.plan.AreaLayout;
 import io.jccl.cuda.plan.DirectPlanner;
 import io.jccl.cuda.plan.FifoLayout;
 import io.jccl.cuda.plan.GridSizer;
+import io.jccl.cuda.plan.NetworkSlots;
 import io.jccl.memory.CleanupStack;
 import io.jccl.os.Errors;
 import io.jccl.peers.RankLayout;
@@ -49,9 +50,14 @@ public final class ConnectionSetup {
   public GpuConnections connect() {
     context.gpu().spareStreams.reserve(grid.streamsToReserve());
     int areas = topology.areasPerBudget();
-    FifoLayout programFifos = FifoLayout.forPrograms(layout, grid, areas);
+    FifoLayout programFifos = FifoLayout.forPrograms(grid, areas);
+    int networkSlot =
+        layout.machines() > 1 ? new NetworkSlots(layout).anyPeerBytes() : Integer.MAX_VALUE;
     GpuPlanner gpuPlanner =
-        new GpuPlanner(rank, topology.topology(programFifos.collectiveSlot()), context.settings());
+        new GpuPlanner(
+            rank,
+            topology.topology(Math.min(programFifos.collectiveSlot(), networkSlot)),
+            context.settings());
     checkSamePrograms(gpuPlanner);
     boolean hasChannels =
         layout.machines() == 1
@@ -78,9 +84,9 @@ public final class ConnectionSetup {
           allHavePeerAccess ? bufferRegistry(regions) : BufferRegistry.NONE;
       Workspace workspace =
           new Workspace(context, topology, probe, areaLayout, regions, exchange, cleanup);
-      ProxyThread proxy =
-          layout.machines() > 1 ? new ProxyThread(context, programFifos, cleanup) : null;
-      if (proxy != null) {
+      RemoteEndpoints remoteEndpoints =
+          layout.machines() > 1 ? new RemoteEndpoints(context, placement, cleanup) : null;
+      if (remoteEndpoints != null) {
         exchange.allGather(0); // Barrier: every proxy accepts connections.
       }
       localPeers.stream()
@@ -93,7 +99,7 @@ public final class ConnectionSetup {
           new DirectPlanner(grid, areaLayout, !allHavePeerAccess || !topology.isMesh()),
           workspace,
           bufferRegistry,
-          proxy,
+          remoteEndpoints,
           areThreads && allHavePeerAccess && isOneGpu,
           topology.isStreamWaitMode(rank));
     }

@@ -14,7 +14,6 @@ import io.jccl.cuda.abi.StructWriter;
 import io.jccl.cuda.driver.DeviceRegion;
 import io.jccl.cuda.driver.GpuContext;
 import io.jccl.cuda.driver.IpcMemory;
-import io.jccl.cuda.driver.PinnedMemoryPool;
 import io.jccl.cuda.plan.AreaLayout;
 import io.jccl.memory.CleanupStack;
 import io.jccl.program.GpuPlanner;
@@ -23,39 +22,52 @@ import java.util.List;
 import java.util.stream.IntStream;
 
 /**
- * Owns the memory in which one rank's kernels keep their state: the device comm, the FIFO endpoints
- * and the status of each call queue.
+ * Owns the memory in which one rank's kernels keep their state: the device comm, the table of FIFO
+ * endpoints, the endpoints to local peers, and the status of each call queue in use. A rank on
+ * another machine takes 64 bytes of it.
  */
 public final class DeviceCommMemory {
+  private static final long MAX_STATUS_SLAB_BYTES = 64 << 10;
+
   public final AbortWord abortWord;
 
   private final GpuContext device;
   private final GpuConnections connections;
-  private final long endpointsOffset;
+  private final int tableOffset;
+  private final int endpointsOffset;
 
   /** The address of the programs' scratch memory, which is freed with the workspace, or 0. */
   private long scratch;
 
-  /** Holds the device comm, the state of each queue and the endpoints. */
+  /** Holds the device comm, the state of each queue, the table and the local endpoints. */
   private final DeviceRegion onGpu;
 
-  /** Holds a status for each call queue, followed by the abort word. */
-  private final DeviceRegion onHost;
+  /** Allocates the abort word and the statuses. */
+  private final SlabAllocator onHost;
+
+  /** The address of each queue's status, or 0 until its first use. */
+  private final long[] statuses;
 
   public DeviceCommMemory(GpuContext device, GpuConnections connections, CleanupStack cleanup) {
     this.device = device;
     this.connections = connections;
     int ranks = connections.grid.ranks();
-    long queueCount = 1 + 2L * ranks;
-    endpointsOffset = (DEVICE_COMM.bytes() + queueCount * QUEUE_STATE.bytes() + 255) & -256;
-    long bytes = endpointsOffset + 4L * ranks * FIFO_ENDPOINT.bytes();
+    statuses = new long[1 + 2 * ranks];
+    tableOffset = DEVICE_COMM.bytes() + statuses.length * QUEUE_STATE.bytes();
+    endpointsOffset = (tableOffset + 4 * ranks * Long.BYTES + 255) & -256;
+    long bytes = localEndpointOffset(4 * connections.localPeers().size());
     onGpu = cleanup.own(DeviceRegion.pooled(device, bytes), DeviceRegion::close);
     allocateScratch();
     onHost =
-        cleanup.own(
-            PinnedMemoryPool.allocate(device, (queueCount + 1) * KernelStatus.BYTES),
-            DeviceRegion::close);
-    abortWord = new AbortWord(onHost.address + queueCount * KernelStatus.BYTES);
+        SlabAllocator.pinned(
+            device,
+            Math.min((statuses.length + 1L) * KernelStatus.BYTES, MAX_STATUS_SLAB_BYTES),
+            cleanup.own(new CleanupStack(), CleanupStack::close));
+    abortWord = new AbortWord(onHost.allocate(KernelStatus.BYTES));
+  }
+
+  private int localEndpointOffset(int localIndex) {
+    return endpointsOffset + localIndex * FIFO_ENDPOINT.bytes();
   }
 
   long scratchBytes() {
@@ -72,26 +84,32 @@ public final class DeviceCommMemory {
 
   /** Returns the size of the GPU memory that lives as long as the rank. */
   long persistentBytes() {
-    return onGpu.bytes;
+    return onGpu.bytes + connections.remoteGpuBytes();
   }
 
   public long deviceComm() {
     return onGpu.address;
   }
 
-  /** Returns the address of the first FIFO endpoint. */
-  public long endpoints() {
-    return onGpu.address + endpointsOffset;
+  /** Returns the address of a {@linkplain GpuConnections#prepare prepared} endpoint. */
+  public long endpointAddress(int index) {
+    int local = connections.localIndex(index);
+    return local < 0
+        ? connections.remoteEndpointAddress(index)
+        : onGpu.address + localEndpointOffset(local);
   }
 
-  /** Returns the address of the first queue's status. */
-  public long statuses() {
-    return onHost.address;
+  /** Returns the address of a queue's status, which is allocated on first use. */
+  public long statusAddress(int queueIndex) {
+    if (statuses[queueIndex] == 0) {
+      statuses[queueIndex] = onHost.allocate(KernelStatus.BYTES);
+    }
+    return statuses[queueIndex];
   }
 
   public KernelStatus status(int queueIndex) {
     return new KernelStatus(
-        onHost.segment().asSlice((long) queueIndex * KernelStatus.BYTES, KernelStatus.BYTES));
+        MemorySegment.ofAddress(statusAddress(queueIndex)).reinterpret(KernelStatus.BYTES));
   }
 
   /**
@@ -100,14 +118,22 @@ public final class DeviceCommMemory {
   public void initialize(List<DeviceCommMemory> group) {
     StructWriter image = new StructWriter((int) onGpu.bytes);
     for (int i = 0; i < group.size(); i++) {
-      image.putLong(DEVICE_COMM.offset("groupStatuses") + 8 * i, group.get(i).statuses());
+      image.putLong(DEVICE_COMM.offset("groupStatuses") + 8 * i, group.get(i).statusAddress(0));
     }
     // Only a fused kernel reads that word, and only its ranks are sure to have access to it.
     DeviceCommMemory first = connections.canFuse ? group.getFirst() : this;
     image.putLong(
         DEVICE_COMM.offset("groupFailed"), first.deviceComm() + DEVICE_COMM.offset("anyFailed"));
     image.putLong(DEVICE_COMM.offset("abort"), abortWord.address());
-    image.putLong(DEVICE_COMM.offset("endpoints"), endpoints());
+    image.putLong(DEVICE_COMM.offset("endpoints"), deviceComm() + tableOffset);
+    for (int peer : connections.localPeers()) {
+      for (int kind = FifoEndpoint.COLLECTIVES; kind <= FifoEndpoint.TRANSFERS; kind++) {
+        int receiving = FifoEndpoint.index(kind, peer, connections.grid.ranks());
+        for (int index = receiving; index <= receiving + 1; index++) {
+          image.putLong(tableOffset + index * Long.BYTES, endpointAddress(index));
+        }
+      }
+    }
     writeWorkspaceAddresses(image);
     device.memory().upload(image.asSegment(), deviceComm());
   }
@@ -118,11 +144,8 @@ public final class DeviceCommMemory {
     writeWorkspaceAddresses(image);
     upload(image, DEVICE_COMM.offset("peers"), (long) MAX_RANKS * PEER_CHANNELS.bytes());
     upload(image, DEVICE_COMM.offset("scratch"), Long.BYTES);
-    for (int index = 0; index < 4 * connections.grid.ranks(); index++) {
-      if (!connections.isRemote(connections.endpoint(index).peer())) {
-        long at = endpointsOffset + (long) index * FIFO_ENDPOINT.bytes();
-        upload(image, at, FifoEndpoint.CONSTANT_BYTES);
-      }
+    for (int local = 0; local < 4 * connections.localPeers().size(); local++) {
+      upload(image, localEndpointOffset(local), FifoEndpoint.CONSTANT_BYTES);
     }
   }
 
@@ -150,8 +173,8 @@ public final class DeviceCommMemory {
       image.putLong(
           at + PEER_CHANNELS.offset("outbound"), workspace.area(rank, peer) + firstChannel);
     }
-    int at = (int) endpointsOffset;
-    for (FifoEndpoint endpoint : connections.currentEndpoints()) {
+    int at = endpointsOffset;
+    for (FifoEndpoint endpoint : connections.currentLocalEndpoints()) {
       endpoint.writeTo(image, at);
       at += FIFO_ENDPOINT.bytes();
     }

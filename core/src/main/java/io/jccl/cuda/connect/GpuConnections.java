@@ -1,9 +1,10 @@
 package io.jccl.cuda.connect;
 
+import static java.util.Objects.requireNonNull;
+
 import io.jccl.JcclException;
 import io.jccl.call.Call;
 import io.jccl.call.CallKind;
-import io.jccl.cuda.abi.FifoControlBlock;
 import io.jccl.cuda.abi.FifoEndpoint;
 import io.jccl.cuda.plan.DirectPlanner;
 import io.jccl.cuda.plan.GridSizer;
@@ -43,13 +44,15 @@ public final class GpuConnections {
   private final RankLayout layout;
 
   /** Null if all ranks are on this machine. */
-  private final @Nullable ProxyThread proxy;
+  private final @Nullable RemoteEndpoints remote;
 
   /**
-   * The FIFO endpoints, by {@link FifoEndpoint#index}. Their addresses in GPU memory are those of
-   * init, and are out of date once the rank has been suspended.
+   * The endpoints to local peers, by {@link #localIndex}. Their addresses in GPU memory are those
+   * of init, and are out of date once the rank has been suspended.
    */
-  private final List<FifoEndpoint> endpoints;
+  private final List<FifoEndpoint> localEndpoints;
+
+  private final List<Integer> remoteCollectiveEndpoints = new ArrayList<>();
 
   GpuConnections(
       GpuInitContext context,
@@ -57,44 +60,67 @@ public final class GpuConnections {
       DirectPlanner directPlanner,
       Workspace workspace,
       BufferRegistry bufferRegistry,
-      @Nullable ProxyThread proxy,
+      @Nullable RemoteEndpoints remote,
       boolean canFuse,
       boolean isStreamWaitMode) {
     this.gpuPlanner = gpuPlanner;
     this.directPlanner = directPlanner;
     this.workspace = workspace;
     this.bufferRegistry = bufferRegistry;
-    this.proxy = proxy;
+    this.remote = remote;
     this.canFuse = canFuse;
     this.isStreamWaitMode = isStreamWaitMode;
     rank = context.peers().rank();
     layout = context.peers().layout();
     grid = directPlanner.grid();
-    endpoints = currentEndpoints();
+    localEndpoints = currentLocalEndpoints();
   }
 
-  /** Returns the endpoints with the addresses that the workspace has now. */
-  List<FifoEndpoint> currentEndpoints() {
+  /** Returns the endpoints to local peers, with the addresses that the workspace has now. */
+  List<FifoEndpoint> currentLocalEndpoints() {
     List<FifoEndpoint> all = new ArrayList<>();
-    for (int fifoKind = FifoEndpoint.COLLECTIVES; fifoKind <= FifoEndpoint.TRANSFERS; fifoKind++) {
-      for (int peer = 0; peer < layout.size(); peer++) {
-        if (proxy != null && proxy.serves(peer)) {
-          all.addAll(proxy.endpoints(fifoKind, peer));
-        } else {
-          all.add(
-              workspace.endpoint(
-                  fifoKind, peer, false, bufferRegistry.mappingsOf(layout.localRankOf(peer))));
-          all.add(
-              workspace.endpoint(
-                  fifoKind, peer, true, bufferRegistry.mappingsOf(layout.localRankOf(rank))));
-        }
+    for (int peer : localPeers()) {
+      long peerMappings = bufferRegistry.mappingsOf(layout.localRankOf(peer));
+      long ownMappings = bufferRegistry.mappingsOf(layout.localRankOf(rank));
+      for (int kind = FifoEndpoint.COLLECTIVES; kind <= FifoEndpoint.TRANSFERS; kind++) {
+        all.add(workspace.endpoint(kind, peer, false, peerMappings));
+        all.add(workspace.endpoint(kind, peer, true, ownMappings));
       }
     }
     return all;
   }
 
+  /** Returns the ranks of this machine, including this one. */
+  List<Integer> localPeers() {
+    return layout.ranksOnMachineOf(rank);
+  }
+
+  /** Returns an endpoint's position among those to local peers, or -1 if it is not one. */
+  int localIndex(int endpoint) {
+    int peer = FifoEndpoint.peerOf(endpoint, layout.size());
+    int fifoKind = FifoEndpoint.kindOf(endpoint, layout.size());
+    return isRemote(peer) ? -1 : 4 * layout.localRankOf(peer) + 2 * fifoKind + endpoint % 2;
+  }
+
+  /** Returns the constants of a {@linkplain #prepare prepared} endpoint. */
   public FifoEndpoint endpoint(int index) {
-    return endpoints.get(index);
+    int local = localIndex(index);
+    return local >= 0 ? localEndpoints.get(local) : requireNonNull(remote).constantsOf(index);
+  }
+
+  /** Returns the address in GPU memory of a prepared endpoint to another machine. */
+  long remoteEndpointAddress(int index) {
+    return requireNonNull(remote).addressOf(index);
+  }
+
+  /** Returns the GPU memory that the endpoints to other machines take. */
+  long remoteGpuBytes() {
+    return remote == null ? 0 : remote.gpuBytes();
+  }
+
+  /** Returns the prepared endpoints for collectives that lead to other machines, oldest first. */
+  public List<Integer> remoteCollectiveEndpoints() {
+    return remoteCollectiveEndpoints;
   }
 
   /** Whether a collective is direct. Otherwise it runs a program, or is an uneven all-to-all. */
@@ -107,30 +133,30 @@ public final class GpuConnections {
   /** Starts the background threads, if the rank has any. */
   public void start(KernelActivity activity) {
     bufferRegistry.start(activity);
-    if (proxy != null) {
-      proxy.start(activity::mayRun);
+    if (remote != null) {
+      remote.proxy.start(activity::mayRun);
     }
   }
 
   /** Stops the threads. Returns when all sent messages have left and the threads have ended. */
   public void stop() {
     bufferRegistry.stop();
-    if (proxy != null) {
-      proxy.stop();
+    if (remote != null) {
+      remote.proxy.stop();
     }
   }
 
   public boolean spansMachines() {
-    return proxy != null;
+    return remote != null;
   }
 
   /** Whether everything that this rank's kernels have sent has left the machine. */
   public boolean hasSentAll() {
-    return proxy == null || proxy.hasSentAll();
+    return remote == null || remote.proxy.hasSentAll();
   }
 
   public boolean isRemote(int peer) {
-    return proxy != null && proxy.serves(peer);
+    return !layout.areLocalPeers(rank, peer);
   }
 
   /** Whether transfers to and from a peer may be zero-copy. The peer gets the same answer. */
@@ -138,10 +164,16 @@ public final class GpuConnections {
     return peer == rank || (!bufferRegistry.equals(BufferRegistry.NONE) && !isRemote(peer));
   }
 
-  /** Has the proxy connect an endpoint, if needed. Call this before a kernel uses the endpoint. */
+  /**
+   * Gives an endpoint its memory and its connection, if it leads to another machine and is new.
+   * Call this before the endpoint is uploaded for a kernel.
+   */
   public void prepare(int endpoint) {
-    if (proxy != null) {
-      proxy.open(endpoint);
+    if (remote != null
+        && localIndex(endpoint) < 0
+        && remote.open(endpoint)
+        && FifoEndpoint.kindOf(endpoint, layout.size()) == FifoEndpoint.COLLECTIVES) {
+      remoteCollectiveEndpoints.add(endpoint);
     }
   }
 
@@ -151,8 +183,8 @@ public final class GpuConnections {
 
   /** Wakes the proxy thread. Call this after a launch. */
   public void wakeProxy() {
-    if (proxy != null) {
-      proxy.wake();
+    if (remote != null) {
+      remote.proxy.wake();
     }
   }
 
@@ -162,19 +194,25 @@ public final class GpuConnections {
       return Errors.usage(
           "rank " + rank + " replayed a graph while its communicator was suspended");
     }
-    return proxy == null ? null : proxy.linkFailure(peer);
+    return remote == null ? null : remote.proxy.linkFailure(peer);
   }
 
   /**
    * Returns the address of the flag on which a stream waits for an endpoint in stream-wait mode.
    */
   public long waitFlag(int endpoint) {
-    return new FifoControlBlock(endpoints.get(endpoint).ownWaitFlags()).waitFlag(endpoint % 2 == 0);
+    return endpoint(endpoint).waitFlag(endpoint % 2 == 1);
   }
 
   /** Returns the addresses of all flags on which this rank's streams may wait. */
   public LongStream waitFlags() {
-    return IntStream.range(0, isStreamWaitMode ? endpoints.size() : 0).mapToLong(this::waitFlag);
+    if (!isStreamWaitMode) {
+      return LongStream.empty();
+    }
+    return LongStream.concat(
+        IntStream.range(0, localEndpoints.size())
+            .mapToLong(i -> localEndpoints.get(i).waitFlag(i % 2 == 1)),
+        remote == null ? LongStream.empty() : remote.waitFlags());
   }
 
   /**

@@ -1,129 +1,76 @@
 package io.jccl.cuda.connect;
 
-import io.jccl.DataType;
 import io.jccl.cuda.abi.FifoControlBlock;
 import io.jccl.cuda.abi.FifoEndpoint;
-import io.jccl.memory.HostBuffer;
+import io.jccl.memory.FifoSlots;
 import io.jccl.os.Errors;
-import io.jccl.os.RawMemory;
-import io.jccl.program.Program;
-import io.jccl.transport.Link;
-import java.lang.foreign.Arena;
+import io.jccl.transport.SlotLink;
 
 /**
- * Acts as a remote rank at one endpoint of a FIFO, and moves the FIFO's messages over a link. It
- * sends each header as the kernel wrote it, which gives the length, and then the data as one
- * message of the link. Only the proxy thread uses it.
+ * Acts as a remote rank at one endpoint of a FIFO. It offers a link what the kernels have sent or
+ * released, and tells them what the link has finished. Headers cross the network as the kernel
+ * wrote them. Only the proxy thread uses it.
  */
 final class ProxyConnection {
   final int peer;
   final boolean sends;
 
-  private final Link link;
+  private final SlotLink link;
+  private final FifoSlots slots;
   private final FifoControlBlock kernelControl;
   private final FifoControlBlock proxyControl;
-  private final long slotBytes;
-  private final HostBuffer slots;
-  private final long firstSlot;
-  private final HostBuffer header =
-      HostBuffer.of(Arena.ofAuto().allocate(FifoControlBlock.HEADER_BYTES, 8), DataType.INT8);
 
-  /** The number of the current message. */
-  private long number = 1;
+  /** The number of the last message of which the kernels have been told. */
+  private long reported;
 
-  /** How many bytes of the current message have been transferred, including its header. */
-  private long movedBytes;
-
-  private boolean isLinkMessageOpen;
-  private boolean isFlushed = true;
-
-  ProxyConnection(FifoEndpoint endpoint, boolean sends, Link link, NetBuffers netBuffers) {
+  ProxyConnection(FifoEndpoint endpoint, boolean sends, FifoSlots slots, SlotLink link) {
     this.sends = sends;
+    this.slots = slots;
     this.link = link;
-    slots = netBuffers.memory();
-    firstSlot = endpoint.slots() - netBuffers.address();
     peer = endpoint.peer();
     kernelControl = new FifoControlBlock(endpoint.local());
     proxyControl = new FifoControlBlock(endpoint.remote());
-    slotBytes = endpoint.slotBytes();
   }
 
   /** Whether everything that kernels have sent has been handed to the network. */
   boolean isDrained() {
-    return !sends || (isFlushed && !proxyControl.hasArrived(number));
+    return !sends || (!proxyControl.hasArrived(reported + 1) && link.isFlushed());
   }
 
   /** Moves as much as it can without waiting. Returns whether anything moved. */
   boolean poll() {
-    long numberBefore = number;
-    long movedBefore = movedBytes;
     if (sends) {
-      send();
+      offerSent();
     } else {
-      receive();
+      slots.offerToReceive(proxyControl.released() + FifoSlots.COUNT);
     }
-    return number != numberBefore || movedBytes != movedBefore;
+    boolean moved = link.poll() || reported < slots.finished();
+    while (reported < slots.finished()) {
+      reported++;
+      if (sends) {
+        kernelControl.release(reported);
+      } else {
+        checkedLength(reported);
+        kernelControl.deliver(reported, slots.header(reported));
+      }
+    }
+    return moved;
   }
 
-  private void send() {
-    while (proxyControl.hasArrived(number)) {
-      isFlushed = false;
-      for (int at = 0; movedBytes == 0 && at < FifoControlBlock.HEADER_BYTES; at += 8) {
-        RawMemory.set(header.start() + at, RawMemory.get(proxyControl.header(number) + at));
-      }
-      if (!move()) {
-        return;
-      }
-      kernelControl.release(number++);
-    }
-    isFlushed = isFlushed || link.flush();
-  }
-
-  private void receive() {
-    while (number - proxyControl.released() <= Program.SLOTS && move()) {
-      kernelControl.deliver(number++, header.start());
+  private void offerSent() {
+    for (long number = slots.offered() + 1; proxyControl.hasArrived(number); number++) {
+      proxyControl.copyHeader(number, slots.header(number));
+      slots.offerToSend(checkedLength(number));
     }
   }
 
-  /** Moves more of the current message. Returns whether it is now complete. */
-  private boolean move() {
-    if (movedBytes < FifoControlBlock.HEADER_BYTES) {
-      movedBytes += transfer(header, movedBytes, FifoControlBlock.HEADER_BYTES - movedBytes);
-      if (movedBytes < FifoControlBlock.HEADER_BYTES) {
-        return false;
-      }
-    }
-    long bytes = FifoControlBlock.lengthIn(header.start());
-    if (bytes < 0 || bytes > slotBytes || !FifoControlBlock.isHeaderOf(header.start(), number)) {
+  /** Returns the length of a message's data, or throws if its header is not valid. */
+  private int checkedLength(long number) {
+    long header = slots.header(number);
+    long length = FifoControlBlock.lengthIn(header);
+    if (length < 0 || length > slots.slotBytes || !FifoControlBlock.isHeaderOf(header, number)) {
       throw Errors.system("a message between this rank's GPU and rank " + peer + " is damaged");
     }
-    if (!moveData(firstSlot + number % Program.SLOTS * slotBytes, bytes)) {
-      return false;
-    }
-    movedBytes = 0;
-    isLinkMessageOpen = false;
-    return true;
-  }
-
-  /**
-   * Moves a message's data. A link that knows the length can have the NIC write them straight into
-   * the slot.
-   */
-  private boolean moveData(long slot, long bytes) {
-    if (!isLinkMessageOpen) {
-      isLinkMessageOpen =
-          sends ? link.writeHeader(0, 0, slots.start() + slot, bytes) : link.readHeader(bytes);
-    }
-    long at = movedBytes - FifoControlBlock.HEADER_BYTES;
-    if (isLinkMessageOpen && at < bytes) {
-      movedBytes += transfer(slots, slot + at, bytes - at);
-    }
-    return isLinkMessageOpen
-        && movedBytes == FifoControlBlock.HEADER_BYTES + bytes
-        && (sends ? link.writeTrailer() : link.readTrailer());
-  }
-
-  private int transfer(HostBuffer memory, long at, long bytes) {
-    return sends ? link.write(memory, at, (int) bytes) : link.read(memory, at, (int) bytes);
+    return (int) length;
   }
 }

@@ -3,15 +3,11 @@ package io.jccl.cuda.connect;
 import io.jccl.JcclException;
 import io.jccl.JcclTimeoutException;
 import io.jccl.call.TimeoutMessages;
-import io.jccl.cuda.abi.FifoControlBlock;
 import io.jccl.cuda.abi.FifoEndpoint;
-import io.jccl.cuda.driver.DeviceRegion;
-import io.jccl.cuda.driver.PinnedMemoryPool;
-import io.jccl.cuda.plan.FifoLayout;
 import io.jccl.health.FailureDetector;
-import io.jccl.memory.CleanupStack;
+import io.jccl.memory.FifoSlots;
+import io.jccl.memory.HostBuffer;
 import io.jccl.os.Errors;
-import io.jccl.peers.Peers;
 import io.jccl.transport.ProxyLinks;
 import io.jccl.wait.MonotonicClock;
 import io.jccl.wait.Polling;
@@ -24,8 +20,7 @@ import java.util.concurrent.ConcurrentHashMap;
 import java.util.concurrent.ConcurrentLinkedQueue;
 import java.util.concurrent.atomic.AtomicLong;
 import java.util.function.BooleanSupplier;
-import java.util.stream.IntStream;
-import java.util.stream.LongStream;
+import java.util.function.Supplier;
 import org.jspecify.annotations.Nullable;
 
 /**
@@ -47,20 +42,8 @@ final class ProxyThread {
   private static final long LAST_SEND_NANOS = 1_000_000_000;
 
   private final FailureDetector failureDetector;
-  private final int size;
-  private final FifoLayout fifoLayout;
   private final ProxyLinks links;
-
-  /** For each rank, its index among the ranks of other machines, or -1 for a local rank. */
-  private final int[] remoteIndexes;
-
-  /** Two control blocks for each remote rank and FIFO kind: the kernels' and the proxy's. */
-  private final DeviceRegion controlBlocks;
-
-  private final NetBuffers netBuffers;
-  private final NetBuffers otherRailBuffers;
-  private final boolean[] opened; // used only by the rank's calling thread
-  private final Queue<Integer> toOpen = new ConcurrentLinkedQueue<>();
+  private final Queue<Supplier<ProxyConnection>> toOpen = new ConcurrentLinkedQueue<>();
   private final Map<Integer, JcclException> linkFailures = new ConcurrentHashMap<>();
   private final List<ProxyConnection> connections = new ArrayList<>(); // proxy thread only
   private @Nullable Thread thread;
@@ -70,76 +53,19 @@ final class ProxyThread {
   private volatile boolean isAsleep;
   private volatile boolean isStopping;
 
-  ProxyThread(GpuInitContext context, FifoLayout fifoLayout, CleanupStack cleanup) {
-    this.fifoLayout = fifoLayout;
-    Peers peers = context.peers();
-    failureDetector = context.failureDetector();
-    size = peers.size();
-    remoteIndexes = new int[size];
-    int remote = 0;
-    for (int peer = 0; peer < size; peer++) {
-      remoteIndexes[peer] = peers.isLocalPeer(peer) ? -1 : remote++;
-    }
-    opened = new boolean[4 * size];
-    controlBlocks =
-        cleanup.own(
-            PinnedMemoryPool.allocate(context.gpu(), 4L * remote * FifoControlBlock.BYTES),
-            DeviceRegion::close);
-    links = new ProxyLinks(peers, context.log(), context.gpu().busId(), context.gpu()::makeCurrent);
-    try {
-      long bytes = 2L * remote * fifoLayout.bytesPerPeer();
-      netBuffers = NetBuffers.open(context, links, bytes, cleanup);
-      boolean needsHostMemory =
-          netBuffers.memory().isGpuBacked()
-              && IntStream.range(0, size)
-                  .anyMatch(p -> serves(p) && !links.mayUseGpuMemory(p, true));
-      otherRailBuffers = needsHostMemory ? NetBuffers.pinned(context, bytes, cleanup) : netBuffers;
-    } finally {
-      cleanup.add(this::stop);
-    }
+  /** Takes ownership of the links. */
+  ProxyThread(FailureDetector failureDetector, ProxyLinks links) {
+    this.failureDetector = failureDetector;
+    this.links = links;
   }
 
-  private NetBuffers buffersOf(int peer, boolean sends) {
-    return links.mayUseGpuMemory(peer, sends) ? netBuffers : otherRailBuffers;
-  }
-
-  boolean serves(int peer) {
-    return remoteIndexes[peer] >= 0;
-  }
-
-  /** Returns the kernels' receiving and sending endpoints for a remote peer. */
-  List<FifoEndpoint> endpoints(int fifoKind, int peer) {
-    long local =
-        controlBlocks.address + (4L * remoteIndexes[peer] + 2L * fifoKind) * FifoControlBlock.BYTES;
-    long offset =
-        2L * remoteIndexes[peer] * fifoLayout.bytesPerPeer() + fifoLayout.startOf(fifoKind);
-    return LongStream.of(
-            buffersOf(peer, false).address() + offset,
-            buffersOf(peer, true).address() + offset + fifoLayout.bytesPerPeer())
-        .mapToObj(
-            start ->
-                new FifoEndpoint(
-                    local,
-                    local + FifoControlBlock.BYTES,
-                    start,
-                    fifoLayout.slotBytes(fifoKind),
-                    0,
-                    0,
-                    0,
-                    local,
-                    0,
-                    peer,
-                    true,
-                    true))
-        .toList();
-  }
-
-  /** Connects an endpoint on its first use, if it leads to another machine. */
-  void open(int endpointIndex) {
-    if (!opened[endpointIndex] && serves(endpointIndex / 2 % size)) {
-      opened[endpointIndex] = true;
-      toOpen.add(endpointIndex);
-    }
+  /** Has the thread connect an endpoint, and serve it from then on. */
+  void open(FifoEndpoint endpoint, int fifoKind, boolean sends, HostBuffer memory) {
+    FifoSlots slots = new FifoSlots(memory);
+    toOpen.add(
+        () ->
+            new ProxyConnection(
+                endpoint, sends, slots, links.open(endpoint.peer(), fifoKind, sends, slots)));
   }
 
   void wake() {
@@ -251,10 +177,8 @@ final class ProxyThread {
   }
 
   private boolean poll() {
-    for (Integer endpointIndex = toOpen.poll();
-        endpointIndex != null;
-        endpointIndex = toOpen.poll()) {
-      connections.add(connectionFor(endpointIndex));
+    while (!toOpen.isEmpty()) {
+      connections.add(toOpen.remove().get());
     }
     boolean moved = false;
     for (int i = connections.size() - 1; i >= 0; i--) {
@@ -271,15 +195,6 @@ final class ProxyThread {
       }
     }
     return moved;
-  }
-
-  private ProxyConnection connectionFor(int index) {
-    int fifoKind = index / 2 / size;
-    int peer = index / 2 % size;
-    boolean sends = index % 2 == 1;
-    FifoEndpoint endpoint = endpoints(fifoKind, peer).get(index % 2);
-    return new ProxyConnection(
-        endpoint, sends, links.oneWay(peer, fifoKind, sends), buffersOf(peer, sends));
   }
 
   private boolean isDrained() {

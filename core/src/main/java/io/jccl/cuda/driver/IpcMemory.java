@@ -18,6 +18,7 @@ import static java.lang.foreign.ValueLayout.JAVA_INT;
 import io.jccl.os.MemoryFile;
 import java.lang.foreign.Arena;
 import java.lang.foreign.MemorySegment;
+import java.util.function.BiFunction;
 import org.jspecify.annotations.Nullable;
 
 /**
@@ -33,6 +34,19 @@ public record IpcMemory(DeviceRegion region, @Nullable MemoryFile file) implemen
   private static final int RDMA_WITH_VIRTUAL_MEMORY = 110;
 
   public static IpcMemory onGpu(GpuContext device, long minBytes) {
+    return create(device, minBytes, (handle, region) -> export(device, handle, region));
+  }
+
+  /**
+   * Allocates GPU memory that is neither shared nor zeroed, which takes no work on a stream. NICs
+   * can access it like that from {@link #onGpu}.
+   */
+  public static DeviceRegion unshared(GpuContext device, long minBytes) {
+    return create(device, minBytes, (_, region) -> region);
+  }
+
+  private static <T> T create(
+      GpuContext device, long minBytes, BiFunction<Long, DeviceRegion, T> fromHandleAndRegion) {
     try (Arena arena = Arena.ofConfined()) {
       long properties = properties(device, arena);
       long granularity =
@@ -42,7 +56,7 @@ public record IpcMemory(DeviceRegion region, @Nullable MemoryFile file) implemen
           CudaDriver.output(
               out -> device.memory().callAllocator(minBytes, cuMemCreate, out, bytes, properties));
       try {
-        return export(device, handle, map(device, handle, bytes));
+        return fromHandleAndRegion.apply(handle, map(device, handle, bytes));
       } finally {
         device.invoke(cuMemRelease, handle); // The mapping and the file keep the memory alive.
       }

@@ -34,7 +34,7 @@ public final class DirectLauncher {
   private final DirectPlanner planner;
   private final GridSizer grid;
   private final int rank;
-  private final long statuses;
+  private final long status;
   private final KernelLauncher launcher;
   private final StructWriter argument = new StructWriter(GROUP_LAUNCH.bytes());
   private final StructWriter fusedArgument = new StructWriter(FUSED_LAUNCH.bytes());
@@ -55,7 +55,7 @@ public final class DirectLauncher {
     planner = context.connections.directPlanner;
     grid = planner.grid();
     rank = context.connections.rank;
-    statuses = context.memory.statuses();
+    status = context.memory.statusAddress(0);
     launcher = new KernelLauncher(context.device, GROUP_LAUNCH.bytes());
     context.memory.writeChannelConfig(argument, GROUP_LAUNCH.offset("config"));
     fusedArgument.putLong(FUSED_LAUNCH.offset("comm"), context.memory.deviceComm());
@@ -63,7 +63,7 @@ public final class DirectLauncher {
 
   /** Describes an enqueued call for the kernels. Only the rank's calling thread may do this. */
   public void prepare(Call call, long sequence, DirectCall direct) {
-    direct.info.set(call, sequence, 0, statuses);
+    direct.info.set(call, sequence, 0, status);
     CallOperands operands = direct.operands;
     operands.set(call, grid.ranks());
     DirectPlan plan = direct.plan;

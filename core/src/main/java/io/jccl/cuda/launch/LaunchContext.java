@@ -15,6 +15,7 @@ public final class LaunchContext {
   final GpuConnections connections;
   final DeviceCommMemory memory;
   final QueueResources queues;
+  final EndpointUploader endpoints;
 
   private long lastStream = -1;
   private int lastMultiprocessors;
@@ -30,6 +31,7 @@ public final class LaunchContext {
     this.connections = connections;
     this.memory = memory;
     this.queues = queues;
+    endpoints = new EndpointUploader(device, kernels, connections, memory);
   }
 
   /** Returns a buffer's {@link BufferHandle}, for a call that is eager or being captured. */

@@ -67,13 +67,14 @@ public final class ProgramLauncher {
 
   public void launch(Call call, long sequence, long stream) {
     Program program = connections.gpuPlanner.prepare(call, layout);
-    info.set(call, sequence, 0, context.memory.statuses());
+    info.set(call, sequence, 0, context.memory.statusAddress(0));
     operands.set(call, grid.ranks());
     operands.writeTo(argument, OPERANDS);
     writeLayout();
     argument.putLong(PROGRAM, programStore.addressOf(program, onNewProgram));
     argument.putInt(PROGRAM_WORDS, program.words().length);
     boolean isUploaded = programStore.uploadPending(context.kernels, stream, sequence != CAPTURED);
+    isUploaded |= context.endpoints.uploadForCollectives(sequence, stream);
 
     long batches = Math.ceilDiv(layout.chunks, Program.CHUNKS_PER_BATCH);
     if (connections.isStreamWaitMode

@@ -111,7 +111,7 @@ final class SingleStepTransfers {
     try {
       if (step.size() > 0) {
         int blocks = step.assignBlocks(step.countWantedExtraBlocks(), grid.blocksWithoutWaits());
-        kernel.launch(step, blocks, grid.threads(), stream, false);
+        kernel.launch(step, blocks, grid.threads(), stream, false, false);
       }
     } finally {
       step.clear();

@@ -36,6 +36,7 @@ final class TransferChains {
 
   private final GridSizer grid;
   private final @Nullable TransferChain[] byEndpoint;
+  private final boolean[] usedQueues;
   private final List<TransferChain> chains = new ArrayList<>();
   private int transferCount;
   private int lowLatencyCount;
@@ -43,6 +44,7 @@ final class TransferChains {
   TransferChains(GridSizer grid) {
     this.grid = grid;
     byEndpoint = new TransferChain[4 * grid.ranks()];
+    usedQueues = new boolean[1 + 2 * grid.ranks()];
   }
 
   void add(TransferArgs transfer) {
@@ -53,6 +55,7 @@ final class TransferChains {
     }
     if (chain.transfers.isEmpty()) {
       chains.add(chain);
+      usedQueues[transfer.call.queue] = true;
     }
     chain.transfers.add(transfer);
     transferCount++;
@@ -76,12 +79,7 @@ final class TransferChains {
   }
 
   boolean usesQueue(int queue) {
-    for (int i = 0; i < chains.size(); i++) {
-      if (chains.get(i).first().call.queue == queue) {
-        return true;
-      }
-    }
-    return false;
+    return usedQueues[queue];
   }
 
   /** Returns how many blocks the chains could keep busy, besides one for each. */
@@ -130,6 +128,7 @@ final class TransferChains {
 
   void clear() {
     for (int i = 0; i < chains.size(); i++) {
+      usedQueues[chains.get(i).first().call.queue] = false;
       chains.get(i).transfers.clear();
     }
     chains.clear();

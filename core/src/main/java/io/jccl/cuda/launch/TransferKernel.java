@@ -26,13 +26,11 @@ final class TransferKernel {
 
   private final LaunchContext context;
   private final KernelLauncher launcher;
-  private final long endpoints;
   private final StructWriter argument = new StructWriter(TRANSFER_LAUNCH.bytes());
 
   TransferKernel(LaunchContext context) {
     this.context = context;
     launcher = new KernelLauncher(context.device, TRANSFER_LAUNCH.bytes());
-    endpoints = context.memory.endpoints();
     argument.putLong(TRANSFER_LAUNCH.offset("comm"), context.memory.deviceComm());
   }
 
@@ -40,7 +38,13 @@ final class TransferKernel {
    * {@code isCaptured} says that a graph, and not the chains' queues, must keep what the kernel
    * reads.
    */
-  void launch(TransferChains chains, int blocks, int threads, long stream, boolean isCaptured) {
+  void launch(
+      TransferChains chains,
+      int blocks,
+      int threads,
+      long stream,
+      boolean isCaptured,
+      boolean startsEarly) {
     int bytes = chains.transferCount() * TRANSFER_BYTES;
     boolean spills = chains.transferCount() > KernelLimits.INLINE_TRANSFERS;
     StructWriter transfers = spills ? new StructWriter(bytes) : argument;
@@ -57,7 +61,7 @@ final class TransferKernel {
         blocks,
         threads,
         stream,
-        !context.connections.isStreamWaitMode);
+        startsEarly);
   }
 
   /** Writes the first transfer of each chain, and then all others. */
@@ -77,7 +81,7 @@ final class TransferKernel {
         transfer.blocks = chain.blocks;
         transfer.callBlocks = transfer.call.queue == 0 ? blocks : chain.blocks;
         transfer.next = t + 1 < chain.transfers.size() ? next++ : 0;
-        transfer.writeTo(to, at + position * TRANSFER_BYTES, endpoints);
+        transfer.writeTo(to, at + position * TRANSFER_BYTES);
         position = transfer.next;
       }
     }

@@ -71,11 +71,13 @@ public final class TransferLauncher {
     TransferArgs transfer = pool.get(chains.transferCount());
     int fifoKind = queue == 0 ? FifoEndpoint.COLLECTIVES : FifoEndpoint.TRANSFERS;
     transfer.endpoint = FifoEndpoint.index(fifoKind, peer, grid.ranks()) + (sends ? 1 : 0);
+    connections.prepare(transfer.endpoint);
+    transfer.endpointAddress = context.memory.endpointAddress(transfer.endpoint);
     FifoEndpoint endpoint = connections.endpoint(transfer.endpoint);
     long bytes = data.bytes();
     boolean isLowLatency = endpoint.slotPackets() > 0 && bytes <= maxPacketBytes(endpoint);
     CallInfo info = transfer.call;
-    info.set(call, sequence, queue, context.memory.statuses());
+    info.set(call, sequence, queue, context.memory.statusAddress(queue));
     info.count = data.count();
     info.bytes = bytes;
     info.flags |=
@@ -91,7 +93,6 @@ public final class TransferLauncher {
     long chunks = Math.max(1, Math.ceilDiv(bytes, endpoint.slotBytes()));
     transfer.chunkBytes = (int) (Math.max(1, Math.ceilDiv(bytes, chunks)) + 127) & -128;
     hasReceive |= !sends;
-    connections.prepare(transfer.endpoint);
     chains.add(transfer);
     return transfer;
   }
@@ -108,6 +109,7 @@ public final class TransferLauncher {
       return;
     }
     try {
+      boolean isUploaded = context.endpoints.uploadFor(chains, stream);
       long packets = 0;
       for (int i = 0; i < chains.size(); i++) {
         packets = Math.max(packets, chooseProtocols(chains.get(i).transfers));
@@ -128,7 +130,8 @@ public final class TransferLauncher {
             last.queue, sequence, last.queue == 0 ? blocks : chains.get(i).blocks);
       }
       int threads = Math.min(grid.threadsFor(blocks), grid.threadsForPackets(packets));
-      kernel.launch(chains, blocks, threads, stream, sequence == CAPTURED);
+      boolean startsEarly = !isUploaded && !connections.isStreamWaitMode;
+      kernel.launch(chains, blocks, threads, stream, sequence == CAPTURED, startsEarly);
     } finally {
       chains.clear();
       hasReceive = false;

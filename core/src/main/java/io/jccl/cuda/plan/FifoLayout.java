@@ -3,15 +3,13 @@ package io.jccl.cuda.plan;
 import static io.jccl.cuda.abi.KernelLimits.PACKET_BYTES;
 
 import io.jccl.cuda.abi.FifoEndpoint;
-import io.jccl.peers.RankLayout;
 import io.jccl.program.Program;
-import java.util.Arrays;
-import java.util.IntSummaryStatistics;
 
 /**
- * The sizes of a FIFO's slots, which are the same for all pairs of ranks.
+ * The sizes of the FIFO slots between local peers, which are the same on all machines. {@link
+ * NetworkSlots} has those between machines.
  *
- * @param slotPackets the size of a slot of the low-latency protocol, which only local peers have
+ * @param slotPackets the size of a slot of the low-latency protocol
  */
 public record FifoLayout(int collectiveSlot, int transferSlot, int slotPackets) {
   // What a rank's FIFOs from all local peers may take together.
@@ -20,11 +18,7 @@ public record FifoLayout(int collectiveSlot, int transferSlot, int slotPackets) 
   private static final long TRANSFER_BUDGET_BYTES = 16 << 20;
   private static final long PACKET_BUDGET_BYTES = 8 << 20;
 
-  /** The pinned memory for both directions and both FIFO kinds, to all ranks of other machines. */
-  private static final long NETWORK_BUDGET_BYTES = 128 << 20;
-
   private static final int MIN_SLOT_BYTES = 16 << 10;
-  private static final long MAX_NETWORK_SLOT_BYTES = 2 << 20;
 
   /** A longer transfer is faster with zero-copy, although that takes a second trip. */
   private static final int MAX_PACKET_SLOT_BYTES = 512 << 10;
@@ -34,17 +28,11 @@ public record FifoLayout(int collectiveSlot, int transferSlot, int slotPackets) 
    *
    * @param areas the largest {@link AreaPlacement#areasPerBudget} of any machine
    */
-  public static FifoLayout forPrograms(RankLayout layout, GridSizer grid, int areas) {
-    IntSummaryStatistics localSize = Arrays.stream(layout.ranksPerMachine()).summaryStatistics();
-    long localSlots = (long) Program.SLOTS * areas;
-    long networkSlots = 4L * Program.SLOTS * (layout.size() - localSize.getMin());
-    long maxSlotBytes =
-        networkSlots == 0
-            ? Long.MAX_VALUE
-            : Math.min(NETWORK_BUDGET_BYTES / networkSlots, MAX_NETWORK_SLOT_BYTES);
+  public static FifoLayout forPrograms(GridSizer grid, int areas) {
+    long slots = (long) Program.SLOTS * areas;
     return new FifoLayout(
-        slot(Math.min(PROGRAM_BUDGET_BYTES / localSlots, maxSlotBytes)),
-        slot(Math.min(TRANSFER_BUDGET_BYTES / localSlots, maxSlotBytes)),
+        slot(PROGRAM_BUDGET_BYTES / slots),
+        slot(TRANSFER_BUDGET_BYTES / slots),
         packets(areas, grid));
   }
 

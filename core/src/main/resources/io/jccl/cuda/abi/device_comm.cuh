@@ -66,7 +66,7 @@ struct alignas(128) DeviceComm {
   volatile KernelStatus* groupStatuses[MAX_RANKS];  // of the ranks that share a fused kernel
   volatile u64* groupFailed;                        // whether any of those ranks has failed
   const volatile u64* abort;  // 0 until the rank fails, and then an ABORT_ state
-  FifoEndpoint* endpoints;
+  FifoEndpoint** endpoints;   // by index. One to another machine is null until its first use.
   char* scratch;
 
   // Written by this rank's kernels.

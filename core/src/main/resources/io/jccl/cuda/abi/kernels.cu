@@ -19,6 +19,29 @@ KERNEL copyProgram(const __grid_constant__ CopyProgramArgs copy) {
   loadWords(copy.target, copy.source, copy.words);
 }
 
+struct NewEndpoint {
+  FifoConfig config;
+  FifoEndpoint* address;
+  u32 index;
+};
+
+struct AddEndpointsLaunch {
+  DeviceComm* comm;
+  NewEndpoint endpoints[NEW_ENDPOINTS];
+};
+
+// Each block sets up one endpoint in memory that is not zeroed, and enters it in the rank's table.
+// A graph repeats this launch, and must then leave the endpoint as it is.
+KERNEL addEndpoints(const __grid_constant__ AddEndpointsLaunch launch) {
+  const NewEndpoint& added = launch.endpoints[blockIdx.x];
+  FifoEndpoint*& entry = launch.comm->endpoints[added.index];
+  if (!__syncthreads_and(entry == nullptr)) return;
+  for (u32 i = threadIdx.x; i < sizeof(FifoEndpoint) / 4; i += blockDim.x) {
+    ((u32*)added.address)[i] = i < sizeof(FifoConfig) / 4 ? ((const u32*)&added.config)[i] : 0;
+  }
+  if (threadIdx.x == 0) entry = added.address;
+}
+
 struct GuardArgs {
   volatile KernelStatus* status;
   const volatile u64* abort;

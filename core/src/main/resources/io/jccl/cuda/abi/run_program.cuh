@@ -7,7 +7,7 @@
 
 // The state that a thread block keeps in shared memory.
 struct BlockShared {
-  FifoEndpoint* endpoints;
+  FifoEndpoint** endpoints;
   char* scratch;
   u64 factor;
   u32 program[512];
@@ -74,7 +74,7 @@ class ProgramRunner {
   bool enter(const ProgramStep& step, u64 chunk) const {
     const bool isOwn = threadIdx.x < step.fifoCount;
     const FifoAccess& access = step.fifos()[isOwn ? threadIdx.x : 0];
-    FifoEndpoint* end = shared.endpoints + access.endpoint;
+    FifoEndpoint* end = shared.endpoints[access.endpoint];
     FifoCursor fifo(end, shared.configs + threadIdx.x, access.endpoint % 2, blockIdx.x, gridDim.x);
     const FifoConfig config = end->config;
     fifo.begin();

@@ -19,7 +19,7 @@ KERNEL armStreamWait(const __grid_constant__ StreamWaitLaunch launch) {
   int awaited = -1;
   for (u32 i = threadIdx.x; i < launch.endpointCount; i += 32) {
     bool sends = launch.endpoints[i] % 2;
-    FifoEndpoint* end = comm->endpoints + launch.endpoints[i];
+    FifoEndpoint* end = comm->endpoints[launch.endpoints[i]];
     FifoCursor fifo(end, &end->config, sends, 0, 1);
     fifo.begin();
     if (!fifo.arm(sends ? launch.furtherSends : launch.furtherReceives, isAborted)) {

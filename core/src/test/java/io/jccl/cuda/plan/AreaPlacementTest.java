@@ -4,7 +4,6 @@ import static org.assertj.core.api.Assertions.assertThat;
 
 import io.jccl.cuda.Wiring;
 import io.jccl.cuda.plan.AreaPlacement.AreaLocation;
-import io.jccl.peers.RankLayout;
 import io.jccl.program.GpuPlanner;
 import java.util.ArrayList;
 import java.util.List;
@@ -88,8 +87,7 @@ class AreaPlacementTest {
       AreaLayout direct =
           AreaLayout.withChannels(FifoLayout.forTransfers(grid, shares), grid, shares);
       AreaLayout withRings =
-          AreaLayout.withChannels(
-              FifoLayout.forPrograms(new RankLayout(ranks, _ -> 0), grid, shares), grid, shares);
+          AreaLayout.withChannels(FifoLayout.forPrograms(grid, shares), grid, shares);
       int areas =
           IntStream.range(0, ranks).map(rank -> placement.areasOf(rank, false)).max().orElseThrow();
       assertThat(direct.ownAreaBytes() + areas * direct.bytes())

@@ -1,0 +1,109 @@
+package io.jccl.cuda.connect;
+
+import static io.jccl.cuda.abi.Structs.FIFO_ENDPOINT;
+import static java.util.Objects.requireNonNull;
+
+import io.jccl.cuda.abi.FifoControlBlock;
+import io.jccl.cuda.abi.FifoEndpoint;
+import io.jccl.cuda.driver.DeviceRegion;
+import io.jccl.cuda.driver.GpuContext;
+import io.jccl.cuda.driver.IpcMemory;
+import io.jccl.cuda.plan.NetworkSlots;
+import io.jccl.memory.CleanupStack;
+import io.jccl.memory.FifoSlots;
+import io.jccl.memory.HostBuffer;
+import io.jccl.peers.RankLayout;
+import io.jccl.topology.RankPlacement;
+import io.jccl.transport.ProxyLinks;
+import java.util.Map;
+import java.util.concurrent.ConcurrentHashMap;
+import java.util.stream.LongStream;
+import org.jspecify.annotations.Nullable;
+
+/**
+ * One rank's FIFO endpoints to and from other machines. Each gets its memory and its connection on
+ * first use, so a large job costs a rank only what its peers in use need. That may happen during a
+ * capture, or while kernels wait for peers, so it puts nothing on a stream and waits for none.
+ */
+final class RemoteEndpoints {
+  private static final long GPU_SLAB_BYTES = 2 << 20;
+  private static final long CONTROL_SLAB_BYTES = 64 << 10;
+
+  /** An endpoint's constants, and the address in GPU memory at which kernels keep its state. */
+  private record RemoteEndpoint(FifoEndpoint constants, long address) {}
+
+  final ProxyThread proxy;
+
+  private final int rank;
+  private final RankLayout layout;
+  private final @Nullable RankPlacement placement;
+  private final NetBuffers netBuffers;
+  private final SlabAllocator controlBlocks;
+  private final SlabAllocator states;
+
+  /** By {@link FifoEndpoint#index}. Only the rank's calling thread adds to it. */
+  private final Map<Integer, RemoteEndpoint> all = new ConcurrentHashMap<>();
+
+  /** The same, for look-ups that must not allocate. Only the rank's calling thread uses it. */
+  private final @Nullable RemoteEndpoint[] byIndex;
+
+  RemoteEndpoints(GpuInitContext context, @Nullable RankPlacement placement, CleanupStack cleanup) {
+    this.placement = placement;
+    rank = context.peers().rank();
+    layout = context.peers().layout();
+    byIndex = new RemoteEndpoint[4 * layout.size()];
+    GpuContext device = context.gpu();
+    CleanupStack memory = cleanup.own(new CleanupStack(), CleanupStack::close);
+    controlBlocks = SlabAllocator.pinned(device, CONTROL_SLAB_BYTES, memory);
+    states =
+        new SlabAllocator(
+            GPU_SLAB_BYTES,
+            bytes -> memory.own(IpcMemory.unshared(device, bytes), DeviceRegion::close).address);
+    states.startSlab(); // The program may later take all of the GPU's memory.
+    ProxyLinks links =
+        new ProxyLinks(context.peers(), context.log(), device.busId(), device::makeCurrent);
+    proxy = cleanup.own(new ProxyThread(context.failureDetector(), links), ProxyThread::stop);
+    netBuffers = new NetBuffers(context, links, memory);
+  }
+
+  /** Creates an endpoint and has the proxy connect it. Returns false if it already exists. */
+  @SuppressWarnings("try") // the CPU binding puts host memory near the GPU
+  boolean open(int index) {
+    if (byIndex[index] != null) {
+      return false;
+    }
+    int peer = FifoEndpoint.peerOf(index, layout.size());
+    boolean sends = index % 2 == 1;
+    int slotBytes = new NetworkSlots(layout).slotBytes(layout, rank, peer);
+    HostBuffer slots;
+    long control;
+    try (var _ = placement == null ? null : placement.bind(layout.localRankOf(rank))) {
+      slots = netBuffers.allocate(peer, sends, (long) FifoSlots.COUNT * slotBytes);
+      control = controlBlocks.allocate(2L * FifoControlBlock.BYTES);
+    }
+    FifoEndpoint constants = FifoEndpoint.toProxy(control, slots.start(), slotBytes, peer);
+    byIndex[index] = new RemoteEndpoint(constants, states.allocate(FIFO_ENDPOINT.bytes()));
+    all.put(index, byIndex[index]);
+    proxy.open(constants, FifoEndpoint.kindOf(index, layout.size()), sends, slots);
+    return true;
+  }
+
+  FifoEndpoint constantsOf(int index) {
+    return requireNonNull(byIndex[index]).constants;
+  }
+
+  long addressOf(int index) {
+    return requireNonNull(byIndex[index]).address;
+  }
+
+  /** Returns the GPU memory that the endpoints and their slots take. */
+  long gpuBytes() {
+    return states.allocatedBytes() + netBuffers.gpuBytes();
+  }
+
+  /** Returns the address of each open endpoint's wait flag. Any thread may call this. */
+  LongStream waitFlags() {
+    return all.entrySet().stream()
+        .mapToLong(each -> each.getValue().constants.waitFlag(each.getKey() % 2 == 1));
+  }
+}
