@@ -55,13 +55,13 @@ public record Frame(FrameKind kind, byte[] body) {
     /** The reason why an RDMA link cannot be set up. */
     RDMA_REFUSAL,
 
-    /** The handle of a network plug-in's listener, and the longest message that it takes. */
-    PLUGIN_HANDLE,
+    /** The longest message that one end of a plug-in's connection takes, and its handle. */
+    PLUGIN_OFFER,
 
-    /** The number of messages that one end of a plug-in's stream has begun, as the stream ends. */
+    /** The number of messages that one end of a plug-in's connection has begun before its close. */
     PLUGIN_END,
 
-    /** The error with which a plug-in has failed at one end of a stream. */
+    /** The error with which a plug-in has failed at one end of a connection. */
     PLUGIN_FAULT
   }
 

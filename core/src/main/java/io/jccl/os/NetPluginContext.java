@@ -272,7 +272,7 @@ public final class NetPluginContext implements AutoCloseable {
       throw Errors.system("the plug-in has no " + function);
     }
     if (UpcallGuard.isExiting()) {
-      throw Errors.system("the process is exiting, and the plug-in may have freed its state");
+      return 0; // The plug-in may have freed its state. To the caller, nothing progresses.
     }
     try {
       return (int)

@@ -3,7 +3,6 @@ package io.jccl.plugin;
 import static java.util.Objects.requireNonNull;
 
 import io.jccl.JcclException;
-import io.jccl.memory.Region;
 import io.jccl.net.Connection;
 import io.jccl.net.Frame;
 import io.jccl.net.Frame.FrameKind;
@@ -12,6 +11,7 @@ import io.jccl.os.NetDevice;
 import io.jccl.os.NetPluginContext;
 import io.jccl.wait.MonotonicClock;
 import java.io.DataInput;
+import java.io.DataOutput;
 import java.io.IOException;
 import java.lang.foreign.Arena;
 import java.lang.foreign.MemorySegment;
@@ -21,11 +21,10 @@ import java.time.Duration;
 import org.jspecify.annotations.Nullable;
 
 /**
- * One end of a one-way stream of bytes through a plug-in. The bytes pass through slots of
- * registered memory. A plug-in never gets a user's buffer, because a request cannot be cancelled.
+ * One end of a one-way connection through a plug-in, from its set-up to its close.
  *
- * <p>A TCP socket accompanies the stream. On it, the receiver sends its listener's handle, either
- * end reports a plug-in's error, and a hang-up shows that the peer has gone.
+ * <p>A TCP socket accompanies it. On that, the receiver sends its listener's handle, either end
+ * reports a plug-in's error, and a hang-up shows that the peer has gone.
  *
  * <p>Plug-ins take it for an abort if a comm is closed with requests in flight, and a receiver
  * always has some. So when either end closes, each tells the other how many messages it has begun,
@@ -33,10 +32,7 @@ import org.jspecify.annotations.Nullable;
  *
  * <p>The plug-in's context is the lock that guards all connections that use it.
  */
-abstract sealed class PluginConnection permits PluginSender, PluginReceiver {
-  static final int SLOTS = PluginComm.MAX_REQUESTS;
-  static final int SLOT_BYTES = 128 << 10;
-
+abstract sealed class PluginConnection permits PluginSender, PluginReceiver, PluginFifo {
   private static final Duration CONNECT_LIMIT = Duration.ofSeconds(60);
 
   /** The time allowed for the last completions, which may follow the hang-up. */
@@ -49,12 +45,11 @@ abstract sealed class PluginConnection permits PluginSender, PluginReceiver {
   private final Connection socket;
   private final boolean sends;
   private final MemorySegment handle = Arena.ofAuto().allocate(NetPluginContext.HANDLE_BYTES, 8);
-  private final long createdAt = MonotonicClock.nanoTime();
   private long listener;
-  private boolean hasHandle;
+  private boolean hasStarted;
+  private boolean hasPeersOffer;
+  private long offeredAt;
   private @Nullable PluginComm comm;
-  private @Nullable Region slots;
-  private long registration;
 
   /** The length of the longest message that both ends take. */
   private int messageBytes;
@@ -69,29 +64,34 @@ abstract sealed class PluginConnection permits PluginSender, PluginReceiver {
   private @Nullable String fault;
   private boolean peerKnowsFault;
 
-  PluginConnection(NetPluginContext context, PluginRoute route, Connection socket, boolean sends) {
+  PluginConnection(
+      NetPluginContext context, PluginRoute route, Connection socket, boolean sends, int maxBytes) {
     this.context = context;
     this.route = route;
     this.socket = socket;
     this.sends = sends;
-    messageBytes = Math.min(SLOT_BYTES, route.device().maxMessageBytes());
+    messageBytes = Math.min(maxBytes, route.device().maxMessageBytes());
   }
 
   /** Tests and posts requests. */
   abstract void advance(PluginComm open);
 
   /** Stops beginning messages, and returns how many have been begun. */
-  abstract long stop();
+  long stop() {
+    return comm == null ? 0 : comm.posted();
+  }
 
-  /** Returns whether this end has nothing more to give or take, once the stream has ended. */
+  /** Returns whether this end has nothing more to give or take, once the connection has ended. */
   abstract boolean isExhausted();
 
-  /** Does what only the plug-in's thread may do, before it advances the stream. */
-  void prepareInBackground(PluginComm open) {}
+  /**
+   * Allocates and registers what the connection needs next. Only the plug-in's thread does that.
+   */
+  abstract void prepareInBackground(PluginComm open);
 
   /** Returns the name of the transport, for the log. */
-  public final String transportName() {
-    return route.toString();
+  public final String transportName(boolean usesGpuMemory) {
+    return route.name(usesGpuMemory);
   }
 
   final int messageBytes() {
@@ -115,24 +115,16 @@ abstract sealed class PluginConnection permits PluginSender, PluginReceiver {
     return ownCount;
   }
 
-  final long slotAddress(long message) {
-    return requireNonNull(slots).address() + (long) PluginComm.slotOf(message) * SLOT_BYTES;
-  }
-
-  final boolean post(PluginComm open, int bytes) {
-    return open.post(slotAddress(open.posted()), bytes, registration);
-  }
-
   final boolean isEnding() {
     return ownCount >= 0;
   }
 
-  /** Returns how many messages the stream has in all, as far as is known, once it is ending. */
+  /** Returns how many messages the connection has in all, as far as is known, once it is ending. */
   final long finalCount() {
     return Math.max(ownCount, peerCount);
   }
 
-  /** Advances the stream if it works, and records a plug-in's error. */
+  /** Advances the connection if it works, and records a plug-in's error. */
   final void tryAdvance() {
     try {
       if (comm != null && fault == null) {
@@ -167,12 +159,12 @@ abstract sealed class PluginConnection permits PluginSender, PluginReceiver {
       if (comm == null && fault == null && !hasHungUp) {
         setUp();
       }
-    } catch (JcclException e) {
-      fail(e);
-    }
-    if (comm != null && fault == null) {
-      prepareInBackground(comm);
-      tryAdvance();
+      if (comm != null && fault == null) {
+        prepareInBackground(comm);
+        advance(comm);
+      }
+    } catch (RuntimeException | OutOfMemoryError e) {
+      fail(e instanceof JcclException known ? known : Errors.internal(e.toString(), e));
     }
     if (fault != null && !peerKnowsFault) {
       peerKnowsFault = true;
@@ -185,33 +177,48 @@ abstract sealed class PluginConnection permits PluginSender, PluginReceiver {
     return progress() != before;
   }
 
-  private long progress() {
+  /** Returns a number that changes whenever a request is posted or completes. */
+  final long progress() {
     return comm == null ? -1 : comm.posted() + comm.completed();
   }
 
+  /**
+   * Takes the next step towards a comm. Each end offers the other its longest message and a handle.
+   * Only the receiver's handle means anything, so the receiver offers once it listens.
+   */
   private void setUp() {
     NetDevice device = route.device();
-    if (!sends && !hasHandle) {
-      listener = context.listen(device, handle);
-      hasHandle = true;
-      socket.post(
-          new Frame(
-              FrameKind.PLUGIN_HANDLE,
-              out -> {
-                out.writeInt(messageBytes);
-                out.write(handle.toArray(ValueLayout.JAVA_BYTE));
-              }));
+    if (!hasStarted) {
+      hasStarted = true;
+      listener = sends ? 0 : context.listen(device, handle);
+      socket.post(new Frame(FrameKind.PLUGIN_OFFER, this::writeOffer));
     }
-    long opened =
-        !hasHandle ? 0 : sends ? context.connect(device, handle) : context.accept(listener);
+    if (!hasPeersOffer) {
+      return;
+    }
+    long opened = sends ? context.connect(device, handle) : context.accept(listener);
     if (opened != 0) {
       comm = new PluginComm(context, opened, sends);
       closeListener();
-      slots = Region.local((long) SLOTS * SLOT_BYTES);
-      registration = comm.register(slots.address(), slots.memory().byteSize());
-    } else if (hasHandle && MonotonicClock.nanoTime() - createdAt > CONNECT_LIMIT.toNanos()) {
+    } else if (MonotonicClock.nanoTime() - offeredAt > CONNECT_LIMIT.toNanos()) {
       throw Errors.system("no connection was made in " + CONNECT_LIMIT.toSeconds() + " s");
     }
+  }
+
+  private void writeOffer(DataOutput out) throws IOException {
+    out.writeInt(messageBytes);
+    out.write(handle.toArray(ValueLayout.JAVA_BYTE));
+  }
+
+  private void readOffer(DataInput in) throws IOException {
+    messageBytes = Math.clamp(in.readInt(), 1, messageBytes);
+    if (sends) {
+      byte[] bytes = new byte[NetPluginContext.HANDLE_BYTES];
+      in.readFully(bytes);
+      handle.copyFrom(MemorySegment.ofArray(bytes));
+    }
+    hasPeersOffer = true;
+    offeredAt = MonotonicClock.nanoTime();
   }
 
   private void closeListener() {
@@ -245,13 +252,7 @@ abstract sealed class PluginConnection permits PluginSender, PluginReceiver {
   private void onFrame(Frame frame) throws IOException {
     DataInput fields = frame.fields();
     switch (frame.kind()) {
-      case PLUGIN_HANDLE -> {
-        messageBytes = Math.clamp(fields.readInt(), 1, messageBytes);
-        byte[] bytes = new byte[NetPluginContext.HANDLE_BYTES];
-        fields.readFully(bytes);
-        handle.copyFrom(MemorySegment.ofArray(bytes));
-        hasHandle = true;
-      }
+      case PLUGIN_OFFER -> readOffer(fields);
       case PLUGIN_END -> {
         end();
         peerCount = fields.readLong();
@@ -270,7 +271,7 @@ abstract sealed class PluginConnection permits PluginSender, PluginReceiver {
     socket.close();
   }
 
-  /** Starts to end the stream, unless that has begun. */
+  /** Starts to end the connection, unless that has begun. */
   final void end() {
     if (!isEnding()) {
       ownCount = stop();
@@ -283,7 +284,7 @@ abstract sealed class PluginConnection permits PluginSender, PluginReceiver {
   }
 
   /**
-   * Returns whether an ending stream can be closed. A sender waits for the receiver to hang up,
+   * Returns whether an ending connection can be closed. A sender waits for the receiver to hang up,
    * since a complete send may still be in the plug-in's own buffers.
    */
   final boolean canClose() {
@@ -292,8 +293,7 @@ abstract sealed class PluginConnection permits PluginSender, PluginReceiver {
 
   final void close() {
     socket.close();
-    try (Region _ = slots;
-        PluginComm _ = comm) {
+    try (PluginComm _ = comm) {
       closeListener();
     }
   }

@@ -1,5 +1,6 @@
 package io.jccl.plugin;
 
+import static io.jccl.plugin.StagingSlots.SLOTS;
 import static java.lang.foreign.ValueLayout.JAVA_BYTE;
 
 import io.jccl.net.Connection;
@@ -10,12 +11,14 @@ import java.util.ArrayDeque;
 import java.util.Queue;
 
 /**
- * The receiving end of a stream. It keeps a receive posted for each free slot. If short messages
- * fill all slots and nobody reads them, the plug-in's thread moves them to a backlog, so that a
- * short send does not wait for its receiver's call.
+ * The receiving end of a byte stream. It keeps a receive posted for each free slot. If short
+ * messages fill all slots and nobody reads them, the plug-in's thread moves them to a backlog, so
+ * that a short send does not wait for its receiver's call.
  */
 public final class PluginReceiver extends PluginConnection {
   private static final int MAX_BACKLOG_BYTES = 64 << 10;
+
+  private final StagingSlots staging = new StagingSlots();
 
   /** The messages that precede those in the slots. */
   private final Queue<MemorySegment> backlog = new ArrayDeque<>();
@@ -31,7 +34,7 @@ public final class PluginReceiver extends PluginConnection {
   private boolean isPeeking;
 
   PluginReceiver(NetPluginContext context, PluginRoute route, Connection socket) {
-    super(context, route, socket, false);
+    super(context, route, socket, false, StagingSlots.SLOT_BYTES);
   }
 
   /** Copies up to {@code bytes} received bytes, and returns how many. */
@@ -75,7 +78,7 @@ public final class PluginReceiver extends PluginConnection {
   }
 
   public long peekAddress() {
-    return slotAddress(released) + position;
+    return staging.addressOf(released) + position;
   }
 
   /** Consumes some of the bytes that {@link #peek} counted. */
@@ -104,6 +107,7 @@ public final class PluginReceiver extends PluginConnection {
 
   @Override
   void prepareInBackground(PluginComm open) {
+    staging.allocateOnce(open);
     // A sender that is closing has sent a bounded amount, and waits until all of it has arrived.
     long limit = isEnding() ? Long.MAX_VALUE : MAX_BACKLOG_BYTES;
     boolean isFull = open.completed() - released == SLOTS;
@@ -112,7 +116,7 @@ public final class PluginReceiver extends PluginConnection {
         && released < open.completed()
         && backlogBytes + open.lengthOf(released) <= limit) {
       MemorySegment message =
-          RawMemory.ALL_MEMORY.asSlice(slotAddress(released), open.lengthOf(released++));
+          RawMemory.ALL_MEMORY.asSlice(staging.addressOf(released), open.lengthOf(released++));
       if (message.byteSize() > 0) {
         backlog.add(MemorySegment.ofArray(message.toArray(JAVA_BYTE)));
         backlogBytes += message.byteSize();
@@ -129,14 +133,8 @@ public final class PluginReceiver extends PluginConnection {
     long limit = Math.min(released + SLOTS, isEnding() ? finalCount() : Long.MAX_VALUE);
     boolean isAccepted = true;
     while (isAccepted && open.posted() < limit) {
-      isAccepted = post(open, messageBytes());
+      isAccepted = staging.post(open, messageBytes());
     }
-  }
-
-  @Override
-  long stop() {
-    PluginComm open = workingComm();
-    return open == null ? 0 : open.posted();
   }
 
   @Override

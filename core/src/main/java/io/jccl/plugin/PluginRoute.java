@@ -16,8 +16,9 @@ record PluginRoute(String plugin, NetDevice device, int rank, int peer, RemotePe
     remotePeers.recordLinkLoss(peer, reason);
   }
 
-  @Override
-  public String toString() {
-    return "%s/%d (%s)".formatted(plugin, device.index(), device.name());
+  /** Returns the transport's name in the log. */
+  String name(boolean usesGpuMemory) {
+    return "%s/%d%s (%s)"
+        .formatted(plugin, device.index(), usesGpuMemory ? "/GDRDMA" : "", device.name());
   }
 }

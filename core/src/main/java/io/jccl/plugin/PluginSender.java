@@ -1,12 +1,17 @@
 package io.jccl.plugin;
 
+import static io.jccl.plugin.StagingSlots.SLOTS;
+
 import io.jccl.net.Connection;
 import io.jccl.os.NetPluginContext;
 import io.jccl.os.RawMemory;
 import java.lang.foreign.MemorySegment;
 
-/** The sending end of a stream. It fills one slot after the other, and sends each as a message. */
+/**
+ * The sending end of a byte stream. It fills one slot after the other, and sends each as a message.
+ */
 public final class PluginSender extends PluginConnection {
+  private final StagingSlots staging = new StagingSlots();
   private final int[] lengths = new int[SLOTS];
 
   /** The number of messages that are ready to be sent, or have been. */
@@ -16,7 +21,7 @@ public final class PluginSender extends PluginConnection {
   private int filling;
 
   PluginSender(NetPluginContext context, PluginRoute route, Connection socket) {
-    super(context, route, socket, true);
+    super(context, route, socket, true, StagingSlots.SLOT_BYTES);
   }
 
   /** Copies up to {@code bytes} bytes into the slots, and returns how many. */
@@ -25,7 +30,7 @@ public final class PluginSender extends PluginConnection {
       int written = 0;
       while (written < bytes && isWritable()) {
         int piece = Math.min(bytes - written, messageBytes() - filling);
-        long to = slotAddress(filled) + filling;
+        long to = staging.addressOf(filled) + filling;
         MemorySegment.copy(from, offset + written, RawMemory.ALL_MEMORY, to, piece);
         written += piece;
         filling += piece;
@@ -81,13 +86,18 @@ public final class PluginSender extends PluginConnection {
   }
 
   @Override
+  void prepareInBackground(PluginComm open) {
+    staging.allocateOnce(open);
+  }
+
+  @Override
   void advance(PluginComm open) {
     while (isEnding() && filled < finalCount() && filled - open.completed() < SLOTS) {
       finishSlot();
     }
     boolean isAccepted = true;
     while (isAccepted && open.posted() < filled) {
-      isAccepted = post(open, lengths[PluginComm.slotOf(open.posted())]);
+      isAccepted = staging.post(open, lengths[PluginComm.slotOf(open.posted())]);
     }
     open.test();
   }

@@ -21,9 +21,9 @@ import java.util.concurrent.locks.LockSupport;
 import java.util.function.Consumer;
 
 /**
- * The thread that connects and closes a transport's streams, and that polls them while their rank
- * sleeps or makes no call. A plug-in has nothing to sleep on, and many move data only when they are
- * called. The pauses grow with the time since the last event.
+ * The thread that connects and closes a transport's connections, and that polls them while their
+ * rank sleeps or makes no call. A plug-in has nothing to sleep on, and many move data only when
+ * they are called. The pauses grow with the time since the last event.
  *
  * <p>Some plug-ins share an endpoint among the comms that one thread has made, and destroy it if
  * one of them is aborted. So each transport has a thread of its own.
@@ -34,7 +34,7 @@ final class PluginThread implements AutoCloseable {
   /** A pause is this fraction of the time since the last event, as in {@link Polling}. */
   private static final int PAUSE_DIVISOR = 16;
 
-  /** How long the peers get to end their side of the streams. */
+  /** How long the peers get to end their side of the connections. */
   private static final long END_NANOS = 1_000_000_000;
 
   /** How long {@link #close} waits for a plug-in that blocks. */

@@ -3,15 +3,17 @@ package io.jccl.plugin;
 import static java.util.Objects.requireNonNull;
 
 import io.jccl.JcclException;
+import io.jccl.memory.FifoSlots;
 import io.jccl.net.Connection;
 import io.jccl.net.ConnectionManager.ConnectionId;
-import io.jccl.net.ConnectionManager.LinkOwner;
 import io.jccl.os.Errors;
 import io.jccl.os.NetDevice;
 import io.jccl.os.NetPluginContext;
 import io.jccl.peers.Peers;
 import io.jccl.peers.Rails;
 import io.jccl.peers.RemotePeers;
+import io.jccl.rdma.GpuDirect.GpuRange;
+import io.jccl.rdma.GpuDirect.GpuRegistration;
 import io.jccl.settings.LogSubsystem;
 import io.jccl.settings.Settings;
 import io.jccl.trace.Log;
@@ -20,7 +22,7 @@ import java.util.concurrent.ConcurrentHashMap;
 import java.util.stream.IntStream;
 import org.jspecify.annotations.Nullable;
 
-/** Sets up the streams of either a rank's host calls or its proxy thread through a plug-in. */
+/** Sets up the connections of either a rank's host calls or its proxy thread through a plug-in. */
 public final class PluginTransport implements AutoCloseable {
   /** The value of {@code NCCL_CROSS_NIC} with which a sender keeps to its own device. */
   private static final int ANY_NIC = 1;
@@ -30,9 +32,10 @@ public final class PluginTransport implements AutoCloseable {
   private final StartedPlugin plugin;
   private final PluginUser user;
   private final NetPluginContext context;
+  private final NetDevice ownDevice;
+  private final GpuSlabs gpuSlabs;
   private final PluginThread thread;
   private final Map<ConnectionId, PluginConnection> connections = new ConcurrentHashMap<>();
-  private @Nullable Thread proxyThread;
   private boolean isClosed; // guarded by this
 
   private PluginTransport(StartedPlugin plugin, Peers peers, Log log, PluginUser user) {
@@ -41,15 +44,17 @@ public final class PluginTransport implements AutoCloseable {
     this.plugin = plugin;
     this.user = user;
     try {
-      context = NetPluginContext.open(plugin.library(), remotePeers.communicatorId());
+      long id = remotePeers.communicatorId();
+      context =
+          PluginCall.run(user.enterGpuContext(), () -> NetPluginContext.open(plugin.library(), id))
+              .result();
     } catch (JcclException e) {
       throw Errors.system("the network plug-in " + name() + " has failed: " + e.getMessage());
     }
+    ownDevice = plugin.device(remotePeers.pluginRails().of(rank)).orElseThrow();
+    gpuSlabs = new GpuSlabs(ownDevice, remotePeers.settings(), log, this::testGpuMemory);
     thread = new PluginThread(rank, context, log, user);
-    log.initInfo(
-        LogSubsystem.NET,
-        "NET/%s : Using %s"
-            .formatted(name(), plugin.device(remotePeers.pluginRails().of(rank)).orElseThrow()));
+    log.initInfo(LogSubsystem.NET, "NET/" + name() + " : Using " + ownDevice);
   }
 
   /** Opens the transport if all ranks have started the same plug-in, and otherwise returns null. */
@@ -93,23 +98,42 @@ public final class PluginTransport implements AutoCloseable {
     return plugin.name();
   }
 
-  /**
-   * Must precede the use of a stream. A plug-in may call CUDA, so as in NCCL the proxy thread gets
-   * its GPU's context. The threads that make host calls are the user's, and stay as they are.
-   */
-  public void enter() {
-    if (user.owner() == LinkOwner.PROXY && proxyThread != Thread.currentThread()) {
-      proxyThread = Thread.currentThread();
-      user.enterGpuContext().run();
-    }
+  /** Returns whether this rank's own device can access GPU memory, by the plug-in's word. */
+  public boolean supportsGpuMemory() {
+    return ownDevice.supports(NetDevice.GPU_MEMORY);
   }
 
-  /** Starts to open the socket of an outgoing stream. */
+  /** Returns whether a connection uses the device for which {@link #register} tests GPU memory. */
+  public boolean usesOwnDevice(ConnectionId connectionId) {
+    return deviceOf(connectionId).equals(ownDevice);
+  }
+
+  /** Accepts a range of GPU memory for FIFO slots, or says why the device cannot use it. */
+  public GpuRegistration register(GpuRange range, String gpuBusId) {
+    return gpuSlabs.add(range, gpuBusId);
+  }
+
+  /** Runs the test on a new thread, since a failed one may destroy its thread's endpoint. */
+  private void testGpuMemory(GpuSlab slab, GpuRange range) {
+    PluginCall.run(
+            user.enterGpuContext(),
+            () -> {
+              synchronized (context) {
+                GpuLoopback.test(context, ownDevice, slab, range);
+                return true;
+              }
+            })
+        .result();
+  }
+
+  /** Starts to open the socket of an outgoing connection. */
   public void connect(ConnectionId connectionId) {
     remotePeers.connectForRdma(connectionId);
   }
 
-  /** Starts to set up a stream, and takes ownership of the socket that its sender has opened. */
+  /**
+   * Starts to set up a connection, and takes ownership of the socket that its sender has opened.
+   */
   private synchronized void negotiate(ConnectionId connectionId, Connection socket) {
     if (isClosed || connections.containsKey(connectionId)) {
       socket.close();
@@ -117,25 +141,30 @@ public final class PluginTransport implements AutoCloseable {
     }
     PluginRoute route =
         new PluginRoute(name(), deviceOf(connectionId), rank, connectionId.peer(), remotePeers);
+    boolean sends = connectionId.isOutgoing();
     PluginConnection connection =
-        connectionId.isOutgoing()
-            ? new PluginSender(context, route, socket)
-            : new PluginReceiver(context, route, socket);
+        switch (user.owner()) {
+          case PROXY -> new PluginFifo(context, route, socket, sends);
+          case HOST ->
+              sends
+                  ? new PluginSender(context, route, socket)
+                  : new PluginReceiver(context, route, socket);
+        };
     connections.put(connectionId, connection);
     thread.add(connection);
   }
 
   /**
-   * Returns this rank's device for a stream. As with RDMA, both ends use the receiver's rail, since
-   * a fabric may have no path between rails.
+   * Returns this rank's device for a connection. As with RDMA, both ends use the receiver's rail,
+   * since a fabric may have no path between rails.
    */
-  private NetDevice deviceOf(ConnectionId stream) {
+  private NetDevice deviceOf(ConnectionId connectionId) {
     Rails rails = remotePeers.pluginRails();
     boolean followsPeer =
-        stream.isOutgoing() && remotePeers.settings().get(Settings.CROSS_NIC) != ANY_NIC;
+        connectionId.isOutgoing() && remotePeers.settings().get(Settings.CROSS_NIC) != ANY_NIC;
     return plugin
-        .device(rails.of(followsPeer ? stream.peer() : rank, stream))
-        .or(() -> plugin.device(rails.of(rank, stream)))
+        .device(rails.of(followsPeer ? connectionId.peer() : rank, connectionId))
+        .or(() -> plugin.device(rails.of(rank, connectionId)))
         .orElseThrow();
   }
 
@@ -147,6 +176,19 @@ public final class PluginTransport implements AutoCloseable {
   /** Returns the receiving end of an incoming stream, or null until its sender has connected. */
   public @Nullable PluginReceiver receiver(ConnectionId connectionId) {
     return (PluginReceiver) find(connectionId);
+  }
+
+  /**
+   * Returns one end of a proxy's FIFO, which from now on uses these slots, or null until its socket
+   * is connected. Must not be called again after it has returned one.
+   */
+  public @Nullable PluginFifo fifo(ConnectionId connectionId, FifoSlots slots) {
+    PluginFifo fifo = (PluginFifo) find(connectionId);
+    if (fifo != null) {
+      fifo.attach(slots, slots.memory.isGpuBacked() ? gpuSlabs.at(slots.memory.start()) : null);
+      thread.pollOften();
+    }
+    return fifo;
   }
 
   private @Nullable PluginConnection find(ConnectionId connectionId) {
@@ -168,5 +210,6 @@ public final class PluginTransport implements AutoCloseable {
       isClosed = true;
     }
     thread.close();
+    gpuSlabs.close();
   }
 }

@@ -11,12 +11,9 @@ import io.jccl.peers.PluginOffer;
 import io.jccl.settings.Settings;
 import io.jccl.topology.Nic;
 import io.jccl.topology.Topology;
-import io.jccl.wait.Threads;
-import java.time.Duration;
 import java.util.List;
 import java.util.Map;
 import java.util.Optional;
-import java.util.concurrent.CompletableFuture;
 import java.util.concurrent.ConcurrentHashMap;
 import org.jspecify.annotations.Nullable;
 
@@ -27,46 +24,20 @@ import org.jspecify.annotations.Nullable;
  * @param context the context that keeps it running
  */
 public record StartedPlugin(NetPlugin library, NetPluginContext context, List<NetDevice> devices) {
-  private static final Duration START_LIMIT = Duration.ofMinutes(2);
-
   /** The outcome of starting each plug-in, by the address of its table. */
-  private static final Map<Long, CompletableFuture<StartedPlugin>> STARTS =
-      new ConcurrentHashMap<>();
+  private static final Map<Long, PluginCall<StartedPlugin>> STARTS = new ConcurrentHashMap<>();
 
   /**
-   * Starts a plug-in, unless that has been done. It starts on a thread of its own, so that it
-   * cannot block init for ever.
+   * Starts a plug-in, unless that has been done.
    *
    * @param enterGpuContext makes the context of the rank's GPU, if any, current on a thread
    * @throws JcclException if it does not start
    */
   static StartedPlugin of(NetPlugin library, Runnable enterGpuContext) {
-    CompletableFuture<StartedPlugin> start =
-        STARTS.computeIfAbsent(library.table(), _ -> await(library, enterGpuContext));
-    if (start.isCompletedExceptionally()) {
-      Throwable cause = start.exceptionNow();
-      throw Errors.system(
-          cause instanceof JcclException ? String.valueOf(cause.getMessage()) : cause.toString());
-    }
-    return start.resultNow();
-  }
-
-  private static CompletableFuture<StartedPlugin> await(
-      NetPlugin library, Runnable enterGpuContext) {
-    CompletableFuture<StartedPlugin> start = new CompletableFuture<>();
-    start.completeAsync(
-        () -> {
-          enterGpuContext.run();
-          return start(library);
-        },
-        work -> {
-          Thread thread = Threads.daemon("jccl-plugin-start", work);
-          thread.start();
-          Threads.join(thread, START_LIMIT);
-        });
-    start.completeExceptionally(
-        Errors.system("init has not returned in " + START_LIMIT.toSeconds() + " s"));
-    return start;
+    return STARTS
+        .computeIfAbsent(
+            library.table(), _ -> PluginCall.run(enterGpuContext, () -> start(library)))
+        .result();
   }
 
   private static StartedPlugin start(NetPlugin library) {

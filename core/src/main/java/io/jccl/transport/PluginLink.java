@@ -11,7 +11,7 @@ import java.util.function.Consumer;
 import org.jspecify.annotations.Nullable;
 
 /**
- * A link through a network plug-in. A plug-in's connections go one way, so each direction is a
+ * A host link through a network plug-in. A plug-in's connections go one way, so each direction is a
  * stream of its own, which its sender opens on first use.
  */
 final class PluginLink extends Link {
@@ -82,7 +82,6 @@ final class PluginLink extends Link {
   }
 
   private @Nullable PluginSender sender() {
-    transport.enter();
     if (!isConnecting) {
       isConnecting = true;
       transport.connect(outgoing);
@@ -90,18 +89,17 @@ final class PluginLink extends Link {
     if (sender == null) {
       sender = transport.sender(outgoing);
       if (sender != null && receiver == null) {
-        logTransport.accept(sender.transportName());
+        logTransport.accept(sender.transportName(false));
       }
     }
     return sender;
   }
 
   private @Nullable PluginReceiver receiver() {
-    transport.enter();
     if (receiver == null) {
       receiver = transport.receiver(incoming);
       if (receiver != null && sender == null) {
-        logTransport.accept(receiver.transportName());
+        logTransport.accept(receiver.transportName(false));
       }
     }
     return receiver;

@@ -28,6 +28,8 @@ public final class ProxyLinks implements AutoCloseable {
   private final int rank;
   private final Log log;
   private final ZeroCopyPolicy zeroCopy;
+  private final @Nullable String gpuBusId;
+  private final Runnable enterGpuContext;
   private final LinkFactory factory;
   private final SocketThreads socketThreads;
   private final Map<ConnectionId, Link> links = new HashMap<>();
@@ -36,6 +38,8 @@ public final class ProxyLinks implements AutoCloseable {
   public ProxyLinks(Peers peers, Log log, @Nullable String gpuBusId, Runnable enterGpuContext) {
     rank = peers.rank();
     this.log = log;
+    this.gpuBusId = gpuBusId;
+    this.enterGpuContext = enterGpuContext;
     RemotePeers remotePeers = requireNonNull(peers.remotePeers());
     zeroCopy = new ZeroCopyPolicy(remotePeers.settings(), CallKind.SEND);
     factory = new LinkFactory(peers, LinkOwner.PROXY, log, gpuBusId, enterGpuContext);
@@ -50,9 +54,18 @@ public final class ProxyLinks implements AutoCloseable {
         });
   }
 
-  /** Returns whether the rank has an RDMA port, without which {@link #register} cannot succeed. */
+  /** Prepares the calling thread to use the links. A network plug-in may call CUDA on it. */
+  public void enterThread() {
+    if (factory.plugin != null) {
+      enterGpuContext.run();
+    }
+  }
+
+  /** Returns whether the rank has an adapter with which {@link #register} might succeed. */
   public boolean mayUseGpuMemory() {
-    return factory.adapters != null && factory.adapters.isEnabled();
+    return factory.plugin != null
+        ? factory.plugin.supportsGpuMemory()
+        : requireNonNull(factory.adapters).isEnabled();
   }
 
   /**
@@ -60,16 +73,27 @@ public final class ProxyLinks implements AutoCloseable {
    * that sends through the port of another rail must be given host memory.
    */
   public boolean mayUseGpuMemory(int peer, boolean sends) {
-    return factory.adapters != null && factory.adapters.usesOwnPort(idOf(peer, 0, sends));
+    return factory.plugin != null
+        ? factory.plugin.usesOwnDevice(idOf(peer, 0, sends))
+        : requireNonNull(factory.adapters).usesOwnPort(idOf(peer, 0, sends));
   }
 
   /** Tries to register a range of GPU memory for GPUDirect, with the port of the GPU's rail. */
   public GpuDirect.GpuRegistration register(GpuDirect.GpuRange range) {
-    return requireNonNull(factory.adapters).register(range);
+    return factory.plugin != null
+        ? factory.plugin.register(range, requireNonNull(gpuBusId))
+        : requireNonNull(factory.adapters).register(range);
   }
 
   /** Opens the link for one end of a FIFO. Each tag is an independent FIFO. */
   public SlotLink open(int peer, int tag, boolean sends, FifoSlots slots) {
+    if (factory.plugin != null) {
+      return new PluginSlotLink(
+          factory.plugin,
+          idOf(peer, tag, sends),
+          slots,
+          transport -> logTransport(peer, tag, sends, transport));
+    }
     SocketStripes stripes =
         new SocketStripes(
             slots,

@@ -50,6 +50,10 @@ public final class MockPlugin implements AutoCloseable {
     return Files.write(file, LIBRARIES.get(version));
   }
 
+  String file() {
+    return file.toString();
+  }
+
   /** Returns the setting that selects this copy, followed by a space. */
   public String setting() {
     return "NCCL_NET_PLUGIN=" + file + " ";

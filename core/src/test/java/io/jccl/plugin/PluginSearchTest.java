@@ -131,7 +131,7 @@ class PluginSearchTest {
   void firstPluginOfTheListThatStartsIsUsed() throws Exception {
     try (MockPlugin broken = MockPlugin.in(folder).fail("init");
         MockPlugin working = MockPlugin.in(folder)) {
-      String list = broken.setting().strip() + ",absent," + working.setting().split("=", 2)[1];
+      String list = broken.setting().strip() + ",absent," + working.file();
       assertThat(warnings(list)).isEmpty();
       assertThat(working.sentBytes().getFirst()).isPositive();
     }

@@ -42,12 +42,16 @@ static Logger logger;
     return INVALID_USAGE;                                   \
   }
 
-#define ENTER(function)                                     \
-  REQUIRE(!needs_gpu_context || has_gpu_context());         \
+#define FAIL_IF_TOLD(function)                              \
   if (!strcmp(failing, function)) {                         \
     LOG(WARN, "NET/Mock %s was told to fail", function);    \
     return SYSTEM_ERROR;                                    \
   }
+
+/* Starts a function that may call CUDA. */
+#define ENTER(function)                                     \
+  REQUIRE(!needs_gpu_context || has_gpu_context());         \
+  FAIL_IF_TOLD(function)
 
 /* Each of these adds its arguments to a parameter list only in some versions. */
 #if VERSION >= 7
@@ -316,7 +320,7 @@ static int take_credit(Comm *comm) {
 
 static int start_send(Comm *comm, char *data, MessageSize bytes, int tag, Registration *range,
                       SINCE_10(void *profiled, ) Request **request) {
-  ENTER("isend");
+  FAIL_IF_TOLD("isend");
   REQUIRE(comm->sends && tag == 0 SINCE_10(&&!profiled));
   *request = NULL;
   if (refuses(comm) || !take_credit(comm)) {
@@ -334,7 +338,7 @@ static int start_send(Comm *comm, char *data, MessageSize bytes, int tag, Regist
 
 static int start_receive(Comm *comm, int count, char **data, MessageSize *bytes, int *tags,
                          Registration **ranges, SINCE_10(void **profiled, ) Request **request) {
-  ENTER("irecv");
+  FAIL_IF_TOLD("irecv");
   REQUIRE(!comm->sends && count == 1 && tags[0] == 0 SINCE_10(&&!profiled[0]));
   REQUIRE(*request == NULL); /* Another value would ask to skip the completion. */
   if (refuses(comm)) {
@@ -385,7 +389,7 @@ static int move(Comm *comm) {
 }
 
 static int test(Request *request, int *done, int *bytes) {
-  ENTER("test");
+  FAIL_IF_TOLD("test");
   Comm *comm = request->comm;
   REQUIRE(comm);
   REQUIRE(comm->callers++ == 0);

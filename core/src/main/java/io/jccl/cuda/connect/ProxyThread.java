@@ -85,6 +85,7 @@ final class ProxyThread {
 
   private void run(BooleanSupplier kernelsMayRun) {
     try {
+      links.enterThread();
       long movedAt = MonotonicClock.nanoTime();
       boolean wasBusy = false;
       while (shouldContinue(movedAt)) {
