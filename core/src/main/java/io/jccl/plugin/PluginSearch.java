@@ -110,6 +110,7 @@ public record PluginSearch(@Nullable StartedPlugin plugin, List<String> problems
   private static @Nullable NetPlugin load(String entry, Settings settings, List<String> problems) {
     boolean isFile = entry.contains("/") || (entry.startsWith("lib") && entry.endsWith(".so"));
     List<String> files = isFile ? List.of(entry) : List.of(entry, "libnccl-net-" + entry + ".so");
+    String problem = null;
     for (String file : files) {
       try {
         Optional<NetPlugin> library = NetPlugin.load(file);
@@ -117,11 +118,12 @@ public record PluginSearch(@Nullable StartedPlugin plugin, List<String> problems
           return library.get();
         }
       } catch (JcclException e) {
-        problems.add("the network plug-in " + file + " cannot be loaded: " + e.getMessage());
-        return null;
+        problem = "the network plug-in " + file + " cannot be loaded: " + e.getMessage();
       }
     }
-    if (settings.isSet(Settings.NET_PLUGIN)) {
+    if (problem != null) {
+      problems.add(problem);
+    } else if (settings.isSet(Settings.NET_PLUGIN)) {
       problems.add(
           "NCCL_NET_PLUGIN asks for %s, which %s"
               .formatted(
