@@ -19,7 +19,6 @@ import java.nio.channels.SocketChannel;
 import java.util.ArrayDeque;
 import java.util.Queue;
 import java.util.regex.Pattern;
-import java.util.stream.Stream;
 import org.jspecify.annotations.Nullable;
 
 /**
@@ -162,8 +161,12 @@ public final class Connection implements HandshakeChannel, AutoCloseable {
    * and Java exposes only the error's text.
    */
   public boolean hasTimedOut(IOException readError) {
-    return Stream.of(readError, writeError)
-        .anyMatch(e -> e != null && TIMEOUT_ERRORS.matcher(String.valueOf(e.getMessage())).find());
+    return isTimeout(readError) || (writeError != null && isTimeout(writeError));
+  }
+
+  /** Returns whether an established connection has ended because its other end fell silent. */
+  public static boolean isTimeout(IOException error) {
+    return TIMEOUT_ERRORS.matcher(String.valueOf(error.getMessage())).find();
   }
 
   private void updateInterest() {

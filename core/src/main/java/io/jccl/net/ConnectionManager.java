@@ -38,6 +38,13 @@ public final class ConnectionManager implements AutoCloseable {
    */
   private static final int RDMA_TAG_OFFSET = 1 << 20;
 
+  /**
+   * The offset from the tag of a two-way link on a rail to the tag of its idle companion. TCP's
+   * keep-alive stops while data is unacknowledged, which on such a link it may be at both ends, so
+   * only the companion notices promptly that the rail is cut.
+   */
+  private static final int IDLE_TAG_OFFSET = 2 << 20;
+
   private static final long CONNECT_TICK_MILLIS = 20;
 
   /** Receives the connection manager's events, on the manager's thread. */
@@ -56,6 +63,9 @@ public final class ConnectionManager implements AutoCloseable {
     /** Called when a connection attempt is abandoned. {@code refused} is true if nobody listens. */
     void onUnreachable(ConnectionId connectionId, String description, boolean refused);
 
+    /** Called when a rail to a peer has fallen silent. {@code local} is this rank's end of it. */
+    void onSilentRail(int peer, InetAddress local, IOException cause);
+
     /** Called when no descriptor is free for a connection, which is made once one is. */
     void onDescriptorShortage(JcclException shortage);
 
@@ -70,7 +80,11 @@ public final class ConnectionManager implements AutoCloseable {
 
     /** Returns the channel of host collectives that this link serves, or 0 for any other link. */
     public int hostChannel() {
-      return owner() == LinkOwner.HOST ? Math.max(0, tag - FIRST_CHANNEL_TAG) : 0;
+      return isTwoWay() ? tag - FIRST_CHANNEL_TAG : 0;
+    }
+
+    boolean isTwoWay() {
+      return owner() == LinkOwner.HOST && tag >= FIRST_CHANNEL_TAG;
     }
 
     LinkOwner owner() {
@@ -269,6 +283,8 @@ public final class ConnectionManager implements AutoCloseable {
       SelectorLoop running) {
     if (!connectionId.carriesData()) {
       connectionListener.onControlConnection(connectionId, connection, running.selector);
+    } else if (connectionId.tag >= IDLE_TAG_OFFSET) {
+      watchIdle(connectionId.peer, connection, connectionListener, running.selector);
     } else if (connectionId.tag >= RDMA_TAG_OFFSET) {
       passToNegotiator(
           new ConnectionId(
@@ -278,6 +294,27 @@ public final class ConnectionManager implements AutoCloseable {
       connectionListener.onDataConnection();
     } else {
       connection.close();
+    }
+  }
+
+  private static void watchIdle(
+      int peer, Connection idle, ConnectionListener connectionListener, Selector selector) {
+    InetAddress local = idle.localAddress();
+    Runnable onEnd =
+        () -> {
+          try {
+            var _ = idle.next();
+          } catch (IOException e) {
+            idle.close();
+            if (idle.hasTimedOut(e)) {
+              connectionListener.onSilentRail(peer, local, e);
+            }
+          }
+        };
+    try {
+      idle.register(selector, onEnd);
+    } catch (IOException e) {
+      idle.close();
     }
   }
 
@@ -316,6 +353,10 @@ public final class ConnectionManager implements AutoCloseable {
         if (connection != null && loop != null) {
           if (!railRoutes.finish(connectionId, connector.route())) {
             knownGoodRoutes.put(connectionId.peer, connector.route());
+          } else if (connectionId.isTwoWay()) {
+            connect(
+                new ConnectionId(connectionId.peer, IDLE_TAG_OFFSET + connectionId.tag, true),
+                connector.route().getAddress());
           }
           deliver(connectionId, connection, connectionListener, loop);
         } else if (connector.unansweredNanos() > 0) {
@@ -323,7 +364,9 @@ public final class ConnectionManager implements AutoCloseable {
         }
         return connection != null;
       } catch (IOException e) {
-        if (railRoutes.abandon(connectionId, connector.describeAttempts())) {
+        if (connectionId.tag >= IDLE_TAG_OFFSET) {
+          return true; // No call needs this connection, and its peer may simply have closed.
+        } else if (railRoutes.abandon(connectionId, connector.describeAttempts())) {
           connectors.put(connectionId, firstConnector(connectionId, null));
           return false;
         }

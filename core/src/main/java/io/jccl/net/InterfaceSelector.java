@@ -218,6 +218,16 @@ public final class InterfaceSelector {
     }
   }
 
+  /** Returns the interface that has an address, if this machine has one. */
+  public static Optional<NetInterface> withAddress(InetAddress address) {
+    try {
+      return Optional.ofNullable(NetworkInterface.getByInetAddress(address))
+          .map(found -> new NetInterface(found.getName(), address));
+    } catch (SocketException e) {
+      return Optional.empty();
+    }
+  }
+
   private static List<InterfaceEntry> listInterfaces() {
     List<InterfaceEntry> all = new ArrayList<>();
     try {

@@ -4,8 +4,6 @@ import io.jccl.net.ConnectionManager.ConnectionId;
 import io.jccl.trace.Log;
 import java.net.InetAddress;
 import java.net.InetSocketAddress;
-import java.net.NetworkInterface;
-import java.net.SocketException;
 import java.util.HashMap;
 import java.util.HashSet;
 import java.util.Map;
@@ -31,19 +29,11 @@ final class RailRoutes {
 
   /** Starts an attempt on a rail, and returns true, unless the rail cannot lead to the peer. */
   boolean start(ConnectionId connectionId, InetAddress rail) {
-    if (unreachable.contains(rail) || isOfThisMachine(rail)) {
+    if (unreachable.contains(rail) || InterfaceSelector.withAddress(rail).isPresent()) {
       return false;
     }
     attempts.put(connectionId, rail);
     return true;
-  }
-
-  private static boolean isOfThisMachine(InetAddress address) {
-    try {
-      return NetworkInterface.getByInetAddress(address) != null;
-    } catch (SocketException e) {
-      return false;
-    }
   }
 
   /** Records that an attempt has failed, and returns whether it was one on a rail. */

@@ -11,6 +11,7 @@ import io.jccl.net.ConnectionManager.ConnectionId;
 import io.jccl.net.ConnectionManager.LinkOwner;
 import io.jccl.net.FailureMessage;
 import io.jccl.net.ListenAddress;
+import io.jccl.net.InterfaceSelector;
 import io.jccl.os.Errors;
 import io.jccl.os.HostInfo;
 import io.jccl.peers.LocalPeers.PeerState;
@@ -20,6 +21,7 @@ import io.jccl.peers.state.RankStatus;
 import io.jccl.peers.state.SharedRankState;
 import io.jccl.settings.Settings;
 import io.jccl.wait.MonotonicClock;
+import java.io.IOException;
 import java.net.InetAddress;
 import java.nio.channels.Selector;
 import java.nio.channels.SocketChannel;
@@ -260,6 +262,20 @@ public final class RemotePeers implements AutoCloseable {
     linkLosses.putIfAbsent(peer, new LinkLoss(reason, MonotonicClock.nanoTime()));
   }
 
+  /** Records that a TCP link has ended. {@code local} is this rank's end of it. */
+  public void recordLinkLoss(int peer, InetAddress local, IOException cause) {
+    String reason =
+        Connection.isTimeout(cause)
+            ? "does not answer rank %d on %s: its machine or that network is down"
+                .formatted(
+                    rank,
+                    InterfaceSelector.withAddress(local)
+                        .map(Object::toString)
+                        .orElse(local.getHostAddress()))
+            : "has closed its communicator or died";
+    recordLinkLoss(peer, reason + " (" + cause.getMessage() + ")");
+  }
+
   /**
    * Returns this rank's own network error, or else the first known failure of any rank, or null.
    */
@@ -488,6 +504,12 @@ public final class RemotePeers implements AutoCloseable {
             peer, "has gone, or cannot be reached from rank " + rank + " at " + description);
         onEvent();
       }
+    }
+
+    @Override
+    public void onSilentRail(int peer, InetAddress local, IOException cause) {
+      recordLinkLoss(peer, local, cause);
+      onEvent();
     }
 
     @Override

@@ -27,6 +27,9 @@ final class RegistrationCache implements AutoCloseable {
   @Nullable Registration find(Region region, Consumer<String> warn) {
     Optional<Registration> found = registrations.get(region);
     if (found == null) {
+      if (region.isOnGpu()) {
+        throw new IllegalStateException("GPU memory was given to a link on another rail's port");
+      }
       try {
         long bytes = region.memory().byteSize();
         found = Optional.of(device.register(region.address(), bytes, region.allowsRdmaWrites()));

@@ -2,6 +2,7 @@ package io.jccl.transport;
 
 import static java.nio.channels.SelectionKey.OP_READ;
 import static java.nio.channels.SelectionKey.OP_WRITE;
+import static java.util.Objects.requireNonNull;
 
 import io.jccl.memory.ByteBufferView;
 import io.jccl.memory.HostBuffer;
@@ -157,7 +158,7 @@ final class TcpLink extends Link {
   private int end(IOException cause) {
     ended = true;
     remotePeers.recordLinkLoss(
-        connectionId.peer(), "has closed its communicator or died (" + cause.getMessage() + ")");
+        connectionId.peer(), requireNonNull(socket).socket().getLocalAddress(), cause);
     return 0;
   }
 
