@@ -4,9 +4,10 @@ from dataclasses import replace
 
 from .case import Case, plain_case
 from .gpu_cases import GPU_CASES
-from .job import KB, MB, Job, Sweep, Transport
+from .job import KB, MB, RAIL_MBITS, Job, Sweep, Transport
 from .lifecycle import JcclRecovery, JcclStartup, MpiRecovery, MpiStartup
 from .programs import Gloo, JcclPerf, Mpich, OpenMpi
+from .rails import RailShare
 from .spark import SparkSum
 
 SMALL = Sweep(8, MB, factor=2, iterations=200, cycles=3)
@@ -23,6 +24,18 @@ MPIS = {**OPEN_MPI, "MPICH": Mpich()}
 def on_host(title: str, ranks: int, *sweeps: Sweep, collective: str = "all_reduce") -> Case:
     job = Job(ranks, sweeps, collective, in_place=collective == "broadcast", min_cpus=ranks)
     return plain_case("host", f"{title}, {ranks} ranks", job, PLAIN | ALLOCATE, MPIS)
+
+
+def on_rails(hosts: int, rails: int) -> Case:
+    sweep = Sweep(16 * MB, 16 * MB, factor=2, iterations=3, cycles=1)
+    return plain_case(
+        "other",
+        f"{hosts} hosts of {rails} emulated GPUs, each on a rail of {RAIL_MBITS} Mbit/s",
+        Job(hosts * rails, (sweep,), transport=Transport.RAILS, rails=rails),
+        {"jccl": RailShare()},
+        {},
+        {"percent": "an all-reduce of 16 MB, % of the links' sum"},
+    )
 
 
 OTHER_COLLECTIVES = {
@@ -76,6 +89,7 @@ CASES = {
         {"default": JcclPerf()},
     ),
     **GPU_CASES,
+    **{f"rails-{hosts}x{rails}": on_rails(hosts, rails) for hosts, rails in ((2, 8), (4, 4))},
     "startup": plain_case(
         "other",
         "2 ranks",

@@ -10,6 +10,7 @@ from .system import ROOT, ProgramError, UnavailableError
 KB = 1 << 10
 MB = 1 << 20
 HOSTS = ROOT / "bench/hosts"
+RAIL_MBITS = 20  # Emulated GPUs on 2 cores can keep 16 such links busy.
 
 
 def size_name(size: int) -> str:
@@ -67,6 +68,7 @@ class Transport(Enum):
     SHARED_MEMORY = auto()
     LOOPBACK = auto()  # The ranks use TCP on this machine's loopback interface.
     GIGABIT = auto()  # Each rank has a network namespace, whose link carries 1 Gbit/s.
+    RAILS = auto()  # Each network namespace has several ranks, and a slow link for each.
     GPU_THREADS = auto()  # The ranks share GPU 0.
     GPU_PROCESSES = auto()
 
@@ -82,6 +84,7 @@ class Job:
     tasks: tuple[Task, ...] = ()  # The GPU timers in C take these in place of sweeps.
     settings: Mapping[str, str] = field(default_factory=dict)
     min_cpus: int = 2
+    rails: int = 1  # This many ranks share a host, as threads of one process.
 
     @property
     def on_gpu(self) -> bool:
@@ -89,7 +92,15 @@ class Job:
 
     @property
     def interface(self) -> str:
-        return "eth0" if self.transport is Transport.GIGABIT else "lo"
+        return {Transport.GIGABIT: "eth0", Transport.RAILS: "rail"}.get(self.transport, "lo")
+
+    @property
+    def ranks_per_process(self) -> int:
+        return self.ranks if self.transport is Transport.GPU_THREADS else self.rails
+
+    @property
+    def processes(self) -> int:
+        return self.ranks // self.ranks_per_process
 
     def with_sweep(self, sweep: Sweep) -> "Job":
         tasks = tuple(task.with_sweep(sweep) for task in self.tasks)
@@ -105,6 +116,8 @@ class Job:
 
     def namespaces(self) -> list[object]:
         """Returns the words before a launcher that make the job's hosts, if it has any."""
+        if self.transport is Transport.RAILS:
+            return [HOSTS, "up", "-r", RAIL_MBITS, "-R", self.rails, self.processes]
         return [HOSTS, "up", "-r", 1000, self.ranks] if self.transport is Transport.GIGABIT else []
 
     def require(self) -> None:

@@ -106,11 +106,11 @@ def run_jccl(job: Job, jccl: Path, command: Command, *options: object, **setting
     settings |= {**job.settings, **GPU_QUEUES, "NCCL_SOCKET_IFNAME": job.interface}
     if job.transport is Transport.LOOPBACK:
         settings["NCCL_SHM_DISABLE"] = "1"
-    if job.transport is Transport.GIGABIT:
+    if job.namespaces():
         settings["NCCL_COMM_ID"] = "10.77.0.1:20000"
         command = ["sh", "-c", 'exec "$0" on "host$JCCL_RANK" "$@"', HOSTS, *command]
     if job.transport is not Transport.GPU_THREADS:
-        command = [*job.namespaces(), jccl, "run", "-n", job.ranks, *options, *command]
+        command = [*job.namespaces(), jccl, "run", "-n", job.processes, *options, *command]
     return run(command, settings, GPU_TIMEOUT_SECONDS if job.on_gpu else system.TIMEOUT_SECONDS)
 
 
@@ -124,10 +124,11 @@ class JcclPerf(Timer):
         return jccl_versions(jccl)
 
     def time(self, job: Job, sweep: Sweep, jccl: Path) -> Readings:
+        device = "cuda" if job.on_gpu or job.transport is Transport.RAILS else "cpu"
         flags = [
             *replace(job, datatype=self.datatype or job.datatype).flags(sweep),
-            *("-a", 3, "--buffers", self.buffers, "--device", "cuda" if job.on_gpu else "cpu"),
-            *("-g", job.ranks if job.transport is Transport.GPU_THREADS else 1),
+            *("-a", 3, "--buffers", self.buffers, "--device", device),
+            *("-g", job.ranks_per_process),
         ]
         with TemporaryDirectory() as folder:
             file = Path(folder, "perf.json")

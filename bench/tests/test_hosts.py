@@ -55,10 +55,15 @@ class HostsTest(TimedTest):
         self.assertEqual(self.on("3", "host2", "uname", "-n"), "host2")
         self.assertEqual((Path("/etc/hosts").read_text(), socket.if_nameindex()), before)
 
+    def test_a_host_has_an_address_on_each_rail(self) -> None:
+        addresses = self.on("-R 2 2", "host1", "ip", "-4", "-brief", "address")
+        self.assertRegex(addresses, r"rail0@.* 10.78.0.2/24 *\nrail1@.* 10.78.1.2/24$")
+
     def test_wrong_usage_is_named(self) -> None:
         for words, cause in [
             ("up 33", "N is '33'"),
             ("up -r 1G 2", "-r is '1G'"),
+            ("up -R 17 2", "-R is '17'"),
             ("on", "a host"),
         ]:
             done = subprocess.run([HOSTS, *words.split()], capture_output=True, text=True)

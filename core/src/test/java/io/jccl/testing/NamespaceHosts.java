@@ -11,6 +11,9 @@ import java.util.List;
  * the test if this machine cannot create them, for example without root.
  */
 public final class NamespaceHosts implements AutoCloseable {
+  /** The number that stands for the switch in place of a host. */
+  public static final int SWITCH = -1;
+
   private static final String SCRIPT = System.getProperty("jccl.root") + "/bench/hosts";
   private static final int EXIT_UNAVAILABLE = 77;
 
@@ -32,7 +35,8 @@ public final class NamespaceHosts implements AutoCloseable {
 
   /** Returns the prefix that makes a command run on the given host. */
   public List<String> commandPrefix(int host) {
-    return List.of("env", "HOSTS_ID=" + id, SCRIPT, "on", "host" + host);
+    return List.of(
+        "env", "HOSTS_ID=" + id, SCRIPT, "on", host == SWITCH ? "switch" : "host" + host);
   }
 
   /** Runs a shell command on a host, and returns what it printed. */

@@ -1,0 +1,73 @@
+package io.jccl.net;
+
+import static org.assertj.core.api.Assertions.assertThat;
+import static org.junit.jupiter.api.Assumptions.assumeTrue;
+
+import io.jccl.net.InterfaceSelector.InterfaceEntry;
+import io.jccl.net.InterfaceSelector.NetInterface;
+import io.jccl.os.Nvml;
+import io.jccl.settings.Settings;
+import java.net.InetAddress;
+import java.nio.file.Files;
+import java.nio.file.Path;
+import java.util.List;
+import java.util.Map;
+import java.util.stream.IntStream;
+import org.junit.jupiter.api.io.TempDir;
+import org.junit.jupiter.params.ParameterizedTest;
+import org.junit.jupiter.params.provider.CsvSource;
+
+/** Checks which interfaces carry a GPU's data. Nothing is sent to the made-up addresses. */
+class RailInterfacesTest {
+  /** The system lists them in this order. The nth has the address 10.0.n.1. */
+  private static final List<String> INTERFACES =
+      List.of("docker0", "admin", "far", "near1", "near0");
+
+  private static final String TOPOLOGY =
+      """
+      <system version="1"><cpu numaid="90">
+        <pci busid="00a1:10:00.0" class="0x060400">
+          <pci busid="00a1:11:00.0" class="0x030200"><gpu dev="0" sm="90"/></pci>
+          <pci busid="00a1:12:00.0" class="0x030200"><gpu dev="1" sm="90"/></pci>
+          <pci busid="00a1:13:00.0"><nic><net name="near0" speed="100000"/></nic></pci>
+          <pci busid="00a1:14:00.0"><nic><net name="near1" speed="100000"/></nic></pci>
+          <pci busid="00a1:15:00.0"><nic><net name="admin" speed="1000"/></nic></pci>
+        </pci>
+        <pci busid="00a1:20:00.0" class="0x060400">
+          <pci busid="00a1:21:00.0" class="0x030200"><gpu dev="2" sm="90"/></pci>
+          <pci busid="00a1:22:00.0"><nic><net name="far" speed="100000"/></nic></pci>
+        </pci>
+      </cpu></system>
+      """;
+
+  @ParameterizedTest
+  @CsvSource(
+      delimiter = '|',
+      textBlock =
+          """
+          ^lo          | 11 | 10.0.4.1 10.0.3.1          | 0 | 100000
+          ^lo          | 12 | 10.0.4.1 10.0.3.1          | 1 | 100000
+          ^lo          | 21 | 10.0.2.1                   | 0 | 100000
+          ^lo          | 99 | 10.0.2.1 10.0.4.1 10.0.3.1 | 0 | 100000
+          near         | 21 | 10.0.4.1 10.0.3.1          | 2 | 100000
+          docker,admin | 11 | 10.0.1.1                   | 0 | 1000
+          """)
+  void gpuTakesTheNearestOfTheFastestInterfacesThatLeadToOtherMachines(
+      String ifname, int gpu, String addresses, int gpuIndex, int megabits, @TempDir Path folder)
+      throws Exception {
+    assumeTrue(Nvml.gpus(Nvml.LIBRARY).isEmpty(), "with GPUs, made-up NICs are cut from the file");
+    Path file = Files.writeString(folder.resolve("topo.xml"), TOPOLOGY);
+    Settings settings =
+        Settings.of(Map.of("NCCL_TOPO_FILE", "" + file, "NCCL_SOCKET_IFNAME", ifname));
+    List<InterfaceEntry> entries =
+        IntStream.range(0, INTERFACES.size())
+            .mapToObj(
+                i -> new NetInterface(INTERFACES.get(i), InetAddress.ofLiteral("10.0." + i + ".1")))
+            .map(nic -> new InterfaceEntry(nic, 24, true))
+            .toList();
+    assertThat(
+            RailInterfaces.nearest(
+                InterfaceSelector.forData(entries, settings), settings, "00a1:" + gpu + ":00.0"))
+        .isEqualTo(new NearestAdapters(List.of(addresses.split(" ")), gpuIndex, megabits));
+  }
+}
