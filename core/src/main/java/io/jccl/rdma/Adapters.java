@@ -21,6 +21,7 @@ import io.jccl.trace.Log;
 import java.util.ArrayList;
 import java.util.List;
 import java.util.Map;
+import java.util.Set;
 import java.util.concurrent.ConcurrentHashMap;
 import java.util.stream.IntStream;
 import org.jspecify.annotations.Nullable;
@@ -51,7 +52,7 @@ public final class Adapters implements AutoCloseable {
   private final Map<Integer, String> refusals = new ConcurrentHashMap<>();
 
   private final List<QueuePairGroup> inUse = new ArrayList<>(); // guarded by this
-  private boolean usesGpuMemory;
+  private final Set<Adapter> withGpuMemory = ConcurrentHashMap.newKeySet();
   private boolean halted; // guarded by this
   private boolean closed; // guarded by this
 
@@ -155,7 +156,7 @@ public final class Adapters implements AutoCloseable {
     return ports.portOf(rails.of(followsPeer ? connectionId.peer() : rank, connectionId));
   }
 
-  /** Returns whether a link uses the port with which {@link #register} registers GPU memory. */
+  /** Returns whether a link uses the port of the rank's own rail. */
   public boolean usesOwnPort(ConnectionId connectionId) {
     return isEnabled() && portOf(connectionId).equals(ports.own().selected());
   }
@@ -181,7 +182,7 @@ public final class Adapters implements AutoCloseable {
         "IB/%d%s (%s)"
             .formatted(
                 ports.usable().indexOf(queuePairs.adapter.selected()),
-                usesGpuMemory && usesOwnPort(connectionId) ? "/GDRDMA" : "",
+                withGpuMemory.contains(queuePairs.adapter) ? "/GDRDMA" : "",
                 portName));
   }
 
@@ -218,31 +219,54 @@ public final class Adapters implements AutoCloseable {
     inUse.forEach(QueuePairGroup::halt);
   }
 
+  /** Tries to register memory of the rank's GPU with the port of its rail. */
   public GpuDirect.GpuRegistration register(GpuDirect.GpuRange range) {
-    GpuDirect.GpuRegistration result =
-        new GpuDirect(ports.adapters.stream().limit(1).toList(), settings, gpuBusId, log)
-            .register(range);
-    usesGpuMemory |= result.memory() != null;
+    return register(range, ports.adapters.stream().limit(1).toList(), gpuBusId);
+  }
+
+  /** Tries to register memory of some GPU with a link's port. Throws if that port does not work. */
+  public GpuDirect.GpuRegistration register(
+      GpuDirect.GpuRange range, ConnectionId connectionId, String busId) {
+    return register(range, List.of(ports.open(portOf(connectionId))), busId);
+  }
+
+  private GpuDirect.GpuRegistration register(
+      GpuDirect.GpuRange range, List<Adapter> with, @Nullable String busId) {
+    GpuDirect.GpuRegistration result = new GpuDirect(with, settings, busId, log).register(range);
+    if (result.memory() != null) {
+      withGpuMemory.addAll(with);
+    }
     return result;
   }
 
   /** Returns the host buffer through which GPU memory reaches a link that fell back to TCP. */
-  public HostBuffer bounce() {
-    return ports.own().loopback.bounce;
+  public HostBuffer bounce(HostBuffer gpu) {
+    return adapterOf(gpu).loopback.bounce;
   }
 
-  /** Copies from GPU memory to the start of the {@link #bounce} buffer. */
+  /** Copies from GPU memory to the start of its {@link #bounce} buffer. */
   public void copyFromGpu(HostBuffer gpu, long offset, int bytes) {
-    ports.own().loopback.copyFromGpu(gpu.start() + offset, registrationOf(gpu), bytes);
+    adapterOf(gpu).loopback.copyFromGpu(gpu.start() + offset, registrationOf(gpu), bytes);
   }
 
-  /** Copies from the start of the {@link #bounce} buffer to GPU memory. */
+  /** Copies to GPU memory from the start of its {@link #bounce} buffer. */
   public void copyToGpu(HostBuffer gpu, long offset, int bytes) {
-    ports.own().loopback.copyToGpu(gpu.start() + offset, registrationOf(gpu), bytes);
+    adapterOf(gpu).loopback.copyToGpu(gpu.start() + offset, registrationOf(gpu), bytes);
+  }
+
+  private Adapter adapterOf(HostBuffer gpu) {
+    return ports.adapters.stream()
+        .filter(adapter -> adapter.registrations.contains(regionOf(gpu)))
+        .findFirst()
+        .orElseThrow();
   }
 
   private Registration registrationOf(HostBuffer gpu) {
-    return ports.own().registrations.get((Region) requireNonNull(gpu.allocation()));
+    return adapterOf(gpu).registrations.get(regionOf(gpu));
+  }
+
+  private static Region regionOf(HostBuffer gpu) {
+    return (Region) requireNonNull(gpu.allocation());
   }
 
   @Override

@@ -13,7 +13,7 @@ import java.util.stream.Stream;
  * and the port of another rail when a link first needs it.
  */
 final class OpenPorts implements AutoCloseable {
-  /** The open ports, the rank's own first. Only the event thread adds to them. */
+  /** The open ports, the rank's own first. Any thread may read the list. */
   final List<Adapter> adapters = new CopyOnWriteArrayList<>();
 
   private final Settings settings;
@@ -59,7 +59,7 @@ final class OpenPorts implements AutoCloseable {
   }
 
   /** Returns a port's adapter, which is opened if necessary. Throws if the port does not work. */
-  Adapter open(SelectedPort port) {
+  synchronized Adapter open(SelectedPort port) {
     for (Adapter adapter : adapters) {
       if (adapter.selected().equals(port)) {
         return adapter;

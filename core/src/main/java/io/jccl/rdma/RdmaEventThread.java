@@ -53,7 +53,7 @@ final class RdmaEventThread implements AutoCloseable {
     }
   }
 
-  /** A handshake may have opened the adapter of another rail. */
+  /** Links to other rails open further adapters. */
   private void watchNewAdapters() {
     for (; watchedAdapters < adapters.size(); watchedAdapters++) {
       RdmaDevice device = adapters.get(watchedAdapters).device;

@@ -28,7 +28,8 @@ final class RegistrationCache implements AutoCloseable {
     Optional<Registration> found = registrations.get(region);
     if (found == null) {
       if (region.isOnGpu()) {
-        throw new IllegalStateException("GPU memory was given to a link on another rail's port");
+        throw new IllegalStateException(
+            "a link was given GPU memory that its port has not registered");
       }
       try {
         long bytes = region.memory().byteSize();
@@ -45,6 +46,10 @@ final class RegistrationCache implements AutoCloseable {
   /** Returns the registration of a region that was {@linkplain #add added}. */
   Registration get(Region region) {
     return registrations.getOrDefault(region, Optional.empty()).orElseThrow();
+  }
+
+  boolean contains(Region region) {
+    return registrations.containsKey(region);
   }
 
   /** Takes ownership of a registration that the caller made. */

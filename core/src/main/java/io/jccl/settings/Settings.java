@@ -341,6 +341,13 @@ public final class Settings extends SettingValues {
           "With 0 or 2, both ends of an RDMA link use the same rail. With 1, each end uses its"
               + " nearest port.");
 
+  public static final Setting<Boolean> PXN_DISABLE =
+      define(
+          "NCCL_PXN_DISABLE",
+          "0",
+          ValueSyntax.FLAG,
+          "With 1, a GPU's sends to another rail pass through host memory, and not across NVLink.");
+
   public static final Setting<Boolean> IB_DISABLE =
       define(
           "NCCL_IB_DISABLE",

@@ -70,7 +70,7 @@ public final class ProxyLinks implements AutoCloseable {
 
   /**
    * Returns whether the links to or from a peer may be given GPU memory that was registered. A link
-   * that sends through the port of another rail must be given host memory.
+   * that sends through the port of another rail needs {@link #registerForRail}, or host memory.
    */
   public boolean mayUseGpuMemory(int peer, boolean sends) {
     return factory.plugin != null
@@ -83,6 +83,20 @@ public final class ProxyLinks implements AutoCloseable {
     return factory.plugin != null
         ? factory.plugin.register(range, requireNonNull(gpuBusId))
         : requireNonNull(factory.adapters).register(range);
+  }
+
+  /** Returns whether sends to a peer go through an RDMA port of this rank that is not its own. */
+  public boolean sendsOnOtherRail(int peer) {
+    return factory.plugin == null && mayUseGpuMemory() && !mayUseGpuMemory(peer, true);
+  }
+
+  /**
+   * Tries to register memory of the GPU with this bus id, for sends to all ranks of a peer's rail.
+   * {@link #sendsOnOtherRail} must hold for that peer.
+   */
+  public GpuDirect.GpuRegistration registerForRail(
+      int peer, GpuDirect.GpuRange range, String busId) {
+    return requireNonNull(factory.adapters).register(range, idOf(peer, 0, true), busId);
   }
 
   /** Opens the link for one end of a FIFO. Each tag is an independent FIFO. */

@@ -51,7 +51,7 @@ final class RdmaLink extends Link {
     if (socket == null || !from.isGpuBacked()) {
       return socket == null ? 0 : socket.write(from, offset, bytes);
     }
-    HostBuffer bounce = adapters.bounce();
+    HostBuffer bounce = adapters.bounce(from);
     int piece = (int) Math.min(bytes, bounce.bytes());
     adapters.copyFromGpu(from, offset, piece);
     return socket.write(bounce, 0, piece);
@@ -74,7 +74,7 @@ final class RdmaLink extends Link {
     if (socket == null || !into.isGpuBacked()) {
       return socket == null ? 0 : socket.read(into, offset, bytes);
     }
-    HostBuffer bounce = adapters.bounce();
+    HostBuffer bounce = adapters.bounce(into);
     int piece = socket.read(bounce, 0, (int) Math.min(bytes, bounce.bytes()));
     if (piece > 0) {
       adapters.copyToGpu(into, offset, piece);

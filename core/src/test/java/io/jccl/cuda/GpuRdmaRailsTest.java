@@ -29,7 +29,7 @@ import org.junit.jupiter.api.io.TempDir;
 
 /**
  * Tests two machines of two GPUs on an RDMA fabric that has no path between its rails. GPU 0 shares
- * a PCIe switch with the adapter rail1, and GPU 1 with rail0.
+ * a PCIe switch with the adapter rail1, and GPU 1 with rail0. NVLink joins the GPUs.
  */
 @ExtendWith(NeedsGpu.class)
 @Tag("slow")
@@ -39,7 +39,9 @@ class GpuRdmaRailsTest {
   private static final String SWITCH =
       """
       <pci busid="0000:%1$d0:00.0" class="0x060400">
-        <pci busid="%2$s" class="0x030200"><gpu dev="%3$d" sm="90"/></pci>
+        <pci busid="%2$s" class="0x030200">
+          <gpu dev="%3$d" sm="90"><nvlink target="%5$s" count="4" tclass="0x030200"/></gpu>
+        </pci>
         <pci busid="0000:%1$d2:00.0" class="0x020000">
           <nic><net name="rail%4$d" dev="%4$d" port="1" speed="100000"/></nic>
         </pci>
@@ -53,7 +55,11 @@ class GpuRdmaRailsTest {
   }
 
   private static String switchOf(int gpu) {
-    return SWITCH.formatted(gpu + 1, GpuDevice.gpuOf(CudaDevice.of(gpu)).busId(), gpu, 1 - gpu);
+    return SWITCH.formatted(gpu + 1, busIdOf(gpu), gpu, 1 - gpu, busIdOf(1 - gpu));
+  }
+
+  private static String busIdOf(int gpu) {
+    return GpuDevice.gpuOf(CudaDevice.of(gpu)).busId();
   }
 
   /** Runs the four ranks, and returns their log. */
@@ -78,16 +84,34 @@ class GpuRdmaRailsTest {
     return Files.readString(log);
   }
 
+  private static void compareEveryCall(Communicator comm) {
+    try (HostComparison comparison = new HostComparison(comm, CudaDevice.of(comm.rank() % 2))) {
+      comparison.everything(20_001);
+    }
+  }
+
   @Scenario
-  static void everyCallWorksAndOnlySendsToAnotherRailPassThroughHostMemory() throws Exception {
-    String log =
-        run(
-            "NCCL_NET=IB",
-            comm -> {
-              try (var comparison = new HostComparison(comm, CudaDevice.of(comm.rank() % 2))) {
-                comparison.everything(20_001);
-              }
-            });
+  static void sendsToAnotherRailCrossNvLink() throws Exception {
+    assertThat(run("NCCL_NET=IB", GpuRdmaRailsTest::compareEveryCall))
+        .contains(
+            "PXN: sends on rail0:1 cross NVLink to GPU 1",
+            "0[-1] -> 3[-1] [send] via NET/IB/0/GDRDMA (rail0 port 1)")
+        .doesNotContain("PXN is off");
+  }
+
+  @Scenario
+  static void slotsOnAnotherGpuAlsoServeALinkThatFallsBackToTcp() throws Exception {
+    FakeVerbs.set("is_switch_down", 1);
+    String log = run("", GpuRdmaRailsTest::compareEveryCall);
+    FakeVerbs.set("is_switch_down", 0);
+    assertThat(log)
+        .contains("PXN: sends on rail0:1", "Channel 01/0 : 0[-1] -> 3[-1] [send] via NET/Socket")
+        .doesNotContain("PXN is off");
+  }
+
+  @Scenario
+  static void withoutPxnOnlySendsToAnotherRailPassThroughHostMemory() throws Exception {
+    String log = run("NCCL_NET=IB NCCL_PXN_DISABLE=1", GpuRdmaRailsTest::compareEveryCall);
     assertThat(log)
         .contains(
             "0[-1] -> 2[-1] [send] via NET/IB/1/GDRDMA (rail1 port 1)",

@@ -20,6 +20,7 @@ long delay_micros;        /* the maximum delay of a request, and again of its co
 long failing_status;      /* if not 0, the status of the next request with data */
 long frozen;              /* while set, no request is executed */
 long holds_reads;         /* the same for reads only */
+long is_switch_down;      /* while set, a queue pair reaches only itself */
 long max_inline = 256, has_dma_buf, has_peer_memory, misroutes_gpu_dma;
 long source_start, source_end, target_start, target_end;
 
@@ -289,6 +290,7 @@ void ibv_ack_cq_events(struct ibv_cq *queue, unsigned count) {
 static int can_reach(struct pair *from, struct pair *to) {
   int model = model_of(to->base.context), own = model_of(from->base.context);
   const struct ibv_ah_attr *route = &from->path.ah_attr;
+  if (is_switch_down && from != to) return 0;
   return models[model].network == models[own].network && !is_unplugged[model] &&
          !is_unplugged[own] && to->path.dest_qp_num == from->base.qp_num &&
          to->path.rq_psn == from->path.sq_psn && to->pkey_index == from->pkey_index &&

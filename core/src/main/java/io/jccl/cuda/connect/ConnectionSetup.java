@@ -87,7 +87,7 @@ public final class ConnectionSetup {
       RemoteEndpoints remoteEndpoints =
           layout.machines() > 1 ? new RemoteEndpoints(context, placement, cleanup) : null;
       if (remoteEndpoints != null) {
-        exchange.allGather(0); // Barrier: every proxy accepts connections.
+        connectRails(remoteEndpoints.netBuffers, probe);
       }
       localPeers.stream()
           .filter(peer -> peer != rank)
@@ -103,6 +103,17 @@ public final class ConnectionSetup {
           areThreads && allHavePeerAccess && isOneGpu,
           topology.isStreamWaitMode(rank));
     }
+  }
+
+  /** Finds the GPUs through which this rank sends on other rails. */
+  private void connectRails(NetBuffers buffers, PeerAccessProbe probe) {
+    // This is also a barrier, after which every proxy accepts connections.
+    List<long[]> hasGpuDirect = exchange.allGather(buffers.usesGpuMemory() ? 1 : 0);
+    buffers.useRailGpus(
+        RailGpu.find(
+            context,
+            topology.peerInfos,
+            peer -> hasGpuDirect.get(peer)[0] != 0 && probe.hasPeerAccess(rank, peer)));
   }
 
   /**

@@ -33,11 +33,11 @@ final class RemoteEndpoints {
   private record RemoteEndpoint(FifoEndpoint constants, long address) {}
 
   final ProxyThread proxy;
+  final NetBuffers netBuffers;
 
   private final int rank;
   private final RankLayout layout;
   private final @Nullable RankPlacement placement;
-  private final NetBuffers netBuffers;
   private final SlabAllocator controlBlocks;
   private final SlabAllocator states;
 

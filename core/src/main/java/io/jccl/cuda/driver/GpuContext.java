@@ -25,8 +25,10 @@ import java.lang.foreign.MemorySegment;
 import java.util.HashMap;
 import java.util.Locale;
 import java.util.Map;
+import java.util.OptionalInt;
 import java.util.UUID;
 import java.util.function.IntSupplier;
+import java.util.stream.IntStream;
 
 /** A GPU and its primary context. Each GPU has one instance, which lives as long as the JVM. */
 public final class GpuContext {
@@ -80,6 +82,13 @@ public final class GpuContext {
   public static int count() {
     CudaDriver.start();
     return (int) CudaDriver.output(out -> cuDeviceGetCount.call(out, 0, 0));
+  }
+
+  /** Returns the ordinal of the GPU with a bus id, if this process sees it. This opens no GPU. */
+  public static OptionalInt ordinalOf(String busId) {
+    return IntStream.range(0, count())
+        .filter(ordinal -> queryString(cuDeviceGetPCIBusId, ordinal).equalsIgnoreCase(busId))
+        .findFirst();
   }
 
   private static long handle(int ordinal) {

@@ -34,7 +34,8 @@ public record IpcMemory(DeviceRegion region, @Nullable MemoryFile file) implemen
   private static final int RDMA_WITH_VIRTUAL_MEMORY = 110;
 
   public static IpcMemory onGpu(GpuContext device, long minBytes) {
-    return create(device, minBytes, (handle, region) -> export(device, handle, region));
+    return create(
+        device, device.ordinal(), minBytes, (handle, region) -> export(device, handle, region));
   }
 
   /**
@@ -42,13 +43,23 @@ public record IpcMemory(DeviceRegion region, @Nullable MemoryFile file) implemen
    * can access it like that from {@link #onGpu}.
    */
   public static DeviceRegion unshared(GpuContext device, long minBytes) {
-    return create(device, minBytes, (_, region) -> region);
+    return unsharedOn(device.ordinal(), device, minBytes);
+  }
+
+  /**
+   * Like {@link #unshared}, but on the GPU with this ordinal, to which a device has peer access.
+   */
+  public static DeviceRegion unsharedOn(int ordinal, GpuContext device, long minBytes) {
+    return create(device, ordinal, minBytes, (_, region) -> region);
   }
 
   private static <T> T create(
-      GpuContext device, long minBytes, BiFunction<Long, DeviceRegion, T> fromHandleAndRegion) {
+      GpuContext device,
+      int ordinal,
+      long minBytes,
+      BiFunction<Long, DeviceRegion, T> fromHandleAndRegion) {
     try (Arena arena = Arena.ofConfined()) {
-      long properties = properties(device, arena);
+      long properties = properties(device, ordinal, arena);
       long granularity =
           CudaDriver.output(out -> device.call(cuMemGetAllocationGranularity, out, properties));
       long bytes = Math.ceilDiv(minBytes, granularity) * granularity;
@@ -64,12 +75,12 @@ public record IpcMemory(DeviceRegion region, @Nullable MemoryFile file) implemen
   }
 
   /** Builds a {@code CUmemAllocationProp}, and returns its address. */
-  private static long properties(GpuContext device, Arena arena) {
+  private static long properties(GpuContext device, int ordinal, Arena arena) {
     int[] fields = new int[8];
     fields[0] = GpuMemory.ALLOCATION_PINNED;
     fields[1] = HANDLE_IS_DESCRIPTOR;
     fields[2] = GpuMemory.LOCATION_DEVICE;
-    fields[3] = device.ordinal();
+    fields[3] = ordinal;
     fields[6] = device.attribute(RDMA_WITH_VIRTUAL_MEMORY) << 8;
     return arena.allocateFrom(JAVA_INT, fields).address();
   }
