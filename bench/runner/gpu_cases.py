@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from dataclasses import replace
 
 from .case import Case, View
-from .gpu_programs import FIRST_BATCH, JcclExec, Nccl, PcieCopies
+from .gpu_programs import FIRST_BATCH, JcclExec, Nccl, PcieCopies, TcpStreams
 from .job import KB, MB, Job, Sweep, Task, Transport
 from .programs import JcclPerf, Program
 
@@ -14,6 +14,7 @@ STANDARD_SIZES = (256, 8 * KB, 256 * KB, 8 * MB, 128 * MB)
 SIZES_BETWEEN = (2, 18, 36, 64, 72, 144, 288, 512, 576, 1024, 3 * 1024, 25 * 1024)
 SIZES = tuple(sorted((*STANDARD_SIZES, *(size * KB for size in SIZES_BETWEEN))))
 LINK_SIZES = (8 * KB, 256 * KB, 8 * MB, 32 * MB)
+TCP_SIZES = (8 * KB, 256 * KB, 16 * MB, 128 * MB)
 
 AS_SEPARATE_GPUS = {"JCCL_AS_SEPARATE_GPUS": "1"}
 # vLLM sets these in model_executor/layers/batch_invariant.py.
@@ -106,6 +107,27 @@ def through_host() -> Case:
     )
 
 
+def over_tcp(sockets: int) -> Case:
+    """The calls before the first size let the JIT compile the proxy."""
+    tasks = [
+        Task(f"{collective}/", TCP_SIZES, collective=collective, warm_up_calls=10_000)
+        for collective in ("all_reduce", "sendrecv")
+    ]
+    settings = {
+        "NCCL_P2P_DISABLE": "1",
+        "NCCL_SHM_DISABLE": "1",
+        "NCCL_SOCKET_NTHREADS": str(sockets),
+    }
+    setting = f"`NCCL_SOCKET_NTHREADS={sockets}`"
+    views = (
+        View("gpu_tcp", f"All-reduce, {setting}", tasks[0].prefix, TCP_SIZES),
+        View("gpu_tcp", f"Send and receive, {setting}", tasks[1].prefix, TCP_SIZES),
+    )
+    job = threads(2, *tasks, settings=settings)
+    peers = {"plain TCP": TcpStreams(sockets)}
+    return Case(f"2 ranks joined by TCP on loopback, {setting}", job, JCCL, peers, views)
+
+
 def beside_products(ranks: int) -> Case:
     """Eight ranks get NCCL's 16 blocks each, since 32 would leave no SM for the products."""
     task = Task("", (25 * MB,), "beside_products", large_calls=48, warm_up_calls=100)
@@ -143,6 +165,7 @@ GPU_CASES = {
     ),
     "gpu-processes-2": processes(),
     "gpu-host-2": through_host(),
+    **{f"gpu-tcp-{sockets}": over_tcp(sockets) for sockets in (1, 2, 4)},
     **{f"gpu-products-{n}": beside_products(n) for n in RANKS},
     "gpu-java-4": java_and_c("The Java API, 4 ranks", "the C API", AS_SEPARATE_GPUS),
     "gpu-fused-4": java_and_c("One fused launch, 4 plain threads", "separate launches", {}),

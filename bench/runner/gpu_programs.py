@@ -135,3 +135,17 @@ class PcieCopies(Program):
 
     def measure(self, job: Job, jccl: Path) -> Figures:
         return time_tasks([cuda_program("pcie_copies")], job.tasks, {})
+
+
+@dataclass(frozen=True)
+class TcpStreams(Program):
+    """Runs peers/tcp_streams.c."""
+
+    streams: int
+
+    def versions(self, jccl: Path) -> dict[str, str]:
+        cuda_program("tcp_streams", "-pthread")
+        return {}
+
+    def measure(self, job: Job, jccl: Path) -> Figures:
+        return time_tasks([cuda_program("tcp_streams", "-pthread"), self.streams], job.tasks, {})

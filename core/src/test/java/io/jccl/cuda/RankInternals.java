@@ -13,14 +13,17 @@ import io.jccl.cuda.abi.FifoEndpoint;
 import io.jccl.cuda.abi.KernelLimits;
 import io.jccl.cuda.abi.Structs;
 import io.jccl.cuda.connect.DeviceCommMemory;
+import io.jccl.cuda.connect.GpuConnections;
 import io.jccl.cuda.plan.AreaLayout;
 import io.jccl.cuda.plan.GridSizer;
+import io.jccl.memory.HostBuffer;
 import io.jccl.program.Program;
 import io.jccl.wait.Polling;
 import java.lang.foreign.MemorySegment;
 import java.lang.reflect.Field;
 import java.time.Duration;
 import java.util.Arrays;
+import java.util.Map;
 import java.util.Objects;
 import java.util.function.BooleanSupplier;
 import java.util.function.Predicate;
@@ -46,6 +49,14 @@ final class RankInternals {
 
   CudaDevice device() {
     return CudaDevice.of(scheduler.device.ordinal());
+  }
+
+  /** Returns the size of the slabs that hold the rank's slots for other machines. */
+  long networkSlotBytes() {
+    Object remote = field(GpuConnections.class, "remote", scheduler.connections);
+    Object buffers = field(remote.getClass(), "netBuffers", remote);
+    Map<?, ?> slabs = (Map<?, ?>) field(buffers.getClass(), "slabs", buffers);
+    return slabs.values().stream().mapToLong(slab -> ((HostBuffer) slab).bytes()).sum();
   }
 
   GridSizer grid() {

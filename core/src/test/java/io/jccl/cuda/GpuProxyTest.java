@@ -1,0 +1,128 @@
+package io.jccl.cuda;
+
+import static io.jccl.ReduceOp.SUM;
+import static io.jccl.cuda.GpuRanks.distinctInts;
+import static org.assertj.core.api.Assertions.assertThat;
+
+import io.jccl.Buffer;
+import io.jccl.Collectives;
+import io.jccl.Communicator;
+import io.jccl.CudaDevice;
+import io.jccl.CudaStream;
+import io.jccl.DataType;
+import io.jccl.Work;
+import io.jccl.cuda.abi.FifoControlBlock;
+import io.jccl.cuda.plan.NetworkSlots;
+import io.jccl.memory.FifoSlots;
+import io.jccl.program.Program;
+import java.util.function.Consumer;
+import org.junit.jupiter.api.Test;
+import org.junit.jupiter.api.Timeout;
+import org.junit.jupiter.api.extension.ExtendWith;
+
+/** Tests how GPU ranks on different machines set up their endpoints, and share sockets. */
+@ExtendWith(NeedsGpu.class)
+@Timeout(120)
+class GpuProxyTest {
+  private static final String SETTINGS = "JCCL_TIMEOUT=20 " + GpuRanks.AS_SEPARATE_GPUS;
+
+  private static Buffer filled(Communicator comm, int value) {
+    return GpuRanks.fill(comm.allocate(DataType.INT32, 100), value);
+  }
+
+  @Test
+  void theNetworksSlotsAreLaidOutLikeTheKernels() {
+    assertThat(FifoSlots.COUNT).isEqualTo(Program.SLOTS);
+    assertThat(FifoSlots.HEADER_BYTES).isEqualTo(FifoControlBlock.HEADER_BYTES);
+  }
+
+  @Test
+  void onlyTheEndpointsInUseHaveSlots() {
+    long perEndpoint = (long) FifoSlots.COUNT * new NetworkSlots(4, 4).neighborBytes();
+    HostComparison.inThreads(
+        "abcd",
+        SETTINGS,
+        comm -> {
+          RankInternals internals = new RankInternals(comm);
+          assertThat(internals.networkSlotBytes()).isZero();
+          try (Buffer data = filled(comm, comm.rank())) {
+            for (int call = 0; call < 2; call++) {
+              if (comm.rank() == 0) {
+                comm.send(data, 2);
+              } else if (comm.rank() == 2) {
+                comm.recv(data, 0);
+                assertThat(distinctInts(data)).containsExactly(0);
+              }
+            }
+          }
+          assertThat(internals.networkSlotBytes())
+              .isEqualTo(comm.rank() % 2 == 0 ? perEndpoint : 0);
+          comm.barrier();
+        });
+  }
+
+  @Test
+  void aFirstUseWaitsForNoKernel() {
+    HostComparison.inThreads(
+        "ab",
+        SETTINGS,
+        comm -> {
+          int peer = 1 - comm.rank();
+          try (Buffer out = filled(comm, comm.rank() + 1);
+              Buffer in = filled(comm, 0)) {
+            comm.barrier();
+            Work receive = comm.submit(calls -> calls.recv(in, peer));
+            comm.send(out, peer);
+            receive.await();
+            assertThat(distinctInts(in)).containsExactly(peer + 1);
+          }
+        });
+  }
+
+  @Test
+  void endpointsThatAGraphUsesFirstWorkInReplaysAndEagerCalls() {
+    for (boolean replaysFirst : new boolean[] {true, false}) {
+      HostComparison.inThreads("ab", SETTINGS, comm -> mixReplaysAndCalls(comm, replaysFirst));
+    }
+  }
+
+  private static void mixReplaysAndCalls(Communicator comm, boolean replaysFirst) {
+    RawCuda.makeContextCurrent();
+    try (CudaStream stream = CudaDevice.of(0).newStream();
+        Buffer sum = filled(comm, 1);
+        Buffer in = filled(comm, 0)) {
+      Consumer<Collectives> calls =
+          on -> {
+            on.allReduce(sum, sum, SUM);
+            GpuRanks.exchange(on, sum, in, 1 - comm.rank());
+          };
+      try (RawGraph graph = RawGraph.capture(stream, () -> calls.accept(comm.on(stream)))) {
+        for (int step = 0; step < 6; step++) {
+          comm.barrier();
+          if (replaysFirst == (step % 3 != 2)) {
+            graph.launch(stream);
+          } else {
+            calls.accept(comm.on(stream));
+          }
+          stream.synchronize();
+          comm.barrier();
+          assertThat(distinctInts(in)).containsExactly(2 << step);
+        }
+      }
+    }
+  }
+
+  @Test
+  void longMessagesOfEveryCallCrossSeveralSockets() {
+    HostComparison.run(
+        "ab",
+        SETTINGS + " NCCL_SOCKET_NTHREADS=2 NCCL_NSOCKS_PERTHREAD=2",
+        comparison -> {
+          comparison.everything(NeedsGpu.isEmulated() ? 70_001 : 5_000_011);
+          assertThat(Thread.getAllStackTraces().keySet())
+              .anyMatch(thread -> thread.getName().equals("jccl-gpu-socket"));
+        });
+    assertThat(Thread.getAllStackTraces().keySet())
+        .noneMatch(thread -> thread.getName().equals("jccl-gpu-socket"));
+  }
+}
