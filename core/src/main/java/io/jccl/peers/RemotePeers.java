@@ -155,6 +155,12 @@ public final class RemotePeers implements AutoCloseable {
     return peerInfos.get(peer);
   }
 
+  /** Returns how many ranks have this rank's host name, and so probably share its cores. */
+  public int ranksOnThisHost() {
+    String host = peerInfos.get(rank).host();
+    return (int) peerInfos.stream().filter(peer -> peer.host().equals(host)).count();
+  }
+
   /** Returns the first address at which other ranks try to connect to this one. */
   public InetAddress address() {
     return peerInfos.get(rank).listenAddress().addresses().getFirst();

@@ -43,10 +43,7 @@ public final class ProxyLinks implements AutoCloseable {
     RemotePeers remotePeers = requireNonNull(peers.remotePeers());
     zeroCopy = new ZeroCopyPolicy(remotePeers.settings(), CallKind.SEND);
     factory = new LinkFactory(peers, LinkOwner.PROXY, log, gpuBusId, enterGpuContext);
-    int localRanks = peers.layout().ranksOnMachineOf(rank).size();
-    socketThreads =
-        new SocketThreads(
-            remotePeers, Runtime.getRuntime().availableProcessors() / localRanks, this::wake);
+    socketThreads = new SocketThreads(peers, this::wake);
     remotePeers.setExtraWakeup(
         () -> {
           wake();
@@ -146,6 +143,11 @@ public final class ProxyLinks implements AutoCloseable {
                 sends ? peer : rank,
                 sends ? "send" : "receive",
                 transport));
+  }
+
+  /** Must precede each poll of the links. It keeps idle sockets from costing a system call each. */
+  public void prepareToPoll() {
+    factory.sockets.selectReadable();
   }
 
   /**

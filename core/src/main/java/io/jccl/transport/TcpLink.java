@@ -8,12 +8,12 @@ import io.jccl.memory.ByteBufferView;
 import io.jccl.memory.HostBuffer;
 import io.jccl.net.Connection;
 import io.jccl.net.ConnectionManager.ConnectionId;
+import io.jccl.net.ConnectionManager.LinkOwner;
 import io.jccl.peers.RemotePeers;
 import java.io.EOFException;
 import java.io.IOException;
 import java.nio.ByteBuffer;
 import java.nio.channels.SelectionKey;
-import java.nio.channels.Selector;
 import java.nio.channels.SocketChannel;
 import org.jspecify.annotations.Nullable;
 
@@ -24,6 +24,9 @@ import org.jspecify.annotations.Nullable;
  */
 final class TcpLink extends Link {
   private static final int BUFFER_BYTES = 8 << 10;
+
+  /** A proxy reads a message of up to 16 KB with its frame, in one system call. */
+  private static final int PROXY_READ_BYTES = 17 << 10;
 
   /**
    * Copying this much data behind a header costs less than sending the header in its own packet.
@@ -43,6 +46,9 @@ final class TcpLink extends Link {
   /** The operations on which the socket would have blocked, as {@link SelectionKey} bits. */
   private int blockedOps;
 
+  /** Whether the socket was empty, and reads wait until the selector finds it readable. */
+  private boolean awaitsData;
+
   /**
    * How much to copy for one write. It is small while the socket is full, since the copying of
    * unsent bytes is wasted.
@@ -59,7 +65,9 @@ final class TcpLink extends Link {
     this.connectionId = connectionId;
     this.zeroCopy = zeroCopy;
     out = sockets.newBuffer(BUFFER_BYTES);
-    in = sockets.newBuffer(BUFFER_BYTES);
+    boolean feedsProxy =
+        connectionId.tag() >= LinkOwner.PROXY.firstTag && !connectionId.isOutgoing();
+    in = sockets.newBuffer(feedsProxy ? PROXY_READ_BYTES : BUFFER_BYTES);
     if (connectionId.isOutgoing()) {
       remotePeers.connect(connectionId);
     }
@@ -116,7 +124,8 @@ final class TcpLink extends Link {
     }
     IoBuffer buffer = bytes < BUFFER_BYTES ? in : sockets.bounce(into.start() + offset);
     int start = buffer.bytes().position();
-    receive(buffer.bytes().limit(start + Math.clamp(bytes, BUFFER_BYTES, buffer.room())));
+    int wanted = bytes < BUFFER_BYTES ? buffer.room() : Math.min(bytes, buffer.room());
+    receive(buffer.bytes().limit(start + wanted));
     buffer.bytes().flip().position(start);
     return buffer.take(into.memory(), offset, bytes);
   }
@@ -140,8 +149,12 @@ final class TcpLink extends Link {
   private int receive(ByteBuffer bytes) {
     SocketChannel open = connected();
     try {
-      int received = open == null ? 0 : open.read(bytes);
+      int received = open == null || awaitsData ? 0 : open.read(bytes);
       blockedOps |= received == 0 ? OP_READ : 0;
+      if (received == 0 && open != null && !awaitsData && sockets.selectsReadable()) {
+        register(OP_READ);
+        awaitsData = true;
+      }
       return received < 0 ? end(new EOFException("end of stream")) : received;
     } catch (IOException e) {
       return end(e);
@@ -167,13 +180,21 @@ final class TcpLink extends Link {
   }
 
   /** Makes the selector wake for the operations that have blocked since they were last cleared. */
-  void registerBlockedOps(Selector selector) throws IOException {
-    int wanted = ended ? 0 : blockedOps;
+  void registerBlockedOps() throws IOException {
+    register(ended ? 0 : blockedOps);
+  }
+
+  private void register(int ops) throws IOException {
+    awaitsData &= (ops & OP_READ) != 0;
     if (key != null) {
-      key.interestOps(wanted);
-    } else if (socket != null && wanted != 0) {
-      key = socket.register(selector, wanted);
+      key.interestOps(ops);
+    } else if (socket != null && ops != 0) {
+      key = socket.register(sockets.selector, ops, this);
     }
+  }
+
+  void onSelected() {
+    awaitsData = false;
   }
 
   void close() {

@@ -7,9 +7,11 @@ import io.jccl.os.Errors;
 import io.jccl.peers.RemotePeers;
 import java.io.IOException;
 import java.lang.foreign.Arena;
+import java.nio.channels.SelectionKey;
 import java.nio.channels.Selector;
 import java.util.ArrayList;
 import java.util.List;
+import java.util.function.Consumer;
 
 /**
  * Holds a set of TCP links and the resources that they share, and sleeps until one of them can
@@ -21,13 +23,21 @@ public final class TcpSockets implements AutoCloseable {
   /** The transport's name in the log. */
   static final String TRANSPORT_NAME = "Socket/0";
 
+  /** With more links than this, one system call that asks about all beats a read of each. */
+  private static final int MAX_POLLED_LINKS = 8;
+
+  private static final Consumer<SelectionKey> ON_SELECTED =
+      key -> ((TcpLink) key.attachment()).onSelected();
+
+  final Selector selector;
+
   private final RemotePeers remotePeers;
   private final Arena arena = Arena.ofShared();
   private final Region bounceMemory = Region.local(BOUNCE_BYTES + Link.CACHE_LINE_BYTES);
   private final IoBuffer bounce = new IoBuffer(bounceMemory.memory());
   private final List<TcpLink> links = new ArrayList<>();
-  private final Selector selector;
   private int sleepCount;
+  private boolean selectsReadable;
 
   TcpSockets(RemotePeers remotePeers) {
     this.remotePeers = remotePeers;
@@ -59,6 +69,26 @@ public final class TcpSockets implements AutoCloseable {
   }
 
   /**
+   * If there are many links, finds out which have data, so that the others need not read. An owner
+   * that calls this must do so before each poll of its links. It takes the place of a sleep for any
+   * earlier {@link #wake}.
+   */
+  void selectReadable() {
+    selectsReadable = links.size() > MAX_POLLED_LINKS;
+    if (selectsReadable) {
+      try {
+        selector.selectNow(ON_SELECTED);
+      } catch (IOException e) {
+        throw Errors.system("poll sockets", e);
+      }
+    }
+  }
+
+  boolean selectsReadable() {
+    return selectsReadable;
+  }
+
+  /**
    * Must precede the last poll before a sleep, so that the sleep waits only for the operations that
    * blocked that poll.
    */
@@ -80,9 +110,9 @@ public final class TcpSockets implements AutoCloseable {
   public void sleep(long nanos) {
     try {
       for (int i = 0; i < links.size(); i++) {
-        links.get(i).registerBlockedOps(selector);
+        links.get(i).registerBlockedOps();
       }
-      selector.select(_ -> {}, Math.ceilDiv(nanos, 1_000_000));
+      selector.select(ON_SELECTED, Math.ceilDiv(nanos, 1_000_000));
     } catch (IOException e) {
       throw Errors.system("wait for sockets", e);
     }

@@ -181,6 +181,7 @@ final class ProxyThread {
     while (!toOpen.isEmpty()) {
       connections.add(toOpen.remove().get());
     }
+    links.prepareToPoll();
     boolean moved = false;
     for (int i = connections.size() - 1; i >= 0; i--) {
       ProxyConnection connection = connections.get(i);

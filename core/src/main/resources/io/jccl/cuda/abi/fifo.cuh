@@ -115,21 +115,27 @@ class FifoCursor {
     return headers[wanted(further) % SLOTS].receive(header, wanted(further));
   }
 
-  // Whether the receiver is done with all messages up to this one.
+  // Whether the receiver is done with all messages up to this one. The mirror of a count in host
+  // memory is often far enough ahead, and then spares the first block its read too.
   bool isReleased(u64 message) const {
-    auto released = readsMirror() ? &end->mirroredReleased : &config->local->released;
-    return i64(acquire(released)) >= i64(message);
+    if (config->isOnHost) {
+      if (i64(acquire(&end->mirroredReleased)) >= i64(message)) return true;
+      if (block != 0) return false;
+    }
+    const u64 released = acquire(&config->local->released);
+    if (i64(released) < i64(message)) return false;
+    if (config->isOnHost) {
+      if (blocks > 1) release(false);
+      end->mirroredReleased = released;
+    }
+    return true;
   }
 
   // Follows the wait for isReady.
   __forceinline__ void updateMirror() const {
-    if (!config->isOnHost || block != 0) return;
+    if (sends || !config->isOnHost || block != 0) return;
     if (blocks > 1) release(false);
-    if (sends) {
-      end->mirroredReleased = wanted(0);
-    } else {
-      end->mirroredHeaders[number % SLOTS].send(header, number);
-    }
+    end->mirroredHeaders[number % SLOTS].send(header, number);
   }
 
   // Has the wait flag signaled when isReady(further) holds, which this returns.
