@@ -188,16 +188,15 @@ public final class Settings extends SettingValues {
           "NCCL_SOCKET_NTHREADS",
           "",
           ValueSyntax.POSITIVE,
-          "Multiplied by NCCL_NSOCKS_PERTHREAD, the minimum number of sockets to a peer"
-              + " for collectives, up to 64.");
+          "The threads that send a GPU's long messages over TCP, and as many that receive."
+              + " Multiplied by NCCL_NSOCKS_PERTHREAD, the number of sockets to a peer, up to 64.");
 
   public static final Setting<Integer> NSOCKS_PERTHREAD =
       define(
           "NCCL_NSOCKS_PERTHREAD",
           "",
           ValueSyntax.POSITIVE,
-          "Multiplied by NCCL_SOCKET_NTHREADS, the minimum number of sockets to a peer"
-              + " for collectives, up to 64.");
+          "Multiplied by NCCL_SOCKET_NTHREADS, the number of sockets to a peer, up to 64.");
 
   public static final Setting<Integer> SOCKET_RETRY_CNT =
       define(

@@ -188,7 +188,12 @@ class GpuProcessesTest {
   }
 
   @ParameterizedTest(name = "{0} {1}")
-  @CsvSource({"aaa,EMULATOR_DEVICES=1", "aaa,EMULATOR_DEVICES=3", "abc,''"})
+  @CsvSource({
+    "aaa,EMULATOR_DEVICES=1",
+    "aaa,EMULATOR_DEVICES=3",
+    "abc,''",
+    "abc,NCCL_SOCKET_NTHREADS=2"
+  })
   @Tag("slow")
   void survivorsNameADeadRankAndShrink(String layout, String settings) throws Exception {
     try (var job = start(layout, settings, "loseRankOne")) {
@@ -202,7 +207,7 @@ class GpuProcessesTest {
   static void loseRankOne() throws InterruptedException {
     try (Communicator comm = join("");
         CudaStream stream = device().newStream()) {
-      Buffer data = comm.allocate(DataType.INT32, 100_000);
+      Buffer data = comm.allocate(DataType.INT32, 300_000);
       comm.allReduce(data, data, SUM);
       comm.barrier();
       if (comm.rank() == 1) {

@@ -3,6 +3,8 @@ package io.jccl.cuda;
 import static io.jccl.ReduceOp.SUM;
 import static io.jccl.cuda.GpuRanks.distinctInts;
 import static org.assertj.core.api.Assertions.assertThat;
+import static org.assertj.core.api.Assertions.assertThatCode;
+import static org.assertj.core.api.Assertions.assertThatThrownBy;
 
 import io.jccl.Buffer;
 import io.jccl.Collectives;
@@ -10,15 +12,24 @@ import io.jccl.Communicator;
 import io.jccl.CudaDevice;
 import io.jccl.CudaStream;
 import io.jccl.DataType;
+import io.jccl.RankFailedException;
 import io.jccl.Work;
 import io.jccl.cuda.abi.FifoControlBlock;
+import io.jccl.cuda.driver.DeviceRegion;
+import io.jccl.cuda.driver.GpuContext;
+import io.jccl.cuda.driver.IpcMemory;
 import io.jccl.cuda.plan.NetworkSlots;
 import io.jccl.memory.FifoSlots;
 import io.jccl.program.Program;
+import java.util.Arrays;
+import java.util.SplittableRandom;
+import java.util.concurrent.CyclicBarrier;
 import java.util.function.Consumer;
 import org.junit.jupiter.api.Test;
 import org.junit.jupiter.api.Timeout;
 import org.junit.jupiter.api.extension.ExtendWith;
+import org.junit.jupiter.params.ParameterizedTest;
+import org.junit.jupiter.params.provider.ValueSource;
 
 /** Tests how GPU ranks on different machines set up their endpoints, and share sockets. */
 @ExtendWith(NeedsGpu.class)
@@ -72,8 +83,11 @@ class GpuProxyTest {
               Buffer in = filled(comm, 0)) {
             comm.barrier();
             Work receive = comm.submit(calls -> calls.recv(in, peer));
-            comm.send(out, peer);
-            receive.await();
+            // Slots on a GPU are allocated like this, but only beside an RDMA adapter.
+            try (DeviceRegion _ = IpcMemory.unshared(GpuContext.open(0), 1)) {
+              comm.send(out, peer);
+              receive.await();
+            }
             assertThat(distinctInts(in)).containsExactly(peer + 1);
           }
         });
@@ -110,6 +124,52 @@ class GpuProxyTest {
         }
       }
     }
+  }
+
+  @ParameterizedTest
+  @ValueSource(ints = {0, 1})
+  void aRankThatAbortsUnderALongTransferIsNamed(int aborting) {
+    CyclicBarrier connected = new CyclicBarrier(2);
+    HostComparison.inThreads(
+        "ab",
+        SETTINGS + " NCCL_SOCKET_NTHREADS=2",
+        comm -> {
+          Buffer data = comm.allocate(DataType.INT8, 64 << 20);
+          Consumer<Buffer> transfer =
+              comm.rank() == 0 ? part -> comm.send(part, 1) : part -> comm.recv(part, 0);
+          transfer.accept(data.slice(0, 1 << 20));
+          assertThatCode(connected::await).doesNotThrowAnyException();
+          if (comm.rank() == aborting) {
+            comm.abort();
+          } else {
+            assertThatThrownBy(() -> transfer.accept(data))
+                .isInstanceOfSatisfying(
+                    RankFailedException.class,
+                    e -> assertThat(e.ranks()).containsExactly(aborting));
+          }
+        });
+  }
+
+  @Test
+  void aTransferThatIsLongerThanTheSlotsArrivesWhole() {
+    int count = 2_500_003;
+    HostComparison.inThreads(
+        "ab",
+        SETTINGS + " NCCL_SOCKET_NTHREADS=3",
+        comm -> {
+          int[] sent = new SplittableRandom(1).ints(count).toArray();
+          try (Buffer data = comm.allocate(DataType.INT32, count)) {
+            if (comm.rank() == 0) {
+              Buffer.of(sent).copyTo(data);
+              comm.send(data, 1);
+            } else {
+              int[] received = new int[count];
+              comm.recv(data, 0);
+              data.copyTo(Buffer.of(received));
+              assertThat(Arrays.mismatch(received, sent)).isNegative();
+            }
+          }
+        });
   }
 
   @Test
