@@ -36,17 +36,6 @@ import org.junit.jupiter.api.io.TempDir;
 @Timeout(240)
 class GpuRdmaRailsTest {
   private static final int MB = 1 << 20;
-  private static final String SWITCH =
-      """
-      <pci busid="0000:%1$d0:00.0" class="0x060400">
-        <pci busid="%2$s" class="0x030200">
-          <gpu dev="%3$d" sm="90"><nvlink target="%5$s" count="4" tclass="0x030200"/></gpu>
-        </pci>
-        <pci busid="0000:%1$d2:00.0" class="0x020000">
-          <nic><net name="rail%4$d" dev="%4$d" port="1" speed="100000"/></nic>
-        </pci>
-      </pci>
-      """;
 
   @TestFactory
   Stream<DynamicTest> scenariosOnFakeVerbs(@TempDir Path folder) throws Exception {
@@ -55,7 +44,17 @@ class GpuRdmaRailsTest {
   }
 
   private static String switchOf(int gpu) {
-    return SWITCH.formatted(gpu + 1, busIdOf(gpu), gpu, 1 - gpu, busIdOf(1 - gpu));
+    return """
+      <pci busid="0000:%1$d0:00.0" class="0x060400">
+        <pci busid="%2$s" class="0x030200">
+          <gpu dev="%3$d" sm="90"><nvlink target="%5$s" count="4" tclass="0x030200"/></gpu>
+        </pci>
+        <pci busid="0000:%1$d2:00.0" class="0x020000">
+          <nic><net name="rail%4$d" dev="%4$d" port="1" speed="100000"/></nic>
+        </pci>
+      </pci>
+      """
+        .formatted(gpu + 1, busIdOf(gpu), gpu, 1 - gpu, busIdOf(1 - gpu));
   }
 
   private static String busIdOf(int gpu) {

@@ -8,6 +8,7 @@ import io.jccl.cuda.driver.CudaInstallation;
 import io.jccl.cuda.driver.CudaInstallation.CudaVersion;
 import io.jccl.cuda.driver.CudaInstallation.InstalledGpu;
 import io.jccl.cuda.driver.CudaInstallation.NvrtcLibrary;
+import io.jccl.net.NearestAdapters;
 import io.jccl.os.RdmaPort;
 import io.jccl.os.RdmaPort.Gid;
 import io.jccl.peers.RankLayout;
@@ -141,19 +142,15 @@ class ChecksTest {
         new RdmaPort("mlx5_0", 1, "active", true, false, 200_000, 1, 5, 128, false, List.of(gid));
     RdmaPort down = new RdmaPort("mlx5_1", 1, "down", false, true, 0, 0, 5, 1, true, List.of());
     List<RdmaPort> all = List.of(up, down);
-    assertThat(
-            rdma(
-                new PortSelector(all, List.of(new SelectedPort(up, gid)), List.of()),
-                "NCCL_NET",
-                ""))
+    assertThat(rdma(selector(all, List.of(new SelectedPort(up, gid)), List.of()), "NCCL_NET", ""))
         .map(Check::status, Check::text)
         .containsExactly(
             tuple(Status.OK, "mlx5_0:1 (InfiniBand, 200 Gb/s) passed a test write, and is used"),
             tuple(Status.INFO, "mlx5_1:1 (RoCE, down) is not used"));
-    assertThat(problems(rdma(new PortSelector(all, List.of(), List.of()), "NCCL_IB_DISABLE", "1")))
+    assertThat(problems(rdma(selector(all, List.of(), List.of()), "NCCL_IB_DISABLE", "1")))
         .map(Check::text)
         .containsExactly("NCCL_IB_DISABLE=1 forces TCP between machines");
-    PortSelector broken = new PortSelector(List.of(), List.of(), List.of("mlx5_0 does not open"));
+    PortSelector broken = selector(List.of(), List.of(), List.of("mlx5_0 does not open"));
     assertThat(rdma(broken, "NCCL_NET", "")).map(Check::status).containsExactly(Status.WARNING);
     assertThat(rdma(broken, "NCCL_NET", "IB")).map(Check::status).containsExactly(Status.ERROR);
   }
@@ -206,5 +203,11 @@ class ChecksTest {
 
   private static List<Check> problems(List<Check> checks) {
     return checks.stream().filter(check -> check.status().compareTo(Status.INFO) > 0).toList();
+  }
+
+  private static PortSelector selector(
+      List<RdmaPort> all, List<SelectedPort> chosen, List<String> problems) {
+    List<String> names = chosen.stream().map(each -> each.port().name()).toList();
+    return new PortSelector(all, chosen, new NearestAdapters(names, 0, 0), problems);
   }
 }
