@@ -44,7 +44,7 @@ public record NetworkModel(
   }
 
   /** Returns the time of an empty message, from thread to thread. */
-  double hopSeconds() {
+  public double hopSeconds() {
     return latency + 2 * perMessage;
   }
 

@@ -6,7 +6,8 @@ import io.jccl.schedule.Algorithm;
  * Says how a call is run. The call is cut into segments, which take turns on the channels. A
  * channel has its own links, and runs a whole schedule for one segment at a time.
  *
- * @param segmentBytes the maximum size of a segment, over all of its blocks
+ * @param segmentBytes the maximum size of a segment, over all of its blocks; on a GPU, that of one
+ *     piece
  */
 public record Plan(Algorithm algorithm, int channels, long segmentBytes) {
   /** Predicts the time of a batch of segments that run concurrently, one on each channel. */

@@ -26,23 +26,12 @@ public final class Planner {
    */
   private static final int MAX_STAR_MACHINES = 8;
 
-  private static final int MAX_SEGMENT_BYTES = 4 << 20;
-
-  /** Two ranks on loopback are faster with blocks of this size, which stay in the cache. */
-  private static final int CACHED_BLOCK_BYTES = 256 << 10;
-
-  /** A block should take as long to send as this many hops, so that the hops add little to it. */
-  private static final int HOPS_PER_BLOCK = 4;
-
-  /** With two channels, one keeps the link busy while the other waits between two segments. */
-  private static final int DEFAULT_CHANNELS = 2;
-
   /** Calls share a plan if their sizes agree in this many bits after the leading one. */
   private static final int SIZE_CLASS_BITS = 2;
 
   private final Settings settings;
   private final ClusterShape cluster;
-  private final NetworkModel network;
+  private final PlanModel model;
 
   private final boolean hasTuningFile;
 
@@ -61,12 +50,23 @@ public final class Planner {
 
   /** Creates a planner that uses the given tuning instead of {@code JCCL_TUNING_FILE}. */
   public Planner(Settings settings, ClusterShape cluster, Optional<Tuning> tuning) {
+    this(
+        settings,
+        cluster,
+        tuning,
+        new HostPlanModel(
+            settings, cluster, tuning.isPresent() ? tuning.get().network() : NetworkModel.DEFAULT));
+  }
+
+  /** Creates a planner for calls that are not run by host threads. */
+  public Planner(
+      Settings settings, ClusterShape cluster, Optional<Tuning> tuning, PlanModel model) {
+    this.model = model;
     this.settings = settings;
     this.cluster = cluster;
     measured =
         tuning.isPresent() && tuning.get().cluster().equals(cluster) ? tuning : Optional.empty();
     hasTuningFile = tuning.isPresent();
-    network = hasTuningFile ? tuning.get().network() : NetworkModel.DEFAULT;
   }
 
   /**
@@ -139,25 +139,7 @@ public final class Planner {
 
   /** Returns the plan that a call would have if an algorithm were forced. */
   public Plan planWith(Algorithm algorithm, CallKind kind, long bytes) {
-    long largest = settings.find(Settings.BUFFSIZE).orElse(defaultSegmentBytes(algorithm, kind));
-    int channels = maxChannels(settings);
-    // A call only uses more channels than its segments need if the user asks for them, or for the
-    // two trees.
-    int minSegments = algorithm == Algorithm.TREE ? channels : minChannels(settings);
-    long roundedBytes = roundUp(bytes);
-    long segment =
-        Math.min(
-            largest, Math.max(NetworkModel.SLICE_BYTES, Math.ceilDiv(roundedBytes, minSegments)));
-    return new Plan(
-        algorithm, Math.clamp(Math.ceilDiv(roundedBytes, segment), 1, channels), segment);
-  }
-
-  static int minChannels(Settings settings) {
-    return settings.channels(settings.sockets(1));
-  }
-
-  static int maxChannels(Settings settings) {
-    return settings.channels(Math.max(settings.sockets(1), DEFAULT_CHANNELS));
+    return model.planWith(algorithm, kind, roundUp(bytes));
   }
 
   /** Returns the algorithms that may be chosen for a collective; none if it runs no schedule. */
@@ -169,21 +151,6 @@ public final class Planner {
       candidates.remove(Algorithm.STAR);
     }
     return candidates;
-  }
-
-  /**
-   * Returns the default segment size. The pipeline of a tree or chain has to fill again for each
-   * segment, so those get the largest size. The other algorithms get one block per rank.
-   */
-  private int defaultSegmentBytes(Algorithm algorithm, CallKind kind) {
-    if (algorithm == Algorithm.TREE || algorithm == Algorithm.STAR || kind.hasRoot()) {
-      return MAX_SEGMENT_BYTES;
-    }
-    long latencyHidingBytes = (long) (HOPS_PER_BLOCK * network.hopSeconds() * network.bandwidth());
-    long block =
-        Math.clamp(Long.highestOneBit(latencyHidingBytes), CACHED_BLOCK_BYTES, MAX_SEGMENT_BYTES);
-    long blocks = Integer.highestOneBit(2 * cluster.scheduleSize(kind) - 1);
-    return (int) Math.min(MAX_SEGMENT_BYTES, blocks * block);
   }
 
   private Optional<Algorithm> winner(CallKind kind, long bytes) {
@@ -203,8 +170,7 @@ public final class Planner {
     double bestSeconds = Double.POSITIVE_INFINITY;
     for (Algorithm algorithm : candidates) {
       Plan plan = planWith(algorithm, kind, bytes);
-      CostModel costModel = new CostModel(network, algorithm, kind, cluster);
-      double seconds = plan.seconds(bytes, cluster.leadersPerMachine(kind), costModel);
+      double seconds = model.seconds(plan, kind, bytes);
       if (seconds < bestSeconds) {
         best = plan;
         bestSeconds = seconds;

@@ -54,12 +54,12 @@ public final class SharedSettings {
 
   /** Returns the values that decide a plan, apart from the allowed algorithms. */
   public static List<SharedSetting> affectingPlans(Settings settings) {
-    int maxChannels = Planner.maxChannels(settings);
+    int maxChannels = HostPlanModel.maxChannels(settings);
     boolean compresses = settings.get(Settings.COMPRESSION) != Compression.NONE;
     // A compressed call takes twice as many channels, within the user's limit.
     List<Integer> channels =
         List.of(
-            Planner.minChannels(settings),
+            HostPlanModel.minChannels(settings),
             maxChannels,
             compresses ? settings.channels(2 * maxChannels) : maxChannels);
     String tuning = Planner.fingerprint(settings);

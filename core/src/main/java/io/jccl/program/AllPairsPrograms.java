@@ -2,10 +2,10 @@ package io.jccl.program;
 
 import static io.jccl.program.Operand.OperandArea.INPUT;
 import static io.jccl.program.Operand.OperandArea.OUTPUT;
+import static io.jccl.program.Timing.EVERY_CHUNK;
 
 import io.jccl.call.CallKind;
 import io.jccl.program.FifoAccess.FifoRole;
-import java.util.ArrayList;
 import java.util.List;
 import java.util.function.IntFunction;
 import java.util.function.IntPredicate;
@@ -39,85 +39,84 @@ final class AllPairsPrograms {
     IntUnaryOperator partFor = peer -> kind.scatters() ? peer : 0;
     ProgramStep out = sendToAll(this::writes, partFor, _ -> 0);
     ProgramStep in = receiveFromAll();
-    Operand own = INPUT.block(partFor.applyAsInt(rank));
+    Operand own = INPUT.at(partFor.applyAsInt(rank));
     if (writes(rank) && kind.reduces()) {
-      in.operations.add(sum(in, 0, own).withExtraTarget(OUTPUT.block(0)));
+      sum(in, 0, own).to(OUTPUT.at(0));
     } else if (writes(rank)) {
-      IntFunction<Operand> targetOf = peer -> OUTPUT.block(kind.gathers() ? peer : 0);
-      peers(this::reads)
-          .forEach(
-              peer ->
-                  in.operations.add(
-                      ReduceCopy.copy(0, in.extend(peer, FifoRole.IN), targetOf.apply(peer))));
+      IntFunction<Operand> targetOf = peer -> OUTPUT.at(kind.gathers() ? peer : 0);
+      for (int peer : peers(this::reads)) {
+        copy(in, 0, piece(in, peer, FifoRole.IN)).to(targetOf.apply(peer));
+      }
       if (reads(rank)) {
-        addCopy(out, 0, own, targetOf.apply(rank));
+        copy(out, 0, own).to(targetOf.apply(rank));
       }
     }
-    return new Program(size == 1 ? List.of(kind.reduces() ? in : out) : List.of(out, in));
+    return new Program(size == 1 ? List.of(kind.reduces() ? in : out) : List.of(out, in), false);
   }
 
   /** Each rank makes one block of the output and sends it to all: fewer bytes, in two rounds. */
   Program twoShot() {
-    ProgramStep out = sendToAll(peer -> kind.reduces() || peer != root, peer -> peer, peer -> peer);
+    ProgramStep out = sendToAll(peer -> kind.reduces() || peer != root, _ -> 0, peer -> peer);
     ProgramStep middle = receiveFromAll();
-    ProgramStep in = new ProgramStep(false);
-    Operand own = INPUT.block(rank);
+    ProgramStep in = new ProgramStep();
+    Operand own = INPUT.at(0);
     ReduceCopy block =
         kind.reduces()
             ? sum(middle, rank, own)
-            : new ReduceCopy(
-                0, rank, List.of(reads(rank) ? own : middle.extend(root, FifoRole.IN)), List.of());
+            : copy(middle, rank, reads(rank) ? own : piece(middle, root, FifoRole.IN));
     if (writes(rank)) {
-      block = block.withExtraTarget(OUTPUT.block(rank));
+      block.to(OUTPUT.at(0));
     }
     for (int peer : peers(this::collects)) {
-      block = block.withExtraTarget(middle.extend(peer, FifoRole.OUT));
+      block.to(piece(middle, peer, FifoRole.OUT));
     }
-    middle.operations.add(block);
     for (int peer : peers(_ -> writes(rank))) {
-      Operand source = collects(rank) ? in.extend(peer, FifoRole.IN) : INPUT.block(peer);
-      in.operations.add(ReduceCopy.copy(peer, source, OUTPUT.block(peer)));
+      copy(in, peer, collects(rank) ? piece(in, peer, FifoRole.IN) : own).to(OUTPUT.at(0));
     }
-    return new Program(in.operations.isEmpty() ? List.of(out, middle) : List.of(out, middle, in));
+    return new Program(
+        in.operations.isEmpty() ? List.of(out, middle) : List.of(out, middle, in), false);
   }
 
   /** Sends a message to each peer, with a piece of the input for those that want one. */
   private ProgramStep sendToAll(
-      IntPredicate wants, IntUnaryOperator indexFor, IntUnaryOperator blockFor) {
-    ProgramStep step = new ProgramStep(false);
+      IntPredicate wants, IntUnaryOperator partFor, IntUnaryOperator blockFor) {
+    ProgramStep step = new ProgramStep();
     for (int peer : peers(_ -> true)) {
-      int index = indexFor.applyAsInt(peer);
-      if (!reads(rank) || !wants.test(peer)) {
-        step.open(peer, FifoRole.OUT);
-      } else {
-        addCopy(
-            step, blockFor.applyAsInt(peer), INPUT.block(index), step.extend(peer, FifoRole.OUT));
+      step.extend(peer, FifoRole.OUT, EVERY_CHUNK, 0);
+      if (reads(rank) && wants.test(peer)) {
+        copy(step, blockFor.applyAsInt(peer), INPUT.at(partFor.applyAsInt(peer)))
+            .to(piece(step, peer, FifoRole.OUT));
       }
     }
     return step;
   }
 
-  /** Reads a source once for all of its targets. */
-  private static void addCopy(ProgramStep step, int block, Operand source, Operand target) {
-    if (!step.operations.isEmpty() && step.operations.getLast().sources().equals(List.of(source))) {
-      step.operations.add(step.operations.removeLast().withExtraTarget(target));
-    } else {
-      step.operations.add(ReduceCopy.copy(block, source, target));
-    }
+  /** Returns an operation that copies a source. It is read once for all of its targets. */
+  private static ReduceCopy copy(ProgramStep step, int block, Operand source) {
+    boolean isRepeated =
+        !step.operations.isEmpty()
+            && step.operations.getLast().block() == block
+            && step.operations.getLast().sources().equals(List.of(source));
+    return isRepeated ? step.operations.getLast() : step.add(EVERY_CHUNK, 0, block).from(source);
   }
 
   private ProgramStep receiveFromAll() {
-    ProgramStep step = new ProgramStep(false);
-    peers(_ -> true).forEach(peer -> step.open(peer, FifoRole.IN));
+    ProgramStep step = new ProgramStep();
+    peers(_ -> true).forEach(peer -> step.extend(peer, FifoRole.IN, EVERY_CHUNK, 0));
     return step;
   }
 
   private ReduceCopy sum(ProgramStep step, int block, Operand own) {
-    List<Operand> sources = new ArrayList<>();
+    ReduceCopy sum = new ReduceCopy(EVERY_CHUNK, 0, block).asFinalSum();
     for (int peer = 0; peer < size; peer++) {
-      sources.add(peer == rank ? own : step.extend(peer, FifoRole.IN));
+      sum.from((peer == rank ? own : piece(step, peer, FifoRole.IN)).unscaled());
     }
-    return new ReduceCopy(ReduceCopy.SCALES | ReduceCopy.DIVIDES, block, sources, List.of());
+    step.operations.add(sum);
+    return sum;
+  }
+
+  private static Operand piece(ProgramStep step, int peer, FifoRole role) {
+    return step.extend(peer, role, EVERY_CHUNK, 1);
   }
 
   /** Ranks begin with different peers, to spread the load. */

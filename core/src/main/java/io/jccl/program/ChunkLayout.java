@@ -1,76 +1,58 @@
 package io.jccl.program;
 
 /**
- * Describes where the bytes of a program's blocks are, and how many of them pass in one chunk.
- * Instances are reused, so that a warm rank allocates nothing.
+ * Describes where the bytes of a program's blocks are. Instances are reused, so that a warm rank
+ * allocates nothing.
  *
- * <p>A buffer is divided into <i>rows</i>, which are the segments of a call on the host, and each
- * row into blocks. So an element is in the same block as on the host, and is summed in the same
- * order. If the buffers have a part for each rank, each part is divided, and an operand's index
- * selects the part.
+ * <p>A buffer, or each of its parts, is cut into equal <i>blocks</i>. A <i>chunk</i> has the same
+ * range of every block, and that range of one block is a <i>piece</i>.
  */
 public final class ChunkLayout {
   private static final int CACHE_LINE = 64;
   private static final int VECTOR = 16;
 
-  /** The distance from one row to the next. */
-  public long rowStride;
-
-  /** The distance from one block of a row to the next. */
+  /** The distance from one block to the next. The last blocks may be shorter, or empty. */
   public long blockBytes;
 
-  public long lastBlockBytes;
-  public long lastRow;
+  /** The length of a piece. Those of the last chunk may be shorter. */
+  public int chunkBytes;
 
-  /** The distance from one part to the next, or 0 if there are no parts. */
-  public long partBytes;
+  public int chunks;
 
-  /** The bytes of the first block, which is the longest, in all rows together. */
-  public long length;
+  /** How many chunks go through a step before the next step starts. */
+  public int batch;
 
-  public long chunkBytes;
-  public long chunks;
+  /** With packets, how many messages a chunk takes on each FIFO. */
+  public int messages;
 
-  /** Cuts each row evenly, the last one too. */
-  void intoBlocks(long bytes, long rowBytes, int blocks) {
-    long rest = intoRows(bytes, Math.min(bytes, rowBytes));
-    blockBytes = evenly(rowStride, blocks);
-    lastBlockBytes = evenly(rest, blocks);
-    length = lastRow * blockBytes + Math.min(lastBlockBytes, rest);
+  /** Returns the length of the blocks into which so many bytes are cut. */
+  static long blockBytes(long bytes, int blocks) {
+    return blocks == 1 ? bytes : (Math.ceilDiv(bytes, blocks) + CACHE_LINE - 1) & -CACHE_LINE;
   }
 
-  /** Deals pieces of one length out to the blocks. */
-  void intoPieces(long bytes, long pieceBytes, int blocks) {
-    long rest = intoRows(bytes, pieceBytes * blocks);
-    blockBytes = pieceBytes;
-    lastBlockBytes = pieceBytes;
-    length = lastRow * blockBytes + Math.min(lastBlockBytes, rest);
+  /** Makes the chunks about equal, with no piece longer than {@code maxChunkBytes}. */
+  void cut(long bytes, int blocks, long maxChunkBytes, int maxBatch) {
+    blockBytes = blockBytes(bytes, blocks);
+    long length = Math.min(bytes, blockBytes);
+    long longest = maxChunkBytes & -VECTOR;
+    long even = Math.ceilDiv(length, Math.max(1, Math.ceilDiv(length, longest)));
+    chunkBytes = (int) Math.clamp((even + 2 * CACHE_LINE - 1) & -(2 * CACHE_LINE), VECTOR, longest);
+    chunks = Math.toIntExact(Math.max(1, Math.ceilDiv(length, chunkBytes)));
+    batch = Math.min(chunks, maxBatch);
   }
 
-  /** Cuts each part of so many bytes evenly. */
-  void intoParts(long bytes, int blocks) {
-    intoBlocks(bytes, bytes, blocks);
-    partBytes = bytes;
+  /** Makes some chunks, whose pieces fill whole warps of packets. */
+  void cutForPackets(long bytes, int blocks, int maxChunks) {
+    blockBytes = blockBytes(bytes, blocks);
+    long warps = Math.max(1, Math.ceilDiv(blockBytes, Program.WARP_PACKET_BYTES));
+    chunkBytes = (int) Math.ceilDiv(warps, maxChunks) * Program.WARP_PACKET_BYTES;
+    chunks = (int) Math.max(1, Math.ceilDiv(blockBytes, chunkBytes));
+    batch = 1;
   }
 
-  /** Makes the chunks about equal, and none longer than this. */
-  void splitIntoChunks(long maxChunkBytes) {
-    long even = Math.ceilDiv(length, Math.max(1, Math.ceilDiv(length, maxChunkBytes & -VECTOR)));
-    chunkBytes =
-        Math.clamp(
-            (even + 2 * CACHE_LINE - 1) & -(2 * CACHE_LINE), VECTOR, maxChunkBytes & -VECTOR);
-    chunks = Math.max(1, Math.ceilDiv(length, chunkBytes));
-  }
-
-  /** Returns the bytes of the last row. */
-  private long intoRows(long bytes, long rowBytes) {
-    rowStride = rowBytes;
-    lastRow = bytes == 0 ? 0 : (bytes - 1) / rowBytes;
-    partBytes = 0;
-    return bytes - lastRow * rowBytes;
-  }
-
-  private static long evenly(long bytes, int blocks) {
-    return (Math.ceilDiv(bytes, blocks) + CACHE_LINE - 1) & -CACHE_LINE;
+  /** Returns the length of a message with this many pieces of a chunk, in a call of some bytes. */
+  public long messageBytes(int pieces, int chunk, long bytes) {
+    long left = Math.min(bytes, blockBytes) - (long) chunk * chunkBytes;
+    return pieces == 0 ? 0 : (pieces - 1L) * chunkBytes + Math.min(chunkBytes, left);
   }
 }

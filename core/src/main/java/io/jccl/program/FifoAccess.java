@@ -3,13 +3,17 @@ package io.jccl.program;
 /**
  * A step's use of the FIFO to or from a peer, for one message in each chunk.
  *
- * @param pieces how many chunk-sized pieces the message holds
+ * @param pieces how many pieces the message holds
  */
-public record FifoAccess(int peer, FifoRole role, int pieces) {
+public record FifoAccess(int peer, FifoRole role, int pieces, Timing timing) {
   /** Whether a step receives a message, or fills a slot. */
   public enum FifoRole {
     IN,
     OUT
+  }
+
+  public boolean sends() {
+    return role == FifoRole.OUT;
   }
 
   /**
@@ -17,6 +21,6 @@ public record FifoAccess(int peer, FifoRole role, int pieces) {
    * first.
    */
   public int endpoint() {
-    return 2 * peer + (role == FifoRole.IN ? 0 : 1);
+    return 2 * peer + (sends() ? 1 : 0);
   }
 }

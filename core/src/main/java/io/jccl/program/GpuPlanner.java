@@ -2,8 +2,6 @@ package io.jccl.program;
 
 import io.jccl.call.Call;
 import io.jccl.call.CallKind;
-import io.jccl.call.ReduceOpKind;
-import io.jccl.plan.ClusterShape;
 import io.jccl.plan.Plan;
 import io.jccl.plan.Planner;
 import io.jccl.plan.SharedSettings;
@@ -11,7 +9,7 @@ import io.jccl.schedule.Algorithm;
 import io.jccl.settings.AlgoProtoFilter;
 import io.jccl.settings.Settings;
 import java.util.ArrayList;
-import java.util.Collections;
+import java.util.Arrays;
 import java.util.EnumSet;
 import java.util.List;
 import java.util.Optional;
@@ -24,21 +22,23 @@ import org.jspecify.annotations.Nullable;
  */
 public final class GpuPlanner {
   /** The scratch memory that a rank needs for a schedule's partial sums. */
-  public static final int SCRATCH_BYTES = 16 << 20;
+  public static final int SCRATCH_BYTES = 8 << 20;
 
   /** From here on, the bytes that a second round saves are worth more than its trip. */
   private static final int LARGE_BYTES = 256 << 10;
 
-  private static final int CACHE_LINE = 64;
+  /** An operation has at most 32 sources: the ranks of a machine, and the FIFOs of a step. */
+  private static final int MAX_RANKS_WITH_RAILS = 32 - ScheduleCompiler.MAX_FIFOS;
 
-  /** A program, with the numbers that its {@link ChunkLayout} needs. */
-  private record CachedProgram(long key, Program program, int blocks, int maxChunksPerMessage) {}
+  private record CachedProgram(long key, Program program) {}
 
   private final int rank;
   private final int size;
   private final GpuTopology topology;
   private final Settings settings;
+  private final GpuPlanModel model;
   private final Planner planner;
+  private final ScheduledPrograms scheduledPrograms;
   private final Set<CallKind> scheduledKinds = EnumSet.noneOf(CallKind.class);
   private final List<CachedProgram> cache = new ArrayList<>();
 
@@ -46,8 +46,15 @@ public final class GpuPlanner {
     this.rank = rank;
     this.topology = topology;
     this.settings = settings;
-    size = topology.size();
-    planner = new Planner(settings, ClusterShape.uniform(size, 1));
+    size = topology.layout().size();
+    int maxLocalRanks = Arrays.stream(topology.layout().ranksPerMachine()).max().orElseThrow();
+    Hierarchy hierarchy =
+        topology.spansMachines() && maxLocalRanks <= MAX_RANKS_WITH_RAILS
+            ? Hierarchy.of(topology.layout())
+            : Hierarchy.flat(topology.rings().getFirst());
+    model = new GpuPlanModel(topology, hierarchy, settings);
+    planner = new Planner(settings, hierarchy.cluster, Optional.empty(), model);
+    scheduledPrograms = new ScheduledPrograms(topology, hierarchy, model);
     boolean isOrdered = settings.get(Settings.DETERMINISTIC);
     if (isOrdered && size > AllPairsPrograms.MAX_RANKS) {
       throw new IllegalArgumentException(
@@ -108,6 +115,11 @@ public final class GpuPlanner {
     return !scheduledKinds.isEmpty();
   }
 
+  /** Returns what chooses among the schedules. */
+  public Planner planner() {
+    return planner;
+  }
+
   /** Returns the plan of a call, or null if it runs an all-pairs program or a direct kernel. */
   public @Nullable Plan plan(Call call) {
     return scheduledKinds.contains(call.kind)
@@ -116,79 +128,54 @@ public final class GpuPlanner {
   }
 
   /** Returns a call's program, and sets the chunk layout of its data. */
-  public Program prepare(Call call, ChunkLayout chunkLayout) {
+  public Program prepare(Call call, ChunkLayout layout) {
     Plan plan = plan(call);
-    return plan == null ? allPairs(call, chunkLayout) : scheduled(call, plan, chunkLayout);
+    return plan == null ? allPairs(call, layout) : scheduled(call, plan, layout);
   }
 
-  private Program allPairs(Call call, ChunkLayout chunkLayout) {
-    CallKind kind = call.kind;
-    boolean isTwoShot = !kind.hasParts() && size > 2 && call.bytes() >= LARGE_BYTES;
-    long key = key(call, -1, 1, isTwoShot, false);
-    CachedProgram cached = find(key);
-    if (cached == null) {
-      AllPairsPrograms pairs = new AllPairsPrograms(kind, size, rank, call.peer);
-      cached =
-          new CachedProgram(
-              key, isTwoShot ? pairs.twoShot() : pairs.oneShot(), isTwoShot ? size : 1, 1);
-      cache.add(cached);
-    }
-    if (isTwoShot) {
-      chunkLayout.intoBlocks(call.bytes(), call.bytes(), size);
-    } else {
-      chunkLayout.intoParts(call.bytes(), 1);
-    }
-    chunkLayout.splitIntoChunks(topology.slotBytes());
-    return cached.program;
+  /** Returns the program that some rank would run for a call with some plan, without caching it. */
+  public Program programOf(int rank, Call call, Plan plan, ChunkLayout layout) {
+    boolean usesPackets = scheduledPrograms.cut(call, plan, layout);
+    return scheduledPrograms.compile(rank, call, plan, usesPackets);
   }
 
-  private Program scheduled(Call call, Plan plan, ChunkLayout chunkLayout) {
-    Algorithm algorithm = plan.algorithm();
-    boolean isRing = algorithm == Algorithm.RING && !call.kind.hasRoot();
-    int channels =
-        isRing ? topology.rings().size() : algorithm == Algorithm.TREE ? plan.channels() : 1;
-    boolean divides = call.op == ReduceOpKind.AVG;
-    boolean scales =
-        call.op == ReduceOpKind.PRE_MUL_SUM || (divides && call.type.isFloatingPoint());
-    long key = key(call, algorithm.ordinal(), channels, scales, divides);
-    CachedProgram cached = find(key);
-    if (cached == null) {
-      List<List<Integer>> orders =
-          isRing ? topology.rings() : Collections.nCopies(channels, topology.rings().getFirst());
-      ScheduleCompiler scheduled = new ScheduleCompiler(call.kind, algorithm, orders);
-      int blocks = scheduled.schedule(0, rank, call.peer).blocks();
-      Program program = scheduled.program(rank, call.peer, scales, divides);
-      cached =
-          new CachedProgram(key, program, blocks * channels, scheduled.maxChunksPerMessage(blocks));
-      cache.add(cached);
+  private Program allPairs(Call call, ChunkLayout layout) {
+    boolean isTwoShot = !call.kind.hasParts() && size > 2 && call.bytes() >= LARGE_BYTES;
+    layout.cut(
+        call.bytes(), isTwoShot ? size : 1, topology.anySlotBytes(), Program.CHUNKS_PER_BATCH);
+    long key = key(call, -1, 1, isTwoShot);
+    Program program = find(key);
+    if (program == null) {
+      AllPairsPrograms pairs = new AllPairsPrograms(call.kind, size, rank, call.peer);
+      program = isTwoShot ? pairs.twoShot() : pairs.oneShot();
+      cache.add(new CachedProgram(key, program));
     }
-    long segment = Math.max(CACHE_LINE, plan.segmentBytes() & -CACHE_LINE);
-    if (call.kind.hasParts()) {
-      chunkLayout.intoParts(call.bytes(), channels);
-    } else if (algorithm == Algorithm.TREE) {
-      chunkLayout.intoPieces(call.bytes(), segment, channels);
-    } else {
-      chunkLayout.intoBlocks(call.bytes(), segment * channels, cached.blocks);
-    }
-    long scratch = SCRATCH_BYTES / Program.CHUNKS_PER_BATCH / (cached.maxChunksPerMessage + 1);
-    chunkLayout.splitIntoChunks(
-        Math.min(topology.slotBytes() / cached.maxChunksPerMessage, scratch));
-    return cached.program;
+    return program;
   }
 
-  private static long key(Call call, int algorithm, int channels, boolean one, boolean other) {
+  private Program scheduled(Call call, Plan plan, ChunkLayout layout) {
+    boolean usesPackets = scheduledPrograms.cut(call, plan, layout);
+    long key = key(call, plan.algorithm().ordinal(), plan.channels(), usesPackets);
+    Program program = find(key);
+    if (program == null) {
+      program = scheduledPrograms.compile(rank, call, plan, usesPackets);
+      cache.add(new CachedProgram(key, program));
+    }
+    return program;
+  }
+
+  private static long key(Call call, int algorithm, int channels, boolean variant) {
     return (long) call.peer << 32
         | (long) channels << 12
         | (algorithm + 1) << 8
-        | call.kind.ordinal() << 2
-        | (one ? 2 : 0)
-        | (other ? 1 : 0);
+        | call.kind.ordinal() << 1
+        | (variant ? 1 : 0);
   }
 
-  private @Nullable CachedProgram find(long key) {
+  private @Nullable Program find(long key) {
     for (int i = cache.size() - 1; i >= 0; i--) {
       if (cache.get(i).key == key) {
-        return cache.get(i);
+        return cache.get(i).program;
       }
     }
     return null;

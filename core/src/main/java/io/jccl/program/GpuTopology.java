@@ -1,15 +1,55 @@
 package io.jccl.program;
 
+import io.jccl.peers.RankLayout;
+import io.jccl.plan.LinkModel;
+import java.util.Collections;
+import java.util.HashMap;
 import java.util.List;
+import java.util.Map;
 
 /**
- * The topology that a communicator's programs run on. It is the same for all ranks.
+ * The ranks and links that a communicator's programs run on. It is the same for all ranks.
  *
  * @param rings for each channel, all ranks in the order of its ring
- * @param slotBytes the longest message that every FIFO takes
+ * @param local the slowest links within a machine
+ * @param network the slowest links between machines; the same as {@code local} on one machine
+ * @param threadBlocks the most thread blocks of a kernel
  */
-public record GpuTopology(List<List<Integer>> rings, boolean spansMachines, long slotBytes) {
-  int size() {
-    return rings.getFirst().size();
+public record GpuTopology(
+    RankLayout layout,
+    List<List<Integer>> rings,
+    LinkModel local,
+    LinkModel network,
+    SlotSizes slots,
+    int threadBlocks) {
+  /**
+   * The longest messages that FIFOs take, in bytes.
+   *
+   * @param neighbor to a rank of the same rail that is a power of two away
+   * @param rail to any rank of the same rail
+   * @param packetData what the packets of one slot carry
+   * @param packetSlots how many of those a call may use
+   */
+  public record SlotSizes(
+      long local, long neighbor, long rail, long anyPeer, int packetData, int packetSlots) {}
+
+  boolean spansMachines() {
+    return layout.machines() > 1;
+  }
+
+  /** Returns how many rings have the same rank after another, at most. */
+  int ringsPerLink() {
+    Map<Long, Integer> counts = new HashMap<>();
+    for (List<Integer> ring : rings) {
+      for (int i = 0; i < ring.size(); i++) {
+        counts.merge((long) ring.get(i) << 32 | ring.get((i + 1) % ring.size()), 1, Integer::sum);
+      }
+    }
+    return Collections.max(counts.values());
+  }
+
+  /** Returns the longest message between any two ranks. */
+  long anySlotBytes() {
+    return spansMachines() ? Math.min(slots.local, slots.anyPeer) : slots.local;
   }
 }

@@ -1,30 +1,66 @@
 package io.jccl.program;
 
+import java.util.ArrayList;
 import java.util.List;
-import java.util.stream.Stream;
+import java.util.function.UnaryOperator;
 
 /**
- * One pass over memory, which reduces the sources in order and stores the result in all targets.
+ * One pass over a piece, which reduces the sources in order and stores the result in all targets.
+ * The lists grow while a program is being built, and are not to be changed afterwards.
  *
- * @param mode {@link #SCALES}, {@link #DIVIDES}, both or neither
- * @param block the block whose length the operation has: see {@link ChunkLayout}
+ * @param block the block of the buffers, or of their parts: see {@link ChunkLayout}
+ * @param channel the ring or tree that it belongs to. Channels do not depend on each other.
+ * @param isFinalSum whether it completes a reduction, and so divides it if the call has a divisor
  */
-public record ReduceCopy(int mode, int block, List<Operand> sources, List<Operand> targets) {
-  /** Each source is first multiplied by its rank's factor, if the call has factors. */
+public record ReduceCopy(
+    Timing timing,
+    int channel,
+    int block,
+    boolean isFinalSum,
+    List<Operand> sources,
+    List<Operand> targets) {
+  /** The mode of an operation that multiplies sources by their factors, if the call has any. */
   public static final int SCALES = 1;
 
-  /** The result is divided, if the call has a divisor. */
+  /** The mode of an operation that divides its result, if the call has a divisor. */
   public static final int DIVIDES = 2;
 
-  static ReduceCopy copy(int block, Operand source, Operand target) {
-    return new ReduceCopy(0, block, List.of(source), List.of(target));
+  ReduceCopy(Timing timing, int channel, int block) {
+    this(timing, channel, block, false, new ArrayList<>(), new ArrayList<>());
   }
 
-  ReduceCopy withExtraTarget(Operand target) {
-    return withTargets(Stream.concat(targets.stream(), Stream.of(target)).toList());
+  ReduceCopy from(Operand source) {
+    sources.add(source);
+    return this;
   }
 
-  ReduceCopy withTargets(List<Operand> others) {
-    return new ReduceCopy(mode, block, sources, others);
+  ReduceCopy to(Operand target) {
+    targets.add(target);
+    return this;
+  }
+
+  ReduceCopy asFinalSum() {
+    return new ReduceCopy(timing, channel, block, true, sources, targets);
+  }
+
+  int mode() {
+    boolean scales = false;
+    for (Operand source : sources) {
+      scales |= source.isUnscaled();
+    }
+    return (scales ? SCALES : 0) | (isFinalSum ? DIVIDES : 0);
+  }
+
+  public int operandCount() {
+    return sources.size() + targets.size();
+  }
+
+  /** Returns the same operation on other operands. */
+  ReduceCopy map(UnaryOperator<Operand> replace) {
+    ReduceCopy mapped =
+        new ReduceCopy(timing, channel, block, isFinalSum, new ArrayList<>(), new ArrayList<>());
+    sources.forEach(source -> mapped.from(replace.apply(source)));
+    targets.forEach(target -> mapped.to(replace.apply(target)));
+    return mapped;
   }
 }

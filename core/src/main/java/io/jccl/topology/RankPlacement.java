@@ -31,6 +31,7 @@ public final class RankPlacement {
   private final List<List<Integer>> rings;
   private final Optional<PathType> p2pLevel;
   private final boolean direct;
+  private final PeerRate peerRate;
 
   RankPlacement(Settings settings, Topology topology, List<String> busIdOfEachRank) {
     this.topology = topology;
@@ -45,6 +46,7 @@ public final class RankPlacement {
             .map(RankPlacement::rotateToRankZero)
             .toList();
     p2pLevel = settings.find(Settings.P2P_LEVEL);
+    peerRate = PeerRate.of(topology, gpus);
     direct = isDirect(gpus, p2pLevel.orElse(PathType.SYS));
   }
 
@@ -70,6 +72,10 @@ public final class RankPlacement {
   /** Returns each channel's ring, as a list of all ranks that starts at rank 0. */
   public List<List<Integer>> rings() {
     return rings;
+  }
+
+  public PeerRate peerRate() {
+    return peerRate;
   }
 
   /**
@@ -115,8 +121,7 @@ public final class RankPlacement {
     // rates suggest.
     return farthest.isWithin(p2pLevel)
         && (gpus.size() == 2 || farthest.isWithin(PathType.PXB))
-        && new LinkGraph(topology, gpus).allToAllBandwidth()
-            >= MIN_DIRECT_FRACTION * ringsAndTrees.rings().weight();
+        && peerRate.gigabytes() >= MIN_DIRECT_FRACTION * ringsAndTrees.rings().weight();
   }
 
   /**

@@ -18,6 +18,7 @@ import java.util.ArrayList;
 import java.util.List;
 import java.util.concurrent.CopyOnWriteArrayList;
 import java.util.stream.IntStream;
+import org.junit.jupiter.api.Tag;
 import org.junit.jupiter.api.Test;
 import org.junit.jupiter.api.Timeout;
 import org.junit.jupiter.api.extension.ExtendWith;
@@ -47,26 +48,58 @@ class GpuCollectivesTest {
     "aaaaa,NCCL_ALGO=Tree",
     "ab,''",
     "aba,''",
+    "abab,NCCL_BUFFSIZE=65536",
     "aa,NCCL_P2P_DISABLE=1 NCCL_SHM_DISABLE=1"
   })
   void everyCall(String layout, String settings) {
     HostComparison.run(layout, settings, comparison -> comparison.everything(0, 1, 777, LONG));
   }
 
+  /** With this {@code NCCL_BUFFSIZE}, long calls that use the slots take several batches. */
   @ParameterizedTest(name = "{0} {1}")
   @CsvSource({
-    "aaa,''",
-    "aaa,NCCL_P2P_LEVEL=LOC",
-    "abc,NCCL_ALGO=Ring",
-    "abc,NCCL_ALGO=Tree",
-    "aab,JCCL_DETERMINISTIC=1"
+    "aaa,NCCL_ALGO=Ring NCCL_P2P_DISABLE=1",
+    "aaa,NCCL_ALGO=Tree NCCL_P2P_DISABLE=1 NCCL_NTHREADS=64",
+    "aaaaa,'NCCL_ALGO=Halving,PAT'",
+    "aaa,NCCL_ALGO=Doubling",
+    "aabbcc,NCCL_ALGO=Ring",
+    "aabbcc,NCCL_ALGO=Tree",
+    "aaabbcc,'NCCL_ALGO=Halving,PAT,Pairwise'",
+    "abcabca,NCCL_ALGO=Doubling",
+    "aabbc,NCCL_ALGO=Star"
   })
-  void theSameAlgorithmGivesTheHostsBits(String layout, String settings) {
+  @Tag("slow")
+  void everyAlgorithm(String layout, String settings) {
+    HostComparison.run(
+        layout,
+        "NCCL_BUFFSIZE=32768 " + settings,
+        comparison -> {
+          for (long count : new long[] {1, NeedsGpu.isEmulated() ? 30_001 : 1_000_003}) {
+            comparison.reductions(count);
+            comparison.copies(count / 4);
+          }
+        });
+  }
+
+  @ParameterizedTest(name = "{0} {1}")
+  @CsvSource({"aaa,''", "aaa,NCCL_P2P_LEVEL=LOC", "aab,JCCL_DETERMINISTIC=1"})
+  void reductionsInRankOrderGiveTheHostsBits(String layout, String settings) {
+    compareAllReductions(layout, settings, true);
+  }
+
+  /** A schedule adds in another order than the host, so these values are added without rounding. */
+  @ParameterizedTest(name = "{0} {1}")
+  @CsvSource({"aaaa,NCCL_ALGO=Tree", "aabb,NCCL_ALGO=Ring"})
+  void schedulesReduceEveryTypeByEveryOperation(String layout, String settings) {
+    compareAllReductions(layout, settings, false);
+  }
+
+  private static void compareAllReductions(String layout, String settings, boolean rounding) {
     HostComparison.run(
         layout,
         settings,
         comparison -> {
-          comparison.rounding = true;
+          comparison.rounding = rounding;
           List<ReduceOp> ops =
               List.of(
                   ReduceOp.SUM,
@@ -74,7 +107,7 @@ class GpuCollectivesTest {
                   ReduceOp.MAX,
                   ReduceOp.MIN,
                   ReduceOp.AVG,
-                  ReduceOp.preMulSum(3));
+                  ReduceOp.preMulSum(rounding ? 3 : 2));
           for (DataType type : DataType.values()) {
             for (ReduceOp op : ops) {
               comparison.type = type;

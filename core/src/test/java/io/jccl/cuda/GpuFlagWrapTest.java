@@ -3,10 +3,12 @@ package io.jccl.cuda;
 import static io.jccl.ReduceOp.SUM;
 import static io.jccl.cuda.GpuRanks.distinctInts;
 import static io.jccl.cuda.Protocol.LOW_LATENCY;
+import static io.jccl.cuda.Protocol.STAGED;
 import static org.assertj.core.api.Assertions.assertThat;
 
 import io.jccl.Buffer;
 import io.jccl.Collectives;
+import io.jccl.cuda.abi.FifoEndpoint;
 import io.jccl.program.Program;
 import java.util.List;
 import java.util.function.ObjIntConsumer;
@@ -14,6 +16,7 @@ import org.junit.jupiter.api.Timeout;
 import org.junit.jupiter.api.extension.ExtendWith;
 import org.junit.jupiter.params.ParameterizedTest;
 import org.junit.jupiter.params.provider.EnumSource;
+import org.junit.jupiter.params.provider.ValueSource;
 
 /**
  * Checks that a packet from 2^32 messages ago, which has the same flag, is not taken for a new one.
@@ -58,12 +61,40 @@ class GpuFlagWrapTest {
         exchange(ranks, memory, longest);
       }
       ranks.forEachRank(
-          rank -> ranks.internals(rank).skipTransfersTo(1 - rank, WRAP - Program.SLOTS - 1));
+          rank ->
+              ranks
+                  .internals(rank)
+                  .skipFifosTo(FifoEndpoint.TRANSFERS, 1 - rank, WRAP - Program.SLOTS - 1));
       for (int slot = 0; slot < Program.SLOTS; slot++) {
         exchange(ranks, memory, refreshing == LOW_LATENCY ? 8 : longest + 8);
       }
       for (int slot = 0; slot < Program.SLOTS; slot++) {
         exchange(ranks, memory, longest);
+      }
+    }
+  }
+
+  /** A ring of two ranks sends as much as its buffer has. The longest call does not use packets. */
+  @ParameterizedTest
+  @ValueSource(doubles = {0.01, 1.5, 17})
+  void aProgramRefreshesItsPacketsInEveryProtocol(double refreshingSlots) {
+    try (GpuRanks ranks = GpuRanks.asSeparateGpus(2, "NCCL_ALGO=Ring NCCL_BUFFSIZE=1048576")) {
+      int slot = ranks.internals(0).transferPacketBytes();
+      List<UserMemory> memory = ranks.allocate(STAGED, 18L * slot);
+      for (int message = 1; message < Program.SLOTS; message++) {
+        sum(ranks, memory, slot);
+      }
+      ranks.forEachRank(
+          rank ->
+              ranks
+                  .internals(rank)
+                  .skipFifosTo(FifoEndpoint.COLLECTIVES, 1 - rank, WRAP - Program.SLOTS - 1));
+      // A call takes one message, or all slots, or more.
+      for (int call = 0; call < (refreshingSlots < 1 ? Program.SLOTS : 1); call++) {
+        sum(ranks, memory, (int) (refreshingSlots * slot) & -8);
+      }
+      for (int message = 0; message < Program.SLOTS; message++) {
+        sum(ranks, memory, slot);
       }
     }
   }

@@ -264,9 +264,13 @@ final class HostComparison implements AutoCloseable {
             segment.setAtIndex(JAVA_SHORT, i, (short) (Float.floatToRawIntBits(value) >> 16));
         case INT64, UINT64 -> segment.setAtIndex(JAVA_LONG, i, random.nextLong() >>> 8);
         case INT32, UINT32 -> segment.setAtIndex(JAVA_INT, i, random.nextInt() >>> 8);
-        default ->
-            segment.setAtIndex(
-                JAVA_BYTE, i, (byte) random.nextInt(type.isFloatingPoint() ? 0x40 : 16));
+        case FLOAT8_E4M3, FLOAT8_E5M2 -> {
+          int one = type == DataType.FLOAT8_E4M3 ? 0x38 : 0x3c;
+          int two = 0x40;
+          segment.setAtIndex(
+              JAVA_BYTE, i, (byte) (rounding ? random.nextInt(two) : value == 1 ? one : two));
+        }
+        case INT8, UINT8 -> segment.setAtIndex(JAVA_BYTE, i, (byte) random.nextInt(16));
       }
     }
     return Buffer.of(segment, type);

@@ -168,9 +168,9 @@ final class RankInternals {
     return channel * Structs.CHANNEL_STATE.bytes() + Structs.CHANNEL_STATE.offset(field);
   }
 
-  /** Makes the FIFOs for transfers to and from a peer go on as after this many messages. */
-  void skipTransfersTo(int peer, long message) {
-    int receiving = FifoEndpoint.index(FifoEndpoint.TRANSFERS, peer, comm.size());
+  /** Makes the FIFOs of one kind to and from a peer go on as after this many messages. */
+  void skipFifosTo(int fifoKind, int peer, long message) {
+    int receiving = FifoEndpoint.index(fifoKind, peer, comm.size());
     for (int index = receiving; index <= receiving + 1; index++) {
       long endpoint = commMemory.endpointAddress(index);
       write(endpoint + Structs.FIFO_ENDPOINT.offset("completed"), message);

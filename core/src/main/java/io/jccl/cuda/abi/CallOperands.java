@@ -58,7 +58,7 @@ public final class CallOperands {
   }
 
   /** Returns the bits of a number in the wide type in which elements are reduced. */
-  private static long wideBits(DataType type, double number) {
+  public static long wideBits(DataType type, double number) {
     if (!type.isFloatingPoint()) {
       return (long) number;
     }

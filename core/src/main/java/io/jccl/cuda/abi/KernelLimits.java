@@ -14,7 +14,10 @@ public final class KernelLimits {
   /** The most thread blocks that share the messages of a FIFO. */
   public static final int MAX_THREAD_BLOCKS = 128;
 
-  /** The most FIFOs of a program's step, each of which takes a thread. */
+  /** The warps of a program's block that wait for messages and pass them on. */
+  public static final int CONTROL_WARPS = 2;
+
+  /** The most FIFOs of a program's step. */
   public static final int MAX_STEP_FIFOS = 2 * WARP;
 
   /** A packet of the low-latency protocol carries half as much data as it is long. */

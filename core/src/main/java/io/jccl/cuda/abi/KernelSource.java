@@ -7,6 +7,7 @@ import io.jccl.os.Errors;
 import io.jccl.program.Operand;
 import io.jccl.program.Program;
 import io.jccl.program.ReduceCopy;
+import io.jccl.program.Timing;
 import java.io.IOException;
 import java.io.InputStream;
 import java.nio.charset.StandardCharsets;
@@ -42,6 +43,8 @@ final class KernelSource {
           "transfers",
           "stream_wait",
           "program",
+          "packet_operation",
+          "packet_program",
           "run_program");
 
   static final KernelSource INSTANCE = new KernelSource();
@@ -71,7 +74,9 @@ final class KernelSource {
     define("HANDLE_SHIFT", BufferHandle.SHIFT);
     define("MAPPING_ENTRIES", BufferHandle.ENTRIES);
     define("SLOTS", Program.SLOTS);
-    define("CHUNKS_PER_BATCH", Program.CHUNKS_PER_BATCH);
+    define("CONTROL_WARPS", KernelLimits.CONTROL_WARPS);
+    define("PACKET_FIFOS", Program.MAX_PACKET_FIFOS);
+    define("PACKET_OPERATIONS", Program.MAX_PACKET_OPERATIONS);
     define("HOLD_SECONDS", AbortWord.HOLD_SECONDS);
     define("MODE_SCALES", ReduceCopy.SCALES);
     define("MODE_DIVIDES", ReduceCopy.DIVIDES);
@@ -81,6 +86,7 @@ final class KernelSource {
     defineAll("ABORT_", AbortWord.AbortState.values());
     defineAll("TYPE_", DataType.values());
     defineAll("OP_", ReduceOpKind.values());
+    defineAll("CHUNKS_", Timing.Chunks.values());
     defineAll("AREA_", Operand.OperandArea.values());
     digest = computeDigest();
   }

@@ -210,16 +210,7 @@ public final class Structs {
 
   // program.cuh
   public static final DeviceStruct CHUNK_LAYOUT =
-      struct(
-          "ChunkLayout",
-          u64("rowStride"),
-          u64("blockBytes"),
-          u64("lastBlockBytes"),
-          u64("lastRow"),
-          u64("partBytes"),
-          u64("length"),
-          u64("chunkBytes"),
-          u64("chunks"));
+      struct("ChunkLayout", u64("blockBytes"), u32("chunkBytes"), u32("chunks"), u32("batch"));
   public static final DeviceStruct PROGRAM_LAUNCH =
       struct(
           "ProgramLaunch",
@@ -227,10 +218,14 @@ public final class Structs {
           CALL_INFO.field("call"),
           OPERANDS.field("operands"),
           CHUNK_LAYOUT.field("layout"),
+          u64("unitFactor"),
           u64("program"),
           u32("programWords"),
-          u32("singleStep"),
-          u32("chunkBatch"));
+          u32("firstIteration"),
+          u32("endIteration"),
+          u32("scratchBlocks"),
+          u32("channels"),
+          u32("messages"));
 
   // kernels.cu
   public static final DeviceStruct COPY_PROGRAM_ARGS =

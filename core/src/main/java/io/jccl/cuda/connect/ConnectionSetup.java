@@ -6,7 +6,7 @@ import io.jccl.cuda.plan.AreaLayout;
 import io.jccl.cuda.plan.DirectPlanner;
 import io.jccl.cuda.plan.FifoLayout;
 import io.jccl.cuda.plan.GridSizer;
-import io.jccl.cuda.plan.NetworkSlots;
+import io.jccl.cuda.plan.ProgramLinks;
 import io.jccl.memory.CleanupStack;
 import io.jccl.os.Errors;
 import io.jccl.peers.RankLayout;
@@ -50,14 +50,10 @@ public final class ConnectionSetup {
   public GpuConnections connect() {
     context.gpu().spareStreams.reserve(grid.streamsToReserve());
     int areas = topology.areasPerBudget();
-    FifoLayout programFifos = FifoLayout.forPrograms(grid, areas);
-    int networkSlot =
-        layout.machines() > 1 ? new NetworkSlots(layout).anyPeerBytes() : Integer.MAX_VALUE;
+    ProgramLinks links = topology.links();
+    FifoLayout programFifos = FifoLayout.forPrograms(grid, areas, links.havePackets());
     GpuPlanner gpuPlanner =
-        new GpuPlanner(
-            rank,
-            topology.topology(Math.min(programFifos.collectiveSlot(), networkSlot)),
-            context.settings());
+        new GpuPlanner(rank, links.topology(grid, programFifos), context.settings());
     checkSamePrograms(gpuPlanner);
     boolean hasChannels =
         layout.machines() == 1

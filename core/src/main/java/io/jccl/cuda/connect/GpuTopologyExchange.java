@@ -1,23 +1,35 @@
 package io.jccl.cuda.connect;
 
 import io.jccl.cuda.plan.AreaPlacement;
+import io.jccl.cuda.plan.ProgramLinks;
+import io.jccl.peers.AdapterRate;
 import io.jccl.peers.RankLayout;
-import io.jccl.program.GpuTopology;
+import io.jccl.plan.LinkModel;
+import io.jccl.plan.NetworkModel;
+import io.jccl.plan.Tuning;
+import io.jccl.plan.TuningFile;
 import io.jccl.settings.PathType;
 import io.jccl.settings.Settings;
 import io.jccl.settings.UnsupportedSettings;
+import io.jccl.topology.PeerRate;
 import io.jccl.topology.RankPlacement;
 import io.jccl.topology.TopologyFiles;
 import io.jccl.trace.Log;
 import java.util.Comparator;
+import java.util.HashMap;
+import java.util.HashSet;
 import java.util.List;
+import java.util.LongSummaryStatistics;
+import java.util.Map;
 import java.util.Optional;
+import java.util.Set;
+import java.util.UUID;
 import java.util.stream.IntStream;
 import org.jspecify.annotations.Nullable;
 
 /**
  * Exchanges what ranks must agree on before they share any memory: which GPUs may access each
- * other, and the rings.
+ * other, the rings, and the rates of the links.
  */
 final class GpuTopologyExchange {
   private static final int MAX_RINGS = 12;
@@ -25,8 +37,12 @@ final class GpuTopologyExchange {
   // Indexes into the words that each rank sends to the others.
   private static final int ACCESS_MASK = 0; // a bit for each local rank
   private static final int IS_MESH = 1;
-  private static final int RING_COUNT = 2;
-  private static final int POSITIONS = 3; // the rank's position in each ring of its machine
+  private static final int IS_PCIE = 2;
+  private static final int PEER_RATE = 3; // in bytes per second
+  private static final int NETWORK_RATE = 4;
+  private static final int NETWORK_NANOS = 5;
+  private static final int RING_COUNT = 6;
+  private static final int POSITIONS = 7; // the rank's position in each ring of its machine
 
   final List<GpuPeerInfo> peerInfos;
 
@@ -36,6 +52,7 @@ final class GpuTopologyExchange {
   private final RankLayout layout;
   private final boolean asSeparateGpus;
   private final List<long[]> wordsByRank;
+  private final Set<UUID> timeSlicedGpus = new HashSet<>();
 
   GpuTopologyExchange(GpuInitContext context, BootstrapExchange exchange) {
     Settings settings = context.settings();
@@ -49,6 +66,13 @@ final class GpuTopologyExchange {
             .map(GpuPeerInfo::from)
             .toList();
     asSeparateGpus = peerInfos.stream().anyMatch(GpuPeerInfo::asSeparateGpus);
+    Map<UUID, Long> processes = new HashMap<>();
+    for (GpuPeerInfo peer : peerInfos) {
+      Long other = processes.putIfAbsent(peer.gpu(), peer.process());
+      if (!asSeparateGpus && other != null && other != peer.process()) {
+        timeSlicedGpus.add(peer.gpu());
+      }
+    }
     List<GpuPeerInfo> localPeers =
         layout.ranksOnMachineOf(rank).stream().map(peerInfos::get).toList();
     List<String> busIds = localPeers.stream().map(GpuPeerInfo::busId).toList();
@@ -64,12 +88,30 @@ final class GpuTopologyExchange {
           mayAccess(context, peerInfos.get(rank), localPeers.get(localRank)) ? 1L << localRank : 0;
     }
     words[IS_MESH] = placement == null || placement.isDirect() ? 1 : 0;
+    PeerRate peerRate = placement == null ? PeerRate.DEFAULT : placement.peerRate();
+    boolean reachesAll = Long.bitCount(words[ACCESS_MASK]) == localPeers.size();
+    words[IS_PCIE] = peerRate.isPcie() || !reachesAll ? 1 : 0;
+    words[PEER_RATE] = (long) (1e9 * peerRate.gigabytes());
+    if (layout.machines() > 1) {
+      describeAdapter(AdapterRate.of(context.peers(), rank), settings, words);
+    }
     List<List<Integer>> rings = placement == null ? List.of() : placement.rings();
     words[RING_COUNT] = Math.clamp(rings.size(), 1, MAX_RINGS);
     for (int ring = 0; ring < Math.min(rings.size(), MAX_RINGS); ring++) {
       words[POSITIONS + ring] = rings.get(ring).indexOf(layout.localRankOf(rank));
     }
     wordsByRank = exchange.allGather(words);
+  }
+
+  /** An adapter that does not tell its rate gets the one that {@code jccl tune} has measured. */
+  private static void describeAdapter(AdapterRate adapter, Settings settings, long[] words) {
+    Optional<NetworkModel> measured = TuningFile.of(settings).map(Tuning::network);
+    NetworkModel network = measured.orElse(NetworkModel.DEFAULT);
+    double rate = adapter.megabits() > 0 ? adapter.megabits() * 1e6 / 8 : network.bandwidth();
+    boolean isRdmaByDefault = adapter.isRdma() && measured.isEmpty();
+    words[NETWORK_RATE] = (long) (rate / adapter.ranks());
+    words[NETWORK_NANOS] =
+        (long) (1e9 * (isRdmaByDefault ? LinkModel.RDMA_SECONDS : network.hopSeconds()));
   }
 
   private boolean mayAccess(GpuInitContext context, GpuPeerInfo own, GpuPeerInfo peer) {
@@ -112,10 +154,7 @@ final class GpuTopologyExchange {
    * operations, because a spinning kernel would use up the time slice.
    */
   boolean isStreamWaitMode(int rank) {
-    GpuPeerInfo own = peerInfos.get(rank);
-    return !asSeparateGpus
-        && peerInfos.stream()
-            .anyMatch(peer -> peer.gpu().equals(own.gpu()) && peer.process() != own.process());
+    return timeSlicedGpus.contains(peerInfos.get(rank).gpu());
   }
 
   /** Whether two ranks may rely on being on one GPU. */
@@ -129,13 +168,22 @@ final class GpuTopologyExchange {
     return wordsByRank.stream().allMatch(words -> words[IS_MESH] != 0);
   }
 
-  GpuTopology topology(long slotBytes) {
-    long count = wordsByRank.stream().mapToLong(words -> words[RING_COUNT]).min().orElseThrow();
-    List<List<Integer>> rings = IntStream.range(0, (int) count).mapToObj(this::ring).toList();
-    return new GpuTopology(
+  /** Describes the slowest links of any rank. Rings between machines need only one order. */
+  ProgramLinks links() {
+    int count = layout.machines() > 1 ? 1 : (int) ofAllRanks(RING_COUNT).getMin();
+    List<List<Integer>> rings = IntStream.range(0, count).mapToObj(this::ring).toList();
+    return new ProgramLinks(
+        layout,
         rings.stream().distinct().count() == 1 ? rings.subList(0, 1) : rings,
-        layout.machines() > 1,
-        slotBytes);
+        LinkModel.local(ofAllRanks(IS_PCIE).getMax() != 0, (double) ofAllRanks(PEER_RATE).getMin()),
+        LinkModel.network(
+            1e-9 * (double) ofAllRanks(NETWORK_NANOS).getMax(),
+            (double) ofAllRanks(NETWORK_RATE).getMin()),
+        !timeSlicedGpus.isEmpty());
+  }
+
+  private LongSummaryStatistics ofAllRanks(int word) {
+    return wordsByRank.stream().mapToLong(words -> words[word]).summaryStatistics();
   }
 
   /** Returns a ring that visits each machine in turn, in the order of that machine's own ring. */

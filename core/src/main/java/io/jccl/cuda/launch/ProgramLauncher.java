@@ -26,17 +26,17 @@ public final class ProgramLauncher {
   private static final int OPERANDS = PROGRAM_LAUNCH.offset("operands");
   private static final int PROGRAM = PROGRAM_LAUNCH.offset("program");
   private static final int PROGRAM_WORDS = PROGRAM_LAUNCH.offset("programWords");
-  private static final int SINGLE_STEP = PROGRAM_LAUNCH.offset("singleStep");
-  private static final int CHUNK_BATCH = PROGRAM_LAUNCH.offset("chunkBatch");
+  private static final int UNIT_FACTOR = PROGRAM_LAUNCH.offset("unitFactor");
+  private static final int FIRST_ITERATION = PROGRAM_LAUNCH.offset("firstIteration");
+  private static final int END_ITERATION = PROGRAM_LAUNCH.offset("endIteration");
+  private static final int SCRATCH_BLOCKS = PROGRAM_LAUNCH.offset("scratchBlocks");
+  private static final int CHANNELS = PROGRAM_LAUNCH.offset("channels");
+  private static final int MESSAGES = PROGRAM_LAUNCH.offset("messages");
   private static final int BYTES = PROGRAM_LAUNCH.bytes();
-  private static final int ROW_STRIDE = inLayout("rowStride");
   private static final int BLOCK_BYTES = inLayout("blockBytes");
-  private static final int LAST_BLOCK_BYTES = inLayout("lastBlockBytes");
-  private static final int LAST_ROW = inLayout("lastRow");
-  private static final int PART_BYTES = inLayout("partBytes");
-  private static final int LENGTH = inLayout("length");
   private static final int CHUNK_BYTES = inLayout("chunkBytes");
   private static final int CHUNKS = inLayout("chunks");
+  private static final int BATCH = inLayout("batch");
 
   private final LaunchContext context;
   private final GpuConnections connections;
@@ -70,85 +70,106 @@ public final class ProgramLauncher {
     info.set(call, sequence, 0, context.memory.statusAddress(0));
     operands.set(call, grid.ranks());
     operands.writeTo(argument, OPERANDS);
-    writeLayout();
-    argument.putLong(PROGRAM, programStore.addressOf(program, onNewProgram));
-    argument.putInt(PROGRAM_WORDS, program.words().length);
+    argument.putLong(UNIT_FACTOR, CallOperands.wideBits(call.type, 1));
+    writeLayout(program);
+    long address = programStore.addressOf(program, onNewProgram);
     boolean isUploaded = programStore.uploadPending(context.kernels, stream, sequence != CAPTURED);
     isUploaded |= context.endpoints.uploadForCollectives(sequence, stream);
 
-    long batches = Math.ceilDiv(layout.chunks, Program.CHUNKS_PER_BATCH);
+    int iterations = program.iterations(layout);
     if (connections.isStreamWaitMode
-        && batches * program.steps().size() <= StreamWaitLauncher.MAX_SINGLE_STEPS) {
-      launchSingleSteps(program, (int) batches, stream);
+        && (long) iterations * program.steps().size() <= StreamWaitLauncher.MAX_SINGLE_STEPS) {
+      launchSingleSteps(program, address, stream);
       return;
     }
-    int blocks = grid.blocksFor(layout.chunkBytes, grid.blockLimit());
+    int blocks = grid.programBlocks(program, layout, grid.blockLimit());
     if (blocks > 1) {
       blocks = Math.min(blocks, context.availableBlocks(stream, queue -> queue == 0));
     }
     context.queues.recordBlocks(0, sequence, blocks);
+    writeRange(address, program.words().length, 0, iterations);
     // A kernel reads its program before it waits for the kernel ahead, so it cannot start early
     // after an upload.
-    launchSteps(0, 0, blocks, stream, !isUploaded);
+    launcher.launch(
+        program.usesPackets() ? context.kernels.runPacketProgram() : context.kernels.runProgram(),
+        blocks,
+        grid.programThreads(program, layout),
+        stream,
+        !isUploaded);
   }
 
-  private void writeLayout() {
-    argument.putLong(ROW_STRIDE, layout.rowStride);
+  private void writeLayout(Program program) {
     argument.putLong(BLOCK_BYTES, layout.blockBytes);
-    argument.putLong(LAST_BLOCK_BYTES, layout.lastBlockBytes);
-    argument.putLong(LAST_ROW, layout.lastRow);
-    argument.putLong(PART_BYTES, layout.partBytes);
-    argument.putLong(LENGTH, layout.length);
-    argument.putLong(CHUNK_BYTES, layout.chunkBytes);
-    argument.putLong(CHUNKS, layout.chunks);
+    argument.putInt(CHUNK_BYTES, layout.chunkBytes);
+    argument.putInt(CHUNKS, layout.chunks);
+    argument.putInt(BATCH, layout.batch);
+    argument.putInt(MESSAGES, layout.messages);
+    argument.putInt(SCRATCH_BLOCKS, program.scratchBlocks());
+    argument.putInt(CHANNELS, program.channels());
   }
 
-  private void launchSingleSteps(Program program, int batches, long stream) {
-    int blocks = grid.blocksFor(layout.chunkBytes, grid.blocksWithoutWaits());
+  /** Completes the argument, for the steps in some words and for some iterations. */
+  private void writeRange(long address, int words, int firstIteration, int endIteration) {
+    info.writeTo(argument, CALL);
+    argument.putLong(PROGRAM, address);
+    argument.putInt(PROGRAM_WORDS, words);
+    argument.putInt(FIRST_ITERATION, firstIteration);
+    argument.putInt(END_ITERATION, endIteration);
+    argument.copyTo(launcher.argument, BYTES);
+  }
+
+  private void launchSingleSteps(Program program, long address, long stream) {
+    int blocks = grid.programBlocks(program, layout, grid.blocksWithoutWaits());
+    int threads = grid.programThreads(program, layout);
     long sequence = info.sequence;
     info.flags |= CallFlag.FOLLOWS_STREAM_WAIT.bit;
     List<ProgramStep> steps = program.steps();
-    for (int batch = 0; batch < batches; batch++) {
-      boolean isLastBatch = batch == batches - 1;
-      int chunks =
-          (int)
-              Math.min(
-                  Program.CHUNKS_PER_BATCH,
-                  layout.chunks - (long) batch * Program.CHUNKS_PER_BATCH);
-      for (int i = 0; i < steps.size(); i++) {
-        ProgramStep step = steps.get(i);
-        if (step.isOnce() && !isLastBatch) {
-          continue;
-        }
-        // A collective's first send needs no wait for a free slot: every peer has started the
-        // previous collective, so it has released all older slots.
-        boolean waits = batch > 0 || i > 0 || receives(step);
-        for (int f = 0; waits && f < step.fifos().size(); f++) {
-          streamWaits.add(step.fifos().get(f).endpoint());
-        }
-        streamWaits.enqueueWait(info, step.isOnce() ? 1 : chunks, batch == 0, stream);
-        info.sequence = isLastBatch && i == steps.size() - 1 ? sequence : 0;
-        launchSteps(program.startOf(i), batch, blocks, stream, false);
+    int last = program.iterations(layout) * steps.size() - 1;
+    while (last > 0 && !steps.get(last % steps.size()).isDue(layout, last / steps.size())) {
+      last--;
+    }
+    for (int turn = 0; turn <= last; turn++) {
+      int iteration = turn / steps.size();
+      int i = turn % steps.size();
+      if (turn < last && !steps.get(i).isDue(layout, iteration)) {
+        continue;
       }
+      // A collective's first send needs no wait for a free slot: every peer has started the
+      // previous collective, so it has released all older slots.
+      if (turn > 0 || receives(steps.get(i))) {
+        awaitFifos(steps.get(i).fifos(), iteration, stream);
+      }
+      info.sequence = turn == last ? sequence : 0;
+      int words = program.startOf(i + 1) - program.startOf(i);
+      writeRange(address + 4L * program.startOf(i), words, iteration, iteration + 1);
+      launcher.launch(context.kernels.runProgram(), blocks, threads, stream, false);
+    }
+  }
+
+  /**
+   * Has the stream wait for all of a step's messages in an iteration. The first message from a peer
+   * is awaited alone, since its header may show that no other will come.
+   */
+  private void awaitFifos(List<FifoAccess> fifos, int iteration, long stream) {
+    for (int messages = 1; messages <= layout.batch; messages++) {
+      for (int i = 0; i < fifos.size(); i++) {
+        FifoAccess fifo = fifos.get(i);
+        int due = fifo.timing().chunksDue(layout, iteration);
+        boolean isFirst = !fifo.sends() && iteration == fifo.timing().lag();
+        if (messages == (isFirst ? Math.min(1, due) : due)) {
+          streamWaits.add(fifo.endpoint());
+        }
+      }
+      streamWaits.enqueueWait(info, messages, false, stream);
     }
   }
 
   private static boolean receives(ProgramStep step) {
     for (int i = 0; i < step.fifos().size(); i++) {
-      if (step.fifos().get(i).role() == FifoAccess.FifoRole.IN) {
+      if (!step.fifos().get(i).sends()) {
         return true;
       }
     }
     return false;
-  }
-
-  /** Launches the step that starts at a word of the program, for one batch, or with 0 all steps. */
-  private void launchSteps(
-      int singleStep, int batch, int blocks, long stream, boolean startsEarly) {
-    info.writeTo(argument, CALL);
-    argument.putInt(SINGLE_STEP, singleStep);
-    argument.putInt(CHUNK_BATCH, batch);
-    argument.copyTo(launcher.argument, BYTES);
-    launcher.launch(context.kernels.runProgram(), blocks, grid.threads(), stream, startsEarly);
   }
 }

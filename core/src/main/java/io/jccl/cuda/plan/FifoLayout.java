@@ -27,13 +27,14 @@ public record FifoLayout(int collectiveSlot, int transferSlot, int slotPackets) 
    * Returns the layout for ranks that may run programs.
    *
    * @param areas the largest {@link AreaPlacement#areasPerBudget} of any machine
+   * @param inPackets whether programs may run in packets, which then hold all hops of a ring
    */
-  public static FifoLayout forPrograms(GridSizer grid, int areas) {
+  public static FifoLayout forPrograms(GridSizer grid, int areas, boolean inPackets) {
     long slots = (long) Program.SLOTS * areas;
     return new FifoLayout(
         slot(PROGRAM_BUDGET_BYTES / slots),
         slot(TRANSFER_BUDGET_BYTES / slots),
-        packets(areas, grid));
+        packets((inPackets ? 2 : 1) * PACKET_BUDGET_BYTES, areas, grid));
   }
 
   /**
@@ -45,7 +46,7 @@ public record FifoLayout(int collectiveSlot, int transferSlot, int slotPackets) 
     return new FifoLayout(
         slot(scaled(UNEVEN_BUDGET_BYTES, grid) / slots),
         Math.max(4 * MIN_SLOT_BYTES, slot(scaled(TRANSFER_BUDGET_BYTES, grid) / slots)),
-        packets(areas, grid));
+        packets(PACKET_BUDGET_BYTES, areas, grid));
   }
 
   /** Ranks that get fewer blocks, because their GPU is small or shared, need less memory too. */
@@ -56,8 +57,8 @@ public record FifoLayout(int collectiveSlot, int transferSlot, int slotPackets) 
   }
 
   /** A rank's area for itself has packets too. */
-  private static int packets(int areas, GridSizer grid) {
-    long bytes = scaled(PACKET_BUDGET_BYTES, grid) / Program.SLOTS / (areas + 1);
+  private static int packets(long budgetBytes, int areas, GridSizer grid) {
+    long bytes = scaled(budgetBytes, grid) / Program.SLOTS / (areas + 1);
     return slot(Math.min(bytes, MAX_PACKET_SLOT_BYTES)) / PACKET_BYTES;
   }
 

@@ -8,6 +8,8 @@ import static io.jccl.cuda.abi.KernelLimits.THREADS;
 import static io.jccl.cuda.abi.KernelLimits.WARP;
 
 import io.jccl.cuda.abi.KernelLimits;
+import io.jccl.program.ChunkLayout;
+import io.jccl.program.Program;
 
 /**
  * Limits the thread blocks of a rank's kernels, and the threads in each. It is the same on all
@@ -39,6 +41,9 @@ public record GridSizer(
 
   /** A further block pays for its synchronisation if each of its threads moves this much. */
   private static final int BYTES_PER_THREAD = 32;
+
+  /** What one warp moves with one instruction. */
+  private static final int MIN_SHARE_BYTES = 512;
 
   private static final int HARDWARE_QUEUES = 32;
   private static final int MAX_RESERVED_STREAMS = 256;
@@ -89,6 +94,26 @@ public record GridSizer(
         Math.max(
             Math.ceilDiv(bytes, bytesPerBlock), Math.min(minBlocks, 2 * bytes / bytesPerBlock));
     return Math.clamp(wanted, 1, limit);
+  }
+
+  /** Returns how many blocks should run a program, up to a limit. */
+  public int programBlocks(Program program, ChunkLayout layout, int limit) {
+    if (program.usesPackets()) {
+      int warpsPerBlock = programThreads(program, layout) / WARP - 1;
+      return Math.clamp(Math.ceilDiv(packetWarps(program, layout), warpsPerBlock), 1, limit);
+    }
+    int shares = Math.ceilDiv(layout.chunkBytes, MIN_SHARE_BYTES);
+    return blocksFor(program.bytesPerStep(layout), Math.min(limit, shares));
+  }
+
+  /** Returns the threads of a block that runs a program. Some of its warps move no data. */
+  public int programThreads(Program program, ChunkLayout layout) {
+    int most = Math.max(threads, (KernelLimits.CONTROL_WARPS + 1) * WARP);
+    return program.usesPackets() ? Math.min(most, (packetWarps(program, layout) + 1) * WARP) : most;
+  }
+
+  private static int packetWarps(Program program, ChunkLayout layout) {
+    return program.channels() * layout.chunkBytes / Program.WARP_PACKET_BYTES;
   }
 
   /**

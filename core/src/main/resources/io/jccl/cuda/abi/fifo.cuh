@@ -98,6 +98,12 @@ class FifoCursor {
   // Moves to the message after the last one that this block has completed.
   void begin() { number = max(end->completed, end->reached[block]) + 1; }
 
+  // Lets this block begin the next message before it has passed this one on.
+  void claim() const { end->reached[block] = number; }
+
+  // Moves on by some messages, which are then completed together with the last.
+  void skip(u32 messages) { number += messages; }
+
   u64 messageNumber() const { return number; }
   int peerRank() const { return config->peer; }
   bool isSending() const { return sends; }
@@ -154,7 +160,12 @@ class FifoCursor {
   // or frees the slot. A message whose data are in packets, or stay in place, needs no release, but
   // the block must then release this call's stores before it completes another message.
   __forceinline__ void complete(bool releases) const {
-    end->reached[block] = number;
+    claim();
+    passOn(releases);
+  }
+
+  // Completes a message that the block has claimed.
+  __forceinline__ void passOn(bool releases) const {
     if (blocks > 1) {
       if (releases) release(false);
       if (atomicInc(&end->arrivals[number % SLOTS], blocks - 1) != blocks - 1) return;

@@ -3,6 +3,7 @@
 // ops are chosen at run time.
 #include "collectives.cuh"
 #include "fused.cuh"
+#include "packet_program.cuh"
 #include "run_program.cuh"
 #include "stream_wait.cuh"
 #include "transfers.cuh"

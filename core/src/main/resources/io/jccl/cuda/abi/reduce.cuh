@@ -133,11 +133,13 @@ __forceinline__ void reducePacks(const Task& task, u64 begin, u64 end) {
   }
 }
 
-// Sums up to SOURCES sources of a common float type, with LOADS_IN_FLIGHT loads for each thread.
+// Sums up to SOURCES sources of a common float type, with LOADS_IN_FLIGHT loads for each thread,
+// or twice as many of half the size.
 template <class T, int SOURCES>
 __noinline__ void sumPacks(const Task task, u64 begin, u64 end) {
-  constexpr int PACKS = LOADS_IN_FLIGHT / SOURCES;
-  typedef Pack<u32, 4> P;
+  constexpr int WORDS = SOURCES > LOADS_IN_FLIGHT ? 2 : 4;
+  constexpr int PACKS = 4 * LOADS_IN_FLIGHT / WORDS / SOURCES;
+  typedef Pack<u32, WORDS> P;
   const u32 stride = task.threads * sizeof(P);
   const bool scales = task.arithmetic.op == OP_PRE_MUL_SUM;
 #pragma unroll 1
@@ -155,7 +157,7 @@ __noinline__ void sumPacks(const Task task, u64 begin, u64 end) {
     }
 #pragma unroll
     for (int p = 0; p < PACKS; p++) {
-      FloatSum<T, 4> sum;
+      FloatSum<T, WORDS> sum;
 #pragma unroll
       for (int s = 0; s < SOURCES; s++) {
         if (s > SOURCES / 2 && s >= task.from.count) break;
@@ -179,7 +181,7 @@ __noinline__ void sumPacks(const Task task, u64 begin, u64 end) {
 bool isCommonSum(const Task& task) {
   const Arithmetic& how = task.arithmetic;
   return (how.op == OP_SUM || how.op == OP_PRE_MUL_SUM) && task.from.count >= 2 &&
-         task.from.count <= 8 &&
+         task.from.count <= 16 &&
          (how.type == TYPE_FLOAT32 || how.type == TYPE_BFLOAT16 || how.type == TYPE_FLOAT16);
 }
 
@@ -187,7 +189,8 @@ __forceinline__ void sumCommonType(const Task& task, u64 begin, u64 end) {
   auto sumAs = [&](auto tag) {
     task.from.count == 2   ? sumPacks<decltype(tag), 2>(task, begin, end)
     : task.from.count <= 4 ? sumPacks<decltype(tag), 4>(task, begin, end)
-                           : sumPacks<decltype(tag), 8>(task, begin, end);
+    : task.from.count <= 8 ? sumPacks<decltype(tag), 8>(task, begin, end)
+                           : sumPacks<decltype(tag), 16>(task, begin, end);
   };
   task.arithmetic.type == TYPE_FLOAT32    ? sumAs(Float32())
   : task.arithmetic.type == TYPE_BFLOAT16 ? sumAs(BFloat16())

@@ -73,7 +73,7 @@ struct SpinWait {
   // Waits until the condition holds in every lane, each of which may poll one peer. Returns false
   // graceNanos after the rank has failed, or if the host stays silent well past its own time-out.
   template <class Condition>
-  __forceinline__ bool await(Condition holds, int peer, u64 graceNanos = 0) const {
+  __forceinline__ bool await(Condition holds, const int& peer, u64 graceNanos = 0) const {
     Stall stall = {};
 #pragma unroll 1
     for (u32 spin = 1;; spin++) {

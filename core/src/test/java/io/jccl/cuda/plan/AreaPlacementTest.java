@@ -87,7 +87,7 @@ class AreaPlacementTest {
       AreaLayout direct =
           AreaLayout.withChannels(FifoLayout.forTransfers(grid, shares), grid, shares);
       AreaLayout withRings =
-          AreaLayout.withChannels(FifoLayout.forPrograms(grid, shares), grid, shares);
+          AreaLayout.withChannels(FifoLayout.forPrograms(grid, shares, true), grid, shares);
       int areas =
           IntStream.range(0, ranks).map(rank -> placement.areasOf(rank, false)).max().orElseThrow();
       assertThat(direct.ownAreaBytes() + areas * direct.bytes())

@@ -10,6 +10,8 @@ import io.jccl.call.CallSignature;
 import io.jccl.call.ReduceOpKind;
 import io.jccl.cuda.abi.DirectPlan;
 import io.jccl.cuda.abi.KernelLimits;
+import io.jccl.peers.RankLayout;
+import io.jccl.program.Clusters;
 import io.jccl.program.GpuPlanner;
 import io.jccl.program.GpuTopology;
 import io.jccl.settings.Settings;
@@ -184,8 +186,7 @@ class DirectPlannerTest {
                 "NCCL_MIN_NCHANNELS", "1",
                 "NCCL_MAX_NCHANNELS", "1",
                 "NCCL_NTHREADS", "1"));
-    GpuTopology topology =
-        new GpuTopology(List.of(IntStream.range(0, ranks).boxed().toList()), false, 1 << 20);
+    GpuTopology topology = Clusters.topology(RankLayout.oneMachine(ranks));
     assertThat(new GpuPlanner(0, topology, Settings.of(settings)).hasSchedules()).isFalse();
     settings.put("NCCL_MAX_NCHANNELS", "2");
     assertThat(new GpuPlanner(0, topology, Settings.of(settings)).hasSchedules()).isTrue();

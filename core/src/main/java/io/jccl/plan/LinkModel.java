@@ -1,0 +1,29 @@
+package io.jccl.plan;
+
+/**
+ * The cost of a message from one GPU's kernel to another's, on one kind of link. The rates come
+ * from the topology. The latencies are estimates: only that of a fence and a flag was measured.
+ *
+ * @param latency the seconds from the sender's last store until the receiver sees the message
+ * @param bandwidth the bytes per second that one GPU can send to all such peers together
+ */
+public record LinkModel(boolean isPcie, double latency, double bandwidth) {
+  /** A release fence at system scope, and the flag that follows it. */
+  public static final double FLAG_SECONDS = 4e-6;
+
+  /** The one-way latency of an InfiniBand or RoCE fabric. */
+  public static final double RDMA_SECONDS = 3e-6;
+
+  /** What it adds if a flag crosses PCIe, or if proxy threads pass it on. */
+  private static final double PCIE_SECONDS = 3e-6;
+
+  /** Describes NVLink or PCIe between the GPUs of a machine. */
+  public static LinkModel local(boolean isPcie, double bandwidth) {
+    return new LinkModel(isPcie, FLAG_SECONDS + (isPcie ? PCIE_SECONDS : 0), bandwidth);
+  }
+
+  /** Describes RDMA, TCP or a plug-in, given its one-way latency from thread to thread. */
+  public static LinkModel network(double latency, double bandwidth) {
+    return new LinkModel(true, FLAG_SECONDS + PCIE_SECONDS + latency, bandwidth);
+  }
+}

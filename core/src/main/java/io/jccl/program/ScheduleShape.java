@@ -1,0 +1,69 @@
+package io.jccl.program;
+
+import io.jccl.call.CallKind;
+import io.jccl.schedule.Algorithm;
+
+/**
+ * Counts that describe an algorithm's schedule on all of its ranks, so that they choose alike and
+ * need not build it first. Lengths are in the schedule's blocks, for one channel and one chunk.
+ *
+ * @param hops the messages in the longest chain
+ * @param chainBlocks the blocks that this chain waits for, one after the other
+ * @param sentBlocks what the busiest rank sends
+ * @param maxMessageBlocks a bound on a message, and on what a step reads or stores of the buffers
+ * @param isPipelined whether it has {@linkplain MoveLags lags}
+ */
+record ScheduleShape(
+    int blocks,
+    int hops,
+    double chainBlocks,
+    double sentBlocks,
+    int steps,
+    int maxMessageBlocks,
+    int scratchBlocks,
+    boolean isPipelined) {
+  static ScheduleShape of(Algorithm algorithm, CallKind kind, int size, int channels) {
+    int passes = kind == CallKind.ALL_REDUCE ? 2 : 1;
+    int depth = Integer.SIZE - Integer.numberOfLeadingZeros(size - 1);
+    boolean isPowerOfTwo = Integer.bitCount(size) == 1;
+    int others = size - 1;
+    return switch (algorithm) {
+      case RING ->
+          kind.hasRoot()
+              ? new ScheduleShape(1, others, others, 1, 1, 1, 0, true)
+              : rounds(size, passes * others, passes * others, 1, 0);
+      case TREE -> {
+        // An inner node has two children and a parent. In the other tree it has only the parent.
+        int hops = passes * Math.min(others, depth + channels - 1);
+        int inOneTree = size == 2 ? 1 : Math.min(others, passes + 1);
+        double sent = channels == 1 || size == 2 ? inOneTree : (inOneTree + passes - 1) / 2.0;
+        yield new ScheduleShape(1, hops, hops * Math.min(2, inOneTree), sent, 1, 1, 0, true);
+      }
+      case DOUBLING -> {
+        int half = isPowerOfTwo ? size / 2 : size;
+        if (kind.hasParts()) {
+          double sent = kind == CallKind.ALL_TO_ALL ? depth * size / 2.0 : others;
+          yield rounds(size, depth, sent, half, 2 * size);
+        }
+        int hops = kind == CallKind.ALL_REDUCE && !isPowerOfTwo ? depth + 1 : depth;
+        yield rounds(1, hops, hops, 1, 2);
+      }
+      case HALVING, PAT ->
+          rounds(size, passes * depth, passes * others, isPowerOfTwo ? size / 2 : size, size);
+      case STAR -> {
+        int steps = 2 * Math.ceilDiv(others, ScheduleCompiler.MAX_FIFOS);
+        int longest = kind.hasParts() ? Math.min(size, ScheduleCompiler.MAX_FIFOS) : 1;
+        yield new ScheduleShape(
+            kind.hasParts() ? size : 1, 2, passes * others, others, steps, longest, 2, false);
+      }
+      case PAIRWISE -> new ScheduleShape(size, 1, others, others, size, 1, 0, true);
+    };
+  }
+
+  /** Describes an algorithm in which each rank sends one message in each round. */
+  private static ScheduleShape rounds(
+      int blocks, int rounds, double sent, int maxMessageBlocks, int scratchBlocks) {
+    return new ScheduleShape(
+        blocks, rounds, sent, sent, rounds + 1, maxMessageBlocks, scratchBlocks, false);
+  }
+}

@@ -1,0 +1,92 @@
+package io.jccl.program;
+
+import static org.assertj.core.api.Assertions.assertThatCode;
+
+import io.jccl.call.Call;
+import io.jccl.call.CallKind;
+import io.jccl.peers.RankLayout;
+import io.jccl.schedule.Algorithm;
+import io.jccl.settings.Settings;
+import java.util.List;
+import java.util.Map;
+import java.util.function.IntFunction;
+import java.util.stream.IntStream;
+import org.junit.jupiter.api.Tag;
+import org.junit.jupiter.api.Timeout;
+import org.junit.jupiter.params.ParameterizedTest;
+import org.junit.jupiter.params.provider.ValueSource;
+
+/** Proves the GPU's programs. A layout has a letter for each rank, which names its machine. */
+@Timeout(120)
+class ProgramProofTest {
+  /** With this limit, a chunk has 4 KB of each block. */
+  private static final String BUFFSIZE = "16384";
+
+  @ParameterizedTest
+  @ValueSource(
+      strings = {"aa", "aaaaa", "ab", "abc", "aabb", "abab", "aaab", "abbcccbca", "aabbccdd"})
+  void everyAlgorithm(String layout) {
+    prove(layout);
+  }
+
+  @ParameterizedTest
+  @ValueSource(
+      strings = {
+        "aaa",
+        "aaaaaaaa",
+        "aaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaa",
+        "abcdefghijklm",
+        "aabbccddeeff",
+        "aaaaaaaabbbbbbbb",
+        "aaaaaaaabbbbbbbcccccddd",
+        "aabbccddeeffgghhiijjkk",
+        "aaaaaaaaaaaaaaaaaaaaaaaaab"
+      })
+  @Tag("slow")
+  void everyAlgorithmOnMoreRanks(String layout) {
+    prove(layout);
+  }
+
+  private static void prove(String machines) {
+    RankLayout layout = new RankLayout(machines.length(), machines::charAt);
+    for (boolean waitsOnStreams : new boolean[] {false, true}) {
+      GpuTopology topology = Clusters.topology(layout, waitsOnStreams);
+      for (Algorithm algorithm : Algorithm.values()) {
+        Settings settings =
+            Settings.of(Map.of("NCCL_ALGO", algorithm.name(), "NCCL_BUFFSIZE", BUFFSIZE));
+        GpuPlanner planner = new GpuPlanner(0, topology, settings);
+        for (CallKind kind : CallKind.values()) {
+          if (algorithm.supports(kind)) {
+            prove(topology, _ -> planner, kind, algorithm.toString());
+          }
+        }
+      }
+      if (layout.machines() == 1 && layout.size() <= AllPairsPrograms.MAX_RANKS) {
+        List<GpuPlanner> planners =
+            IntStream.range(0, layout.size())
+                .mapToObj(rank -> new GpuPlanner(rank, topology, Settings.of(Map.of())))
+                .toList();
+        for (CallKind kind : CallKind.values()) {
+          if (!Algorithm.supporting(kind).isEmpty()) {
+            prove(topology, planners::get, kind, "all pairs");
+          }
+        }
+      }
+    }
+  }
+
+  private static void prove(
+      GpuTopology topology, IntFunction<GpuPlanner> planners, CallKind kind, String algorithm) {
+    int size = topology.layout().size();
+    // The longest call has several batches, and is too long for packets.
+    long longest = kind.hasParts() ? 33_000 : 33_000L * size;
+    int round = 0;
+    for (long bytes : new long[] {0, 100, 9_000, longest}) {
+      Call call = Clusters.call(kind, bytes, (size - 1) * round / 3);
+      boolean isInPlace = round++ % 2 == 1;
+      assertThatCode(() -> new ProgramProof(topology, planners, call, isInPlace).check())
+          .as("%s of %d bytes by %s, root %d, %s", kind, bytes, algorithm, call.peer, topology)
+          .doesNotThrowAnyException();
+    }
+  }
+}
