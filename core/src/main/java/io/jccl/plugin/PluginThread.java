@@ -29,9 +29,11 @@ import java.util.function.Consumer;
  * one of them is aborted. So each transport has a thread of its own.
  */
 final class PluginThread implements AutoCloseable {
-  private static final int MAX_PAUSE_MILLIS = 10;
+  private static final long MILLISECOND = 1_000_000;
+  private static final long MIN_PAUSE_NANOS = 20_000;
+  private static final long MAX_PAUSE_NANOS = 10 * MILLISECOND;
 
-  /** A pause is this fraction of the time since the last event, as in {@link Polling}. */
+  /** A pause is this fraction of the time since the last event. */
   private static final int PAUSE_DIVISOR = 16;
 
   /** How long the peers get to end their side of the connections. */
@@ -98,17 +100,21 @@ final class PluginThread implements AutoCloseable {
     if (poll()) {
       wakeRank();
     }
-    long millis = (MonotonicClock.nanoTime() - lastEventAt) / PAUSE_DIVISOR / 1_000_000;
+    long nanos =
+        Math.clamp(
+            (MonotonicClock.nanoTime() - lastEventAt) / PAUSE_DIVISOR,
+            MIN_PAUSE_NANOS,
+            MAX_PAUSE_NANOS);
     try {
-      if (millis == 0) {
-        Polling.pause(lastEventAt);
+      if (nanos < MILLISECOND) { // A selector cannot wait for less.
+        Polling.sleep(nanos);
         selector.selectNow(onReadable);
       } else {
-        selector.select(onReadable, connections.isEmpty() ? 0 : Math.min(millis, MAX_PAUSE_MILLIS));
+        selector.select(onReadable, connections.isEmpty() && !isClosing ? 0 : nanos / MILLISECOND);
       }
     } catch (IOException e) {
       forEach(connection -> connection.fail(Errors.system("wait for sockets", e)));
-      Polling.sleep(MAX_PAUSE_MILLIS * 1_000_000L);
+      Polling.sleep(MAX_PAUSE_NANOS);
     }
   }
 
