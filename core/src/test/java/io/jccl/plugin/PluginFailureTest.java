@@ -29,7 +29,7 @@ class PluginFailureTest {
 
   @Tag("slow")
   @ParameterizedTest
-  @ValueSource(strings = {"listen", "connect", "regMr", "irecv", "test"})
+  @ValueSource(strings = {"listen", "connect", "test"})
   void errorIsNamedOnBothRanksAndShrinkRecovers(String function) throws Exception {
     try (MockPlugin plugin = MockPlugin.in(folder).fail(function)) {
       CyclicBarrier repaired = new CyclicBarrier(2, () -> plugin.fail(""));

@@ -12,6 +12,7 @@ import io.jccl.net.NearestAdapters;
 import io.jccl.os.RdmaPort;
 import io.jccl.os.RdmaPort.Gid;
 import io.jccl.peers.RankLayout;
+import io.jccl.plugin.PluginSearch;
 import io.jccl.rdma.PortSelector;
 import io.jccl.rdma.SelectedPort;
 import io.jccl.settings.Settings;
@@ -30,6 +31,17 @@ import org.junit.jupiter.params.provider.ValueSource;
 /** Tests the checks of {@code jccl doctor} on made-up machines and settings. */
 class ChecksTest {
   @TempDir Path folder;
+
+  @Test
+  void pluginThatDoesNotStartIsAnErrorOnlyIfItIsRequired() {
+    assertThat(PluginChecks.of(new PluginSearch(null, List.of(), false))).isEmpty();
+    assertThat(PluginChecks.of(new PluginSearch(null, List.of("it has no device"), false)))
+        .extracting(Check::status, Check::text)
+        .containsExactly(tuple(Status.WARNING, "it has no device"));
+    assertThat(PluginChecks.of(new PluginSearch(null, List.of("it has no device"), true)))
+        .extracting(Check::status)
+        .containsExactly(Status.ERROR);
+  }
 
   @ParameterizedTest
   @CsvSource({
