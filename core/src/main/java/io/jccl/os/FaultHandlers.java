@@ -14,13 +14,13 @@ final class FaultHandlers implements AutoCloseable {
   private static final List<Integer> SIGNALS = List.of(4, 5, 7, 8, 11);
 
   /** More than a {@code struct sigaction} takes. */
-  private static final int ACTION_BYTES = 256;
+  private static final long ACTION_BYTES = 256;
 
   private final MemorySegment actions = Arena.ofAuto().allocate(ACTION_BYTES * SIGNALS.size(), 8);
 
   FaultHandlers() {
     for (int i = 0; i < SIGNALS.size(); i++) {
-      Libc.SIGACTION.call(SIGNALS.get(i), 0, actions.address() + (long) i * ACTION_BYTES);
+      Libc.SIGACTION.call(SIGNALS.get(i), 0, actions.address() + i * ACTION_BYTES);
     }
   }
 
@@ -38,7 +38,7 @@ final class FaultHandlers implements AutoCloseable {
   @Override
   public void close() {
     for (int i = 0; i < SIGNALS.size(); i++) {
-      Libc.SIGACTION.call(SIGNALS.get(i), actions.address() + (long) i * ACTION_BYTES, 0);
+      Libc.SIGACTION.call(SIGNALS.get(i), actions.address() + i * ACTION_BYTES, 0);
     }
   }
 }
