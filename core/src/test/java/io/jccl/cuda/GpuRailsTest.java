@@ -31,6 +31,7 @@ import org.junit.jupiter.api.Test;
 import org.junit.jupiter.api.TestMethodOrder;
 import org.junit.jupiter.api.Timeout;
 import org.junit.jupiter.api.extension.ExtendWith;
+import org.junit.jupiter.api.io.TempDir;
 import org.junit.jupiter.params.ParameterizedTest;
 import org.junit.jupiter.params.provider.CsvSource;
 
@@ -45,6 +46,13 @@ import org.junit.jupiter.params.provider.CsvSource;
 class GpuRailsTest {
   private static final int BYTES = 8 << 20;
 
+  /** Makes eth0 a slow management interface, which then carries only the control connections. */
+  private static final String TOPOLOGY =
+      """
+      <system><cpu numaid="0"><nic><net name="eth0" speed="1000"/></nic></cpu></system>
+      """;
+
+  @TempDir static Path folder;
   @AutoClose private static NamespaceHosts cutHosts;
   @AutoClose private static ProcessRanks cutGpuJob;
   @AutoClose private static ProcessRanks cutHostJob;
@@ -53,6 +61,7 @@ class GpuRailsTest {
   @BeforeAll
   static void cutARail() throws Exception {
     assumeTrue(NeedsGpu.isEmulated(), "only the emulator has so many GPUs");
+    Files.writeString(folder.resolve("topology.xml"), TOPOLOGY);
     cutHosts = new NamespaceHosts("-r 50 -R 2 2");
     cutGpuJob = start(cutHosts, "0011", 2, "callUntilFailureAndShrink");
     cutGpuJob.awaitOutput(3, "running");
@@ -67,7 +76,8 @@ class GpuRailsTest {
     List<String> settings =
         List.of(
             "env",
-            "NCCL_SOCKET_IFNAME=rail",
+            "NCCL_SOCKET_IFNAME=eth,rail",
+            "NCCL_TOPO_FILE=" + folder.resolve("topology.xml"),
             "NCCL_COMM_ID=10.77.0.1:7000",
             "EMULATOR_DEVICES=" + gpus);
     return ProcessRanks.start(
