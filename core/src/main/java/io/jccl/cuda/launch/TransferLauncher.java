@@ -25,9 +25,6 @@ import java.util.function.IntPredicate;
  * launch, and run side by side. Only the rank's calling thread uses this class.
  */
 public final class TransferLauncher {
-  private static final int NETWORK_CHUNKS = 32;
-  private static final int MIN_NETWORK_CHUNK_BYTES = 512 << 10;
-
   private final LaunchContext context;
   private final GpuConnections connections;
   private final GridSizer grid;
@@ -93,22 +90,11 @@ public final class TransferLauncher {
     transfer.begin = 0;
     transfer.end = bytes;
     // The chunks are about equal, and both ranks cut them alike.
-    long chunks = Math.max(1, Math.ceilDiv(bytes, maxChunkBytes(endpoint, bytes)));
+    long chunks = Math.max(1, Math.ceilDiv(bytes, endpoint.slotBytes()));
     transfer.chunkBytes = (int) (Math.max(1, Math.ceilDiv(bytes, chunks)) + 127) & -128;
     hasReceive |= !sends;
     chains.add(transfer);
     return transfer;
-  }
-
-  /**
-   * A network is idle while the first chunk is written and the last is read, so a transfer that
-   * does not fit in the slots anyway gets many chunks.
-   */
-  private long maxChunkBytes(FifoEndpoint endpoint, long bytes) {
-    long slotBytes = endpoint.slotBytes();
-    return connections.isRemote(endpoint.peer()) && bytes > Program.SLOTS * slotBytes
-        ? Math.min(slotBytes, Math.max(bytes / NETWORK_CHUNKS, MIN_NETWORK_CHUNK_BYTES))
-        : slotBytes;
   }
 
   /** Packets are twice as long as their data, which costs more over PCIe. */
