@@ -14,7 +14,7 @@ STANDARD_SIZES = (256, 8 * KB, 256 * KB, 8 * MB, 128 * MB)
 SIZES_BETWEEN = (2, 18, 36, 64, 72, 144, 288, 512, 576, 1024, 3 * 1024, 25 * 1024)
 SIZES = tuple(sorted((*STANDARD_SIZES, *(size * KB for size in SIZES_BETWEEN))))
 LINK_SIZES = (8 * KB, 256 * KB, 8 * MB, 32 * MB)
-TCP_SIZES = (8 * KB, 256 * KB, 16 * MB, 128 * MB)
+TCP_SIZES = (8 * KB, 256 * KB, 2 * MB, 16 * MB)
 
 AS_SEPARATE_GPUS = {"JCCL_AS_SEPARATE_GPUS": "1"}
 # vLLM sets these in model_executor/layers/batch_invariant.py.

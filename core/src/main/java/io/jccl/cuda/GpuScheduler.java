@@ -227,7 +227,7 @@ final class GpuScheduler implements KernelActivity, LaunchBarrier.RankActivity {
 
   @Override
   public boolean mayRun() {
-    return isBusy() || graphs.mayRun();
+    return graphs.mayRun() || isBusy();
   }
 
   @Override

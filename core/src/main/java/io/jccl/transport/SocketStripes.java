@@ -4,6 +4,7 @@ import io.jccl.memory.FifoSlots;
 import io.jccl.memory.HostBuffer;
 import java.util.ArrayList;
 import java.util.List;
+import java.util.concurrent.atomic.AtomicLong;
 import org.jspecify.annotations.Nullable;
 
 /**
@@ -35,7 +36,7 @@ final class SocketStripes {
     private int progress;
 
     /** How many striped messages this stripe is done with. */
-    private volatile long done;
+    private final AtomicLong done = new AtomicLong();
 
     private Stripe(int index, int count) {
       this.index = index;
@@ -44,14 +45,14 @@ final class SocketStripes {
 
     /** Moves as much as it can without waiting. Returns whether anything moved. */
     boolean poll(@Nullable TcpSockets sockets) {
-      long doneBefore = done;
+      long doneBefore = done.get();
       int progressBefore = progress;
-      while (done < started && move(sockets, FifoSlots.indexOf(done + 1))) {
+      while (done.get() < started.get() && move(sockets, FifoSlots.indexOf(done.get() + 1))) {
         progress = 0;
-        done = done + 1;
+        done.incrementAndGet();
         threads.wakeProxy();
       }
-      return done != doneBefore || progress != progressBefore;
+      return done.get() != doneBefore || progress != progressBefore;
     }
 
     private boolean move(@Nullable TcpSockets sockets, int entry) {
@@ -78,7 +79,7 @@ final class SocketStripes {
   private final long[] numbers = new long[FifoSlots.COUNT];
   private final long[] offsets = new long[FifoSlots.COUNT];
   private final int[] lengths = new int[FifoSlots.COUNT];
-  private volatile long started;
+  private final AtomicLong started = new AtomicLong();
 
   /** How many striped messages all stripes are known to be done with. */
   private long finished;
@@ -109,11 +110,11 @@ final class SocketStripes {
         servers.add(threads.assign(stripes.getLast(), sends));
       }
     }
-    int entry = FifoSlots.indexOf(started + 1);
+    int entry = FifoSlots.indexOf(started.get() + 1);
     numbers[entry] = number;
     offsets[entry] = slots.offsetOf(number);
     lengths[entry] = length;
-    started = started + 1;
+    started.incrementAndGet();
     for (int i = 0; i < servers.size(); i++) {
       servers.get(i).wake();
     }
@@ -127,7 +128,7 @@ final class SocketStripes {
   /** Does the proxy thread's part of the work. Returns whether anything moved. */
   boolean poll() {
     boolean moved = false;
-    for (int i = 0; finished < started && i < stripes.size(); i++) {
+    for (int i = 0; finished < started.get() && i < stripes.size(); i++) {
       if (isServedByProxy()) {
         moved |= stripes.get(i).poll(null);
       } else {
@@ -139,11 +140,11 @@ final class SocketStripes {
 
   /** Whether no stripe still uses a message's slot. Ask about each message in turn, until true. */
   boolean areDoneWith(long number) {
-    if (finished == started || numbers[FifoSlots.indexOf(finished + 1)] != number) {
+    if (finished == started.get() || numbers[FifoSlots.indexOf(finished + 1)] != number) {
       return true;
     }
     for (int i = 0; i < stripes.size(); i++) {
-      if (stripes.get(i).done <= finished) {
+      if (stripes.get(i).done.get() <= finished) {
         return false;
       }
     }

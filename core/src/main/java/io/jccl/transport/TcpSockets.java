@@ -11,7 +11,6 @@ import java.nio.channels.SelectionKey;
 import java.nio.channels.Selector;
 import java.util.ArrayList;
 import java.util.List;
-import java.util.function.Consumer;
 
 /**
  * Holds a set of TCP links and the resources that they share, and sleeps until one of them can
@@ -25,9 +24,6 @@ public final class TcpSockets implements AutoCloseable {
 
   /** With more links than this, one system call that asks about all beats a read of each. */
   private static final int MAX_POLLED_LINKS = 8;
-
-  private static final Consumer<SelectionKey> ON_SELECTED =
-      key -> ((TcpLink) key.attachment()).onSelected();
 
   final Selector selector;
 
@@ -77,11 +73,15 @@ public final class TcpSockets implements AutoCloseable {
     selectsReadable = links.size() > MAX_POLLED_LINKS;
     if (selectsReadable) {
       try {
-        selector.selectNow(ON_SELECTED);
+        selector.selectNow(TcpSockets::onSelected);
       } catch (IOException e) {
         throw Errors.system("poll sockets", e);
       }
     }
+  }
+
+  private static void onSelected(SelectionKey key) {
+    ((TcpLink) key.attachment()).onSelected();
   }
 
   boolean selectsReadable() {
@@ -112,7 +112,7 @@ public final class TcpSockets implements AutoCloseable {
       for (int i = 0; i < links.size(); i++) {
         links.get(i).registerBlockedOps();
       }
-      selector.select(ON_SELECTED, Math.ceilDiv(nanos, 1_000_000));
+      selector.select(TcpSockets::onSelected, Math.ceilDiv(nanos, 1_000_000));
     } catch (IOException e) {
       throw Errors.system("wait for sockets", e);
     }

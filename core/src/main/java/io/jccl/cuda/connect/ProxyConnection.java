@@ -14,6 +14,7 @@ import io.jccl.transport.SlotLink;
 final class ProxyConnection {
   final int peer;
   final boolean sends;
+  boolean hasFailed;
 
   private final SlotLink link;
   private final FifoSlots slots;

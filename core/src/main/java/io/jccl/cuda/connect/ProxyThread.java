@@ -18,6 +18,7 @@ import java.util.Map;
 import java.util.Queue;
 import java.util.concurrent.ConcurrentHashMap;
 import java.util.concurrent.ConcurrentLinkedQueue;
+import java.util.concurrent.atomic.AtomicInteger;
 import java.util.concurrent.atomic.AtomicLong;
 import java.util.function.BooleanSupplier;
 import java.util.function.Supplier;
@@ -46,8 +47,10 @@ final class ProxyThread {
   private final Queue<Supplier<ProxyConnection>> toOpen = new ConcurrentLinkedQueue<>();
   private final Map<Integer, JcclException> linkFailures = new ConcurrentHashMap<>();
   private final List<ProxyConnection> connections = new ArrayList<>(); // proxy thread only
+  private final PollSchedule<ProxyConnection> schedule = new PollSchedule<>(this::poll);
   private @Nullable Thread thread;
   private volatile boolean hasUnsent;
+  private final AtomicInteger drainWaiters = new AtomicInteger();
   private final AtomicLong iterations = new AtomicLong();
   private volatile boolean hasEnded;
   private volatile boolean isAsleep;
@@ -88,9 +91,10 @@ final class ProxyThread {
       links.enterThread();
       long movedAt = MonotonicClock.nanoTime();
       boolean wasBusy = false;
-      while (shouldContinue(movedAt)) {
-        boolean isBusy = kernelsMayRun.getAsBoolean() || hasUnsent;
-        if (poll() || (isBusy && !wasBusy)) {
+      for (boolean mayRun = false; shouldContinue(movedAt, mayRun); ) {
+        mayRun = kernelsMayRun.getAsBoolean();
+        boolean isBusy = mayRun || hasUnsent;
+        if (pollRound(false) || (isBusy && !wasBusy)) {
           movedAt = MonotonicClock.nanoTime();
         } else if (MonotonicClock.nanoTime() - movedAt
             < (isBusy ? BUSY_POLL_NANOS : SHORT_SLEEP_NANOS)) {
@@ -114,11 +118,14 @@ final class ProxyThread {
    * Whether the thread should keep running. A rank that aborts after it has done its part still
    * delivers its messages, as long as data keep moving.
    */
-  private boolean shouldContinue(long movedAt) {
+  private boolean shouldContinue(long movedAt, boolean kernelsMayRun) {
     // Read these first, because a kernel may send its last message just before they change.
     boolean stops = isStopping;
     boolean hasFailed = failureDetector.failure() != null;
-    hasUnsent = !isDrained();
+    // Asking every connection takes long if there are many, so a busy proxy does it on demand.
+    if (stops || hasFailed || !kernelsMayRun || drainWaiters.get() > 0) {
+      hasUnsent = !isDrained();
+    }
     iterations.incrementAndGet();
     if (!hasFailed) {
       return hasUnsent || !stops;
@@ -132,20 +139,23 @@ final class ProxyThread {
    * Whether everything that kernels had sent before this call has left. Waits for at most a second.
    */
   boolean hasSentAll() {
+    drainWaiters.incrementAndGet();
     long before = iterations.get();
     BooleanSupplier isOver =
         () -> {
           wake();
           return hasEnded || (iterations.get() - before > 1 && !hasUnsent);
         };
-    return Polling.until(isOver, LAST_SEND_NANOS) && !hasUnsent;
+    boolean hasSent = Polling.until(isOver, LAST_SEND_NANOS) && !hasUnsent;
+    drainWaiters.decrementAndGet();
+    return hasSent;
   }
 
   /** Sleeps, unless a last poll moves something. Returns whether something moved. */
   private boolean sleep(BooleanSupplier kernelsMayRun) {
     isAsleep = true;
     links.prepareToSleep();
-    boolean moved = poll();
+    boolean moved = pollRound(true);
     if (!moved) {
       links.sleep(
           isStopping || kernelsMayRun.getAsBoolean() || !isDrained()
@@ -177,26 +187,27 @@ final class ProxyThread {
     }
   }
 
-  private boolean poll() {
+  private boolean pollRound(boolean includesAll) {
     while (!toOpen.isEmpty()) {
       connections.add(toOpen.remove().get());
+      schedule.add(connections.getLast());
     }
     links.prepareToPoll();
-    boolean moved = false;
-    for (int i = connections.size() - 1; i >= 0; i--) {
-      ProxyConnection connection = connections.get(i);
-      try {
-        moved |= connection.poll();
-      } catch (JcclException e) {
-        if (connection.sends) {
-          throw e;
-        }
-        // This matters only if a kernel later waits for more data from this peer.
-        linkFailures.putIfAbsent(connection.peer, e);
-        connections.remove(i);
+    return schedule.pollRound(MonotonicClock.nanoTime(), includesAll);
+  }
+
+  private boolean poll(ProxyConnection connection) {
+    try {
+      return !connection.hasFailed && connection.poll();
+    } catch (JcclException e) {
+      if (connection.sends) {
+        throw e;
       }
+      // This matters only if a kernel later waits for more data from this peer.
+      linkFailures.putIfAbsent(connection.peer, e);
+      connection.hasFailed = true;
+      return false;
     }
-    return moved;
   }
 
   private boolean isDrained() {

@@ -4,6 +4,7 @@ import io.jccl.cuda.driver.DeviceRegion;
 import io.jccl.cuda.driver.GpuContext;
 import io.jccl.cuda.driver.PinnedMemoryPool;
 import io.jccl.memory.CleanupStack;
+import java.util.concurrent.atomic.AtomicLong;
 import java.util.function.LongUnaryOperator;
 
 /**
@@ -13,9 +14,9 @@ import java.util.function.LongUnaryOperator;
 final class SlabAllocator {
   private final long slabBytes;
   private final LongUnaryOperator newSlab;
+  private final AtomicLong allocatedBytes = new AtomicLong();
   private long next;
   private long end;
-  private volatile long allocatedBytes;
 
   /** {@code newSlab} allocates a number of bytes, and returns their address. */
   SlabAllocator(long slabBytes, LongUnaryOperator newSlab) {
@@ -51,12 +52,12 @@ final class SlabAllocator {
 
   private long allocateSlab(long bytes) {
     long address = newSlab.applyAsLong(bytes);
-    allocatedBytes = allocatedBytes + bytes;
+    allocatedBytes.addAndGet(bytes);
     return address;
   }
 
   /** Returns the size of all slabs. Any thread may call this. */
   long allocatedBytes() {
-    return allocatedBytes;
+    return allocatedBytes.get();
   }
 }
