@@ -17,6 +17,9 @@ public record LinkModel(boolean isPcie, double latency, double bandwidth) {
   /** What it adds if a flag crosses PCIe, or if proxy threads pass it on. */
   private static final double PCIE_SECONDS = 3e-6;
 
+  /** How long a proxy's thread takes to send a short message over TCP, as measured on loopback. */
+  private static final double SOCKET_MESSAGE_SECONDS = 7e-6;
+
   /** Describes NVLink or PCIe between the GPUs of a machine. */
   public static LinkModel local(boolean isPcie, double bandwidth) {
     return new LinkModel(isPcie, FLAG_SECONDS + (isPcie ? PCIE_SECONDS : 0), bandwidth);
@@ -25,5 +28,14 @@ public record LinkModel(boolean isPcie, double latency, double bandwidth) {
   /** Describes RDMA, TCP or a plug-in, given its one-way latency from thread to thread. */
   public static LinkModel network(double latency, double bandwidth) {
     return new LinkModel(true, FLAG_SECONDS + PCIE_SECONDS + latency, bandwidth);
+  }
+
+  /**
+   * Returns how long each message keeps the link busy, besides its bytes. A link whose latency is
+   * above that of RDMA is taken to make system calls.
+   */
+  public double messageSeconds() {
+    return Math.clamp(
+        latency - (FLAG_SECONDS + PCIE_SECONDS + RDMA_SECONDS), 0, SOCKET_MESSAGE_SECONDS);
   }
 }

@@ -97,7 +97,10 @@ public final class GpuPlanModel implements PlanModel {
         Math.max(
             local * chunkBytes / topology.local().bandwidth(),
             steps * STEP_SECONDS + (sent + local) * OPERATION_SECONDS + copies);
-    double wire = sent * chunkBytes / topology.network().bandwidth();
+    double messages = Math.min(shape.sentBlocks(), shape.steps()) * channels;
+    double wire =
+        sent * chunkBytes / topology.network().bandwidth()
+            + messages * topology.network().messageSeconds();
     double busy = Math.max(wire, kernel);
 
     double chainBytes = shape.chainBlocks() * hierarchy.piecesPerBlock(kind) * chunkBytes;
