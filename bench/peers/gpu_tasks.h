@@ -70,7 +70,7 @@ static void read_tasks(const char *path) {
   fclose(file);
 }
 
-static void use_gpu(void) {
+static inline void use_gpu(void) {
   CUcontext context;
   CHECK(cuInit(0));
   CHECK(cuDevicePrimaryCtxRetain(&context, 0));
@@ -78,7 +78,7 @@ static void use_gpu(void) {
 }
 
 // A stream gets its hardware queue when it is first used, so this function writes a byte with it.
-static CUstream new_stream(CUdeviceptr scratch) {
+static inline CUstream new_stream(CUdeviceptr scratch) {
   CUstream stream;
   CHECK(cuStreamCreate(&stream, CU_STREAM_NON_BLOCKING));
   CHECK(cuMemsetD8Async(scratch, 0, 1, stream));
