@@ -158,7 +158,7 @@ class SlotLinkTest {
               }
               return canSend();
             });
-        send(random.nextInt((SLOT_BYTES >> random.nextInt(3) * random.nextInt(10)) + 1));
+        send(random.nextInt((SLOT_BYTES >> (random.nextInt(3) * random.nextInt(10))) + 1));
       }
       drain();
     }
