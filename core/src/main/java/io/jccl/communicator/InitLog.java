@@ -6,9 +6,9 @@ import static java.util.stream.Collectors.joining;
 import io.jccl.host.HostContext;
 import io.jccl.net.InterfaceSelector;
 import io.jccl.net.InterfaceSelector.NetInterface;
+import io.jccl.peers.HostCluster;
 import io.jccl.peers.Peers;
 import io.jccl.peers.RankLayout;
-import io.jccl.plan.ClusterShape;
 import io.jccl.rdma.PortSelector;
 import io.jccl.schedule.TreeNode;
 import io.jccl.settings.LogSubsystem;
@@ -95,7 +95,7 @@ public final class InitLog {
   private static String tree(Peers peers, int variant) {
     RankLayout layout = peers.layout();
     int machine = layout.machineOf(peers.rank());
-    int localRank = variant % ClusterShape.of(layout.ranksPerMachine()).leadersPerMachine();
+    int localRank = HostCluster.of(peers).shape().leaders().localRankOf(variant);
     int leader = layout.rankAt(machine, localRank);
     TreeNode node = TreeNode.inTree(layout.machines(), machine, 0, variant);
     boolean isLeader = peers.rank() == leader;

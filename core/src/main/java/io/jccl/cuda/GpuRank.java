@@ -14,6 +14,7 @@ import io.jccl.cuda.connect.GpuInitContext;
 import io.jccl.cuda.driver.GpuContext;
 import io.jccl.memory.AbstractBuffer;
 import io.jccl.os.Errors;
+import io.jccl.plan.Planner;
 import io.jccl.wait.Polling;
 import java.util.Arrays;
 import java.util.List;
@@ -287,6 +288,11 @@ public final class GpuRank implements AutoCloseable {
    */
   public void awaitKernelsAfterFailure() {
     scheduler().queues.forEach(callQueue -> callQueue.await(callQueue.lastWithoutUserStream));
+  }
+
+  /** Returns what chooses the algorithms of the rank's collectives. */
+  public Planner planner() {
+    return scheduler().connections.gpuPlanner.planner();
   }
 
   /** Waits for this rank's calls to finish or fail, and then frees its resources. */

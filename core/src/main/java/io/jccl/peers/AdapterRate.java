@@ -16,15 +16,10 @@ public record AdapterRate(boolean isRdma, int megabits, int ranks) {
    */
   public static AdapterRate of(Peers peers, int rank) {
     RemotePeers remotePeers = requireNonNull(peers.remotePeers());
-    PeerInfo info = remotePeers.peerInfo(rank);
-    if (remotePeers.usesPlugin()) {
-      int megabits = info.plugin().devices().megabits();
-      return new AdapterRate(true, megabits, remotePeers.pluginRails().ranksSharingWith(rank));
-    }
-    return info.rdmaPorts().names().isEmpty()
-        ? new AdapterRate(
-            false, info.interfaces().megabits(), remotePeers.tcpRails().ranksSharingWith(rank))
-        : new AdapterRate(
-            true, info.rdmaPorts().megabits(), remotePeers.rdmaRails().ranksSharingWith(rank));
+    Rails rails = remotePeers.railsOf(rank);
+    return new AdapterRate(
+        !rails.equals(remotePeers.tcpRails()),
+        rails.megabitsOf(rank),
+        rails.ranksSharingWith(rank));
   }
 }

@@ -61,6 +61,11 @@ public final class Rails {
     return IntStream.of(loads).allMatch(load -> load <= Math.ceilDiv(ranks.size(), adapters));
   }
 
+  /** Returns the rate of a rank's adapter in megabits per second, or 0 if it is unknown. */
+  int megabitsOf(int rank) {
+    return nearestOf.apply(rank).megabits();
+  }
+
   /** Returns how many ranks of its machine use a rank's adapter, including that rank. */
   int ranksSharingWith(int rank) {
     Optional<String> own = of(rank);

@@ -194,6 +194,14 @@ public final class RemotePeers implements AutoCloseable {
     return tcpRails;
   }
 
+  /** Returns the rails of the kind of link that a rank prefers. */
+  Rails railsOf(int peer) {
+    if (usesPlugin) {
+      return pluginRails;
+    }
+    return peerInfos.get(peer).rdmaPorts().names().isEmpty() ? tcpRails : rdmaRails;
+  }
+
   /** Starts to open a data connection, to the interface of the peer's rail if it has named one. */
   public void connect(ConnectionId connectionId) {
     connectionManager.connect(

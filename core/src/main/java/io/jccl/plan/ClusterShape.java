@@ -11,12 +11,16 @@ import java.util.TreeMap;
  * left out, since launchers vary it.
  *
  * @param machinesByRanks for each number of ranks, how many machines have that many
+ * @param leaders the ranks of each machine that run the schedules of host collectives
  */
-public record ClusterShape(SortedMap<Integer, Integer> machinesByRanks) {
-  private static final int MAX_LEADERS = 4;
-
+public record ClusterShape(SortedMap<Integer, Integer> machinesByRanks, Leaders leaders) {
   public ClusterShape {
     machinesByRanks = Collections.unmodifiableSortedMap(new TreeMap<>(machinesByRanks));
+  }
+
+  /** Creates the shape of machines with one adapter each. */
+  ClusterShape(SortedMap<Integer, Integer> machinesByRanks) {
+    this(machinesByRanks, Leaders.sharingOneAdapter(machinesByRanks.firstKey()));
   }
 
   public static ClusterShape of(int[] ranksOnEachMachine) {
@@ -29,6 +33,15 @@ public record ClusterShape(SortedMap<Integer, Integer> machinesByRanks) {
 
   public static ClusterShape uniform(int machines, int ranksPerMachine) {
     return new ClusterShape(new TreeMap<>(Collections.singletonMap(ranksPerMachine, machines)));
+  }
+
+  public ClusterShape ledBy(Leaders others) {
+    return new ClusterShape(machinesByRanks, others);
+  }
+
+  /** Whether two shapes are equal apart from their adapters, which a tuning file does not list. */
+  boolean hasSameRanks(ClusterShape other) {
+    return machinesByRanks.equals(other.machinesByRanks);
   }
 
   /**
@@ -56,19 +69,26 @@ public record ClusterShape(SortedMap<Integer, Integer> machinesByRanks) {
   }
 
   /**
-   * Returns how many ranks of each machine are leaders, which run schedules between the machines on
-   * their own channels.
-   */
-  public int leadersPerMachine() {
-    return Math.min(MAX_LEADERS, machinesByRanks.firstKey());
-  }
-
-  /**
    * Returns how many sets of channels share a call's segments: one per leader, or one if the
    * schedule runs among all ranks.
    */
   public int leadersPerMachine(CallKind kind) {
-    return runsAmongAllRanks(kind) ? 1 : leadersPerMachine();
+    return runsAmongAllRanks(kind) ? 1 : leaders.count();
+  }
+
+  /** Returns how many adapters take a call's segments in turn. */
+  int adaptersInTurn(CallKind kind) {
+    return runsAmongAllRanks(kind) ? 1 : leaders.adapters();
+  }
+
+  /**
+   * Returns the network that a batch of segments sees. Each segment uses one adapter, and the batch
+   * ends with the busiest.
+   */
+  public NetworkModel networkOfBatch(NetworkModel network, CallKind kind, int segments) {
+    int adapters = adaptersInTurn(kind);
+    double usedShare = (double) segments / (Math.ceilDiv(segments, adapters) * adapters);
+    return network.withBandwidth(usedShare * network.bandwidth());
   }
 
   @Override

@@ -35,13 +35,33 @@ record HostPlanModel(Settings settings, ClusterShape cluster, NetworkModel netwo
     int minSegments = algorithm == Algorithm.TREE ? channels : minChannels(settings);
     long segment =
         Math.min(largest, Math.max(NetworkModel.SLICE_BYTES, Math.ceilDiv(bytes, minSegments)));
+    int adapters = cluster.adaptersInTurn(kind);
+    if (adapters > 1) {
+      // A further adapter saves time only if its segment takes longer than a hop.
+      long shortest = Math.max(NetworkModel.SLICE_BYTES, bytesPerHop());
+      long share = Math.ceilDiv(bytes, (long) adapters * minSegments);
+      segment = Math.min(segment, Math.max(shortest, share));
+    }
     return new Plan(algorithm, Math.clamp(Math.ceilDiv(bytes, segment), 1, channels), segment);
   }
 
   @Override
   public double seconds(Plan plan, CallKind kind, long bytes) {
-    CostModel costModel = new CostModel(network, plan.algorithm(), kind, cluster);
-    return plan.seconds(bytes, cluster.leadersPerMachine(kind), costModel);
+    return plan.seconds(
+        bytes,
+        cluster.leadersPerMachine(kind),
+        (segments, segmentBytes) ->
+            new CostModel(
+                    cluster.networkOfBatch(network, kind, segments),
+                    plan.algorithm(),
+                    kind,
+                    cluster)
+                .seconds(segments, segmentBytes));
+  }
+
+  /** Returns what one adapter sends in the time of a hop. */
+  private long bytesPerHop() {
+    return (long) (network.hopSeconds() * network.bandwidth() / cluster.leaders().adapters());
   }
 
   /**
@@ -52,7 +72,7 @@ record HostPlanModel(Settings settings, ClusterShape cluster, NetworkModel netwo
     if (algorithm == Algorithm.TREE || algorithm == Algorithm.STAR || kind.hasRoot()) {
       return MAX_SEGMENT_BYTES;
     }
-    long latencyHidingBytes = (long) (HOPS_PER_BLOCK * network.hopSeconds() * network.bandwidth());
+    long latencyHidingBytes = HOPS_PER_BLOCK * bytesPerHop();
     long block =
         Math.clamp(Long.highestOneBit(latencyHidingBytes), CACHED_BLOCK_BYTES, MAX_SEGMENT_BYTES);
     long blocks = Integer.highestOneBit(2 * cluster.scheduleSize(kind) - 1);

@@ -1,13 +1,13 @@
 package io.jccl.plan;
 
 /**
- * The parameters from which times are predicted. The model assumes identical machines, each with
- * one link to a switch that is never the bottleneck. Times are in seconds, and rates in bytes per
- * second.
+ * The parameters from which times are predicted. The model assumes identical machines, whose
+ * adapters lead to a switch that is never the bottleneck. Times are in seconds, and rates in bytes
+ * per second.
  *
  * @param latency the one-way time of a message between machines
  * @param perMessage the time that a message costs the thread at each end
- * @param bandwidth the payload rate of a machine's link in each direction
+ * @param bandwidth the payload rate of all of a machine's adapters together, in each direction
  * @param burst the bytes that a link passes at once after a pause, as a traffic shaper does
  * @param reductionRate how fast a thread adds or copies
  * @param intraMachineRate how fast the ranks of a machine all-reduce among themselves. They share
@@ -30,6 +30,15 @@ public record NetworkModel(
    */
   public static final NetworkModel DEFAULT = new NetworkModel(50e-6, 3e-6, 10 * GBIT, 0, 8e9);
 
+  /** The same for RDMA, where a third of a hop's time is spent at each end. */
+  private static final NetworkModel RDMA =
+      new NetworkModel(
+          LinkModel.RDMA_SECONDS / 3,
+          LinkModel.RDMA_SECONDS / 3,
+          DEFAULT.bandwidth,
+          0,
+          DEFAULT.reductionRate);
+
   /** The model assumes that a relay passes a message on in slices of this many bytes. */
   public static final int SLICE_BYTES = 64 << 10;
 
@@ -41,6 +50,20 @@ public record NetworkModel(
       double latency, double perMessage, double bandwidth, double burst, double reductionRate) {
     this(
         latency, perMessage, bandwidth, burst, reductionRate, INTRA_MACHINE_FACTOR * reductionRate);
+  }
+
+  /**
+   * Estimates a network that was not measured from its adapters.
+   *
+   * @param megabits the rate of one adapter per second; 0 if unknown, which gives the default rate
+   */
+  public static NetworkModel estimate(boolean isRdma, int megabits, int adapters) {
+    return (isRdma ? RDMA : DEFAULT)
+        .withBandwidth(adapters * (megabits > 0 ? megabits * GBIT / 1000 : DEFAULT.bandwidth));
+  }
+
+  NetworkModel withBandwidth(double rate) {
+    return new NetworkModel(latency, perMessage, rate, burst, reductionRate, intraMachineRate);
   }
 
   /** Returns the time of an empty message, from thread to thread. */

@@ -1,6 +1,8 @@
 package io.jccl.plan;
 
+import io.jccl.call.CallKind;
 import io.jccl.schedule.Algorithm;
+import java.util.Locale;
 
 /**
  * Says how a call is run. The call is cut into segments, which take turns on the channels. A
@@ -30,5 +32,24 @@ public record Plan(Algorithm algorithm, int channels, long segmentBytes) {
     return fullBatches == 0
         ? last
         : last + (double) fullBatches * batchCost.seconds(width, (double) segmentBytes);
+  }
+
+  /**
+   * Returns the line that a call logs. It starts as NCCL's does.
+   *
+   * @param pieces the name of the pieces into which the call is cut
+   */
+  public String describe(
+      CallKind kind, long bytes, String pieces, long pieceBytes, String chosenBy) {
+    String name = kind.toString();
+    return "%s: %d Bytes -> Algo %s, %d channels, %s of %d Bytes, chosen by %s"
+        .formatted(
+            name.substring(0, 1).toUpperCase(Locale.ROOT) + name.substring(1),
+            bytes,
+            algorithm.name(),
+            channels,
+            pieces,
+            pieceBytes,
+            chosenBy);
   }
 }

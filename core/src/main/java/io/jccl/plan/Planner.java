@@ -17,7 +17,8 @@ import org.jspecify.annotations.Nullable;
 /**
  * Chooses how to run a call. Of the algorithms that the settings allow, it takes the one that
  * {@code jccl tune} found fastest, or else the one with the lowest predicted time. Nothing here
- * depends on the local machine, so all ranks choose the same.
+ * depends on the local machine, so all ranks choose the same. One thread at a time may use a
+ * planner.
  */
 public final class Planner {
   /**
@@ -32,41 +33,55 @@ public final class Planner {
   private final Settings settings;
   private final ClusterShape cluster;
   private final PlanModel model;
-
   private final boolean hasTuningFile;
-
-  /**
-   * The tuning, but only if it was made for this cluster shape. The schedules of a split
-   * communicator were not timed.
-   */
-  private final Optional<Tuning> measured;
-
+  private final Winners winners;
   private final Map<CallKind, @Nullable Plan[]> plans = new EnumMap<>(CallKind.class);
+  private @Nullable Algorithm forced;
 
-  /** Creates a planner for one communicator. One thread at a time may use it. */
+  /** Creates a planner for host memory on the default network. */
   public Planner(Settings settings, ClusterShape cluster) {
-    this(settings, cluster, TuningFile.of(settings));
+    this(settings, cluster, NetworkModel.DEFAULT);
   }
 
-  /** Creates a planner that uses the given tuning instead of {@code JCCL_TUNING_FILE}. */
+  /** Creates a planner for host memory. {@code JCCL_TUNING_FILE} overrides the estimate. */
+  public Planner(Settings settings, ClusterShape cluster, NetworkModel estimate) {
+    this(settings, cluster, TuningFile.of(settings), estimate);
+  }
+
+  /** Creates a planner for host memory that uses the given tuning instead of the file's. */
   public Planner(Settings settings, ClusterShape cluster, Optional<Tuning> tuning) {
+    this(settings, cluster, tuning, NetworkModel.DEFAULT);
+  }
+
+  private Planner(
+      Settings settings, ClusterShape cluster, Optional<Tuning> tuning, NetworkModel estimate) {
     this(
         settings,
         cluster,
-        tuning,
-        new HostPlanModel(
-            settings, cluster, tuning.isPresent() ? tuning.get().network() : NetworkModel.DEFAULT));
+        new HostPlanModel(settings, cluster, tuning.map(Tuning::network).orElse(estimate)),
+        tuning.map(measured -> measured.onHost(cluster)));
   }
 
-  /** Creates a planner for calls that are not run by host threads. */
-  public Planner(
-      Settings settings, ClusterShape cluster, Optional<Tuning> tuning, PlanModel model) {
-    this.model = model;
+  /** {@code winners} is empty if there is no tuning file. */
+  private Planner(
+      Settings settings, ClusterShape cluster, PlanModel model, Optional<Winners> winners) {
     this.settings = settings;
     this.cluster = cluster;
-    measured =
-        tuning.isPresent() && tuning.get().cluster().equals(cluster) ? tuning : Optional.empty();
-    hasTuningFile = tuning.isPresent();
+    this.model = model;
+    this.winners = winners.orElse(Winners.NONE);
+    hasTuningFile = winners.isPresent();
+  }
+
+  /**
+   * Creates a planner for GPU memory.
+   *
+   * @param machines the communicator's shape
+   * @param scheduled the shape that the schedules see, in which each rank may act as a machine
+   */
+  public static Planner forGpus(
+      Settings settings, ClusterShape machines, ClusterShape scheduled, PlanModel model) {
+    return new Planner(
+        settings, scheduled, model, TuningFile.of(settings).map(tuning -> tuning.onGpus(machines)));
   }
 
   /**
@@ -82,7 +97,8 @@ public final class Planner {
       }
     }
     Optional<Tuning> tuning = TuningFile.of(settings);
-    if (tuning.isPresent() && !tuning.get().cluster().equals(ClusterShape.of(ranksOnEachMachine))) {
+    if (tuning.isPresent()
+        && !tuning.get().cluster().hasSameRanks(ClusterShape.of(ranksOnEachMachine))) {
       throw new IllegalArgumentException(
           "%s=%s is from another cluster: it is for %s, and this job has %s; run jccl tune here"
               .formatted(
@@ -126,8 +142,20 @@ public final class Planner {
     return plan;
   }
 
+  /**
+   * Makes later calls use one algorithm, so that {@code jccl tune} can time them all on one
+   * communicator. All ranks must force the same, and only call the collectives that have it.
+   */
+  public void force(Algorithm algorithm) {
+    forced = algorithm;
+    plans.clear();
+  }
+
   /** Returns what decides a call's algorithm, in words for the log. */
   public String chosenBy(CallKind kind, long bytes) {
+    if (forced != null) {
+      return "jccl tune";
+    }
     if (allowed(settings, kind).size() == 1) {
       return Settings.ALGO.name();
     }
@@ -154,14 +182,12 @@ public final class Planner {
   }
 
   private Optional<Algorithm> winner(CallKind kind, long bytes) {
-    return measured.isPresent()
-        ? measured.get().winner(kind, bytes).filter(candidates(kind)::contains)
-        : Optional.empty();
+    return winners.at(kind, bytes).filter(candidates(kind)::contains);
   }
 
   private Plan choose(CallKind kind, long bytes) {
     warnIfIgnored(settings, kind);
-    Optional<Algorithm> winner = winner(kind, bytes);
+    Optional<Algorithm> winner = forced != null ? Optional.of(forced) : winner(kind, bytes);
     if (winner.isPresent()) {
       return planWith(winner.get(), kind, bytes);
     }

@@ -28,7 +28,10 @@ import java.util.zip.CRC32;
  */
 public final class TuningFile {
   static final String TITLE = "jccl-tuning";
-  static final int VERSION = 1;
+
+  /** The newest version, which adds the winners on GPUs. A file without any has version 1. */
+  static final int GPU_VERSION = 2;
+
   static final double MICRO = 1e-6;
 
   private static final int MAX_BYTES = 1 << 20;
@@ -98,7 +101,8 @@ public final class TuningFile {
   }
 
   private static List<String> lines(Tuning tuning) {
-    List<String> lines = new ArrayList<>(List.of(TITLE + " " + VERSION));
+    int version = tuning.gpuWinners().isEmpty() ? 1 : GPU_VERSION;
+    List<String> lines = new ArrayList<>(List.of(TITLE + " " + version));
     tuning
         .cluster()
         .machinesByRanks()
@@ -111,11 +115,13 @@ public final class TuningFile {
       lines.add("burst-bytes " + number(network.burst()));
       lines.add("reduction-gbit " + number(network.reductionRate() / NetworkModel.GBIT));
     }
-    for (Winner winner : tuning.winners()) {
-      lines.add(
-          "winner " + nameOf(winner.kind()) + " " + winner.bytes() + " " + winner.algorithm());
-    }
+    tuning.winners().forEach(winner -> lines.add(line(winner)));
+    tuning.gpuWinners().forEach(winner -> lines.add("gpu-" + line(winner)));
     return lines;
+  }
+
+  private static String line(Winner winner) {
+    return "winner " + nameOf(winner.kind()) + " " + winner.bytes() + " " + winner.algorithm();
   }
 
   /** Rounds a value to the digits that are written, and that the checksum covers. */

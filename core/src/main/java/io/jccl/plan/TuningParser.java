@@ -1,8 +1,8 @@
 package io.jccl.plan;
 
+import static io.jccl.plan.TuningFile.GPU_VERSION;
 import static io.jccl.plan.TuningFile.MICRO;
 import static io.jccl.plan.TuningFile.TITLE;
-import static io.jccl.plan.TuningFile.VERSION;
 
 import io.jccl.call.CallKind;
 import io.jccl.plan.Tuning.Winner;
@@ -33,7 +33,7 @@ final class TuningParser {
       Pattern.compile(
           "(latency-us|message-us|bandwidth-gbit|burst-bytes|reduction-gbit)"
               + " (\\d{1,12}(?:\\.\\d{1,12})?)");
-  private static final Pattern WINNER = Pattern.compile("winner (\\w+) (\\d{1,15}) (\\w+)");
+  private static final Pattern WINNER = Pattern.compile("(gpu-)?winner (\\w+) (\\d{1,15}) (\\w+)");
   private static final Pattern CHECKSUM = Pattern.compile("checksum (\\p{XDigit}{8})");
   private static final List<Pattern> CONTENT = List.of(MACHINES, PARAMETER, WINNER);
   private static final int MAX_RANKS = 1 << 20;
@@ -42,8 +42,10 @@ final class TuningParser {
   private final SortedMap<Integer, Integer> machines = new TreeMap<>();
   private final Map<String, Double> parameters = new HashMap<>();
   private final List<Winner> winners = new ArrayList<>();
+  private final List<Winner> gpuWinners = new ArrayList<>();
+  private int version;
 
-  /** The collectives and sizes that have a winner. */
+  /** The kinds of memory, collectives and sizes that have a winner. */
   private final Set<String> measuredSizes = new HashSet<>();
 
   TuningParser(Path file) {
@@ -94,16 +96,16 @@ final class TuningParser {
     for (int i = 0; i < lines.size(); i++) {
       Matcher title = TITLE_LINE.matcher(lines.get(i));
       if (title.matches()) {
-        if (Integer.parseInt(title.group(1)) != VERSION) {
+        version = Integer.parseInt(title.group(1));
+        if (version < 1 || version > GPU_VERSION) {
           throw invalid(
-              "has format version %s, and this jccl reads version %d; run its jccl tune"
-                  .formatted(title.group(1), VERSION));
+              "has format version %s, and this jccl reads versions 1 to %d; run its jccl tune"
+                  .formatted(title.group(1), GPU_VERSION));
         }
         return i;
       }
     }
-    throw invalid(
-        "is not from jccl tune, or is damaged: it has no line '" + TITLE + " " + VERSION + "'");
+    throw invalid("is not from jccl tune, or is damaged: it has no line such as '" + TITLE + " 1'");
   }
 
   /** Parses one line, and returns whether it is valid and gives a new value. */
@@ -118,12 +120,14 @@ final class TuningParser {
       BigDecimal value = TuningFile.rounded(new BigDecimal(match.group(2)));
       return parameters.put(match.group(1), value.doubleValue()) == null;
     }
-    if (match.usePattern(WINNER).matches()) {
+    if (match.usePattern(WINNER).matches() && (match.group(1) == null || version >= GPU_VERSION)) {
       for (CallKind kind : CallKind.values()) {
         for (Algorithm algorithm : Algorithm.supporting(kind)) {
-          if (TuningFile.nameOf(kind).equals(match.group(1))
-              && algorithm.name().equalsIgnoreCase(match.group(3))) {
-            return add(new Winner(kind, Long.parseLong(match.group(2)), algorithm));
+          if (TuningFile.nameOf(kind).equals(match.group(2))
+              && algorithm.name().equalsIgnoreCase(match.group(4))) {
+            return add(
+                new Winner(kind, Long.parseLong(match.group(3)), algorithm),
+                match.group(1) != null);
           }
         }
       }
@@ -131,8 +135,9 @@ final class TuningParser {
     return false;
   }
 
-  private boolean add(Winner winner) {
-    return measuredSizes.add(winner.kind() + " " + winner.bytes()) && winners.add(winner);
+  private boolean add(Winner winner, boolean isOnGpus) {
+    return measuredSizes.add(isOnGpus + " " + winner.kind() + " " + winner.bytes())
+        && (isOnGpus ? gpuWinners : winners).add(winner);
   }
 
   private Tuning tuning() {
@@ -151,7 +156,7 @@ final class TuningParser {
                 rate("bandwidth-gbit"),
                 parameter("burst-bytes"),
                 rate("reduction-gbit"));
-    return new Tuning(cluster, network, List.copyOf(winners));
+    return new Tuning(cluster, network, List.copyOf(winners), List.copyOf(gpuWinners));
   }
 
   private double rate(String name) {

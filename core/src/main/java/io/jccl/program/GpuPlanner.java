@@ -2,12 +2,15 @@ package io.jccl.program;
 
 import io.jccl.call.Call;
 import io.jccl.call.CallKind;
+import io.jccl.plan.ClusterShape;
 import io.jccl.plan.Plan;
 import io.jccl.plan.Planner;
 import io.jccl.plan.SharedSettings;
 import io.jccl.schedule.Algorithm;
 import io.jccl.settings.AlgoProtoFilter;
+import io.jccl.settings.LogSubsystem;
 import io.jccl.settings.Settings;
+import io.jccl.trace.Log;
 import java.util.ArrayList;
 import java.util.Arrays;
 import java.util.EnumSet;
@@ -42,7 +45,16 @@ public final class GpuPlanner {
   private final Set<CallKind> scheduledKinds = EnumSet.noneOf(CallKind.class);
   private final List<CachedProgram> cache = new ArrayList<>();
 
+  /** Null unless calls log their plans. */
+  private final @Nullable Log log;
+
+  /** Creates a planner that logs nothing. */
   public GpuPlanner(int rank, GpuTopology topology, Settings settings) {
+    this(rank, topology, settings, null);
+  }
+
+  public GpuPlanner(int rank, GpuTopology topology, Settings settings, @Nullable Log log) {
+    this.log = log != null && log.isEnabled(LogSubsystem.TUNING) ? log : null;
     this.rank = rank;
     this.topology = topology;
     this.settings = settings;
@@ -53,7 +65,8 @@ public final class GpuPlanner {
             ? Hierarchy.of(topology.layout())
             : Hierarchy.flat(topology.rings().getFirst());
     model = new GpuPlanModel(topology, hierarchy, settings);
-    planner = new Planner(settings, hierarchy.cluster, Optional.empty(), model);
+    ClusterShape machines = ClusterShape.of(topology.layout().ranksPerMachine());
+    planner = Planner.forGpus(settings, machines, hierarchy.cluster, model);
     scheduledPrograms = new ScheduledPrograms(topology, hierarchy, model);
     boolean isOrdered = settings.get(Settings.DETERMINISTIC);
     if (isOrdered && size > AllPairsPrograms.MAX_RANKS) {
@@ -122,9 +135,12 @@ public final class GpuPlanner {
 
   /** Returns the plan of a call, or null if it runs an all-pairs program or a direct kernel. */
   public @Nullable Plan plan(Call call) {
-    return scheduledKinds.contains(call.kind)
-        ? planner.plan(call.kind, call.bytes() * (call.kind.hasParts() ? size : 1))
-        : null;
+    return scheduledKinds.contains(call.kind) ? planner.plan(call.kind, bytesOf(call)) : null;
+  }
+
+  /** Returns the size of a call's larger buffer. */
+  private long bytesOf(Call call) {
+    return call.bytes() * (call.kind.hasParts() ? size : 1);
   }
 
   /** Returns a call's program, and sets the chunk layout of its data. */
@@ -155,6 +171,12 @@ public final class GpuPlanner {
 
   private Program scheduled(Call call, Plan plan, ChunkLayout layout) {
     boolean usesPackets = scheduledPrograms.cut(call, plan, layout);
+    if (log != null) {
+      String chosenBy = planner.chosenBy(call.kind, bytesOf(call));
+      log.info(
+          LogSubsystem.TUNING,
+          plan.describe(call.kind, bytesOf(call), "GPU chunks", layout.chunkBytes, chosenBy));
+    }
     long key = key(call, plan.algorithm().ordinal(), plan.channels(), usesPackets);
     Program program = find(key);
     if (program == null) {

@@ -114,15 +114,16 @@ class GpuRailsTest {
           try (Communicator comm = Communicator.initRank(machines * rails, id, rank, config);
               HostComparison comparison = new HostComparison(comm, CudaDevice.of(gpu))) {
             comparison.everything(1001);
-            checkAllReduceBytes(comm, machines, rails);
+            checkAllReduceBytes(comm, comm.allocate(DataType.INT32, BYTES / Integer.BYTES), rails);
+            checkAllReduceBytes(comm, Buffer.of(new int[BYTES / Integer.BYTES]), rails);
             checkSendBytes(comm, rails);
           }
         });
   }
 
-  private static void checkAllReduceBytes(Communicator comm, int machines, int rails)
+  private static void checkAllReduceBytes(Communicator comm, Buffer data, int rails)
       throws IOException {
-    Buffer data = comm.allocate(DataType.INT32, BYTES / Integer.BYTES);
+    int machines = comm.size() / rails;
     int[] values = IntStream.range(0, BYTES / Integer.BYTES).map(i -> i + comm.rank()).toArray();
     Buffer.of(values).copyTo(data);
     List<Long> sent = bytesByRail(comm, rails, () -> comm.allReduce(data, data, SUM));

@@ -174,6 +174,20 @@ class PlannerTest {
     assertThat(treesOnly.chosenBy(ALL_GATHER, 8)).isEqualTo("the default model");
   }
 
+  @Test
+  void aGpuWinnerAppliesToAllLargerCallsOnlyIfEachRanksShareWasLarge() {
+    List<Winner> winners = List.of(new Winner(ALL_REDUCE, 256 * MB, Algorithm.TREE));
+    for (int machines : new int[] {8, 16}) {
+      ClusterShape shape = ClusterShape.uniform(machines, 8);
+      Tuning tuning = new Tuning(shape, NetworkModel.DEFAULT, List.of(), winners);
+      assertThat(tuning.onGpus(shape).at(ALL_REDUCE, 512 * MB)).contains(Algorithm.TREE);
+      assertThat(tuning.onGpus(shape).at(ALL_REDUCE, 1024 * MB).isPresent())
+          .isEqualTo(machines == 8);
+      assertThat(tuning.onGpus(ClusterShape.uniform(2, 8)).at(ALL_REDUCE, MB)).isEmpty();
+      assertThat(tuning.onHost(shape).at(ALL_REDUCE, MB)).isEmpty();
+    }
+  }
+
   private static Algorithm chosen(Map<String, String> given, int size, CallKind kind, long bytes) {
     return planner(given, size).plan(kind, bytes).algorithm();
   }

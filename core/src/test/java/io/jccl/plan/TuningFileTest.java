@@ -35,6 +35,10 @@ class TuningFileTest {
       checksum 57dd96d2
       """;
 
+  private static final String GPU_TEXT =
+      TEXT.replace("tuning 1", "tuning 2")
+          .replace("checksum 57dd96d2", "gpu-winner allreduce 8 Ring\nchecksum d27b182f");
+
   @TempDir Path folder;
 
   @Test
@@ -53,6 +57,22 @@ class TuningFileTest {
                 .plan(CallKind.ALL_REDUCE, 8)
                 .algorithm())
         .isEqualTo(Algorithm.TREE);
+  }
+
+  @Test
+  void aFileOfTheLastReleaseIsReadWhole() throws Exception {
+    Path file = Path.of(getClass().getResource("tuning-version-1.txt").toURI());
+    assertThat(TuningFile.text(TuningFile.read(file))).isEqualTo(Files.readString(file));
+  }
+
+  @Test
+  void versionTwoAddsTheWinnersOnGpus() throws IOException {
+    Tuning tuning = TuningFile.read(save(GPU_TEXT));
+    assertThat(tuning.winners()).isEqualTo(TuningFile.read(save(TEXT)).winners());
+    assertThat(tuning.gpuWinners())
+        .containsExactly(new Winner(CallKind.ALL_REDUCE, 8, Algorithm.RING));
+    assertThat(TuningFile.text(tuning)).isEqualTo(GPU_TEXT);
+    assertRejected(GPU_TEXT.replace("8 Ring", "8 Star"), "does not match its checksum");
   }
 
   @Test
@@ -96,7 +116,9 @@ class TuningFileTest {
 
   @Test
   void anErrorNamesTheCause() throws IOException {
-    assertRejected(TEXT.replace("tuning 1", "tuning 2"), "has format version 2");
+    assertRejected(TEXT.replace("tuning 1", "tuning 3"), "has format version 3");
+    assertRejected(GPU_TEXT.replace("tuning 2", "tuning 1"), "line 12 is not understood");
+    assertRejected(GPU_TEXT.replace("gpu-winner", "winner"), "line 12 is not understood, or gives");
     assertRejected(TEXT.replace("8 Tree", "8 PAT"), "line 10 is not understood");
     assertRejected(TEXT.replace("8 Tree", "8 Ring"), "does not match its checksum");
     assertRejected(TEXT.replace("message-us 4\n", ""), "has no line 'message-us'");

@@ -56,7 +56,10 @@ public final class Simulator {
    */
   public double seconds(NetworkModel network, Plan plan, long bytes) {
     Plan.BatchCost batchCost =
-        (channels, segment) -> timeOf(new SegmentBatch(network, channels, segment));
+        (channels, segment) ->
+            timeOf(
+                new SegmentBatch(
+                    cluster.networkOfBatch(network, kind, channels), channels, segment));
     double networkSeconds = plan.seconds(bytes, cluster.leadersPerMachine(kind), batchCost);
     // The work within the machines overlaps with the network, except for the first and the last
     // segment.

@@ -53,7 +53,7 @@ public final class ConnectionSetup {
     ProgramLinks links = topology.links();
     FifoLayout programFifos = FifoLayout.forPrograms(grid, areas, links.havePackets());
     GpuPlanner gpuPlanner =
-        new GpuPlanner(rank, links.topology(grid, programFifos), context.settings());
+        new GpuPlanner(rank, links.topology(grid, programFifos), context.settings(), context.log());
     checkSamePrograms(gpuPlanner);
     boolean hasChannels =
         layout.machines() == 1

@@ -105,13 +105,11 @@ final class GpuTopologyExchange {
 
   /** An adapter that does not tell its rate gets the one that {@code jccl tune} has measured. */
   private static void describeAdapter(AdapterRate adapter, Settings settings, long[] words) {
-    Optional<NetworkModel> measured = TuningFile.of(settings).map(Tuning::network);
-    NetworkModel network = measured.orElse(NetworkModel.DEFAULT);
-    double rate = adapter.megabits() > 0 ? adapter.megabits() * 1e6 / 8 : network.bandwidth();
-    boolean isRdmaByDefault = adapter.isRdma() && measured.isEmpty();
+    NetworkModel estimate = NetworkModel.estimate(adapter.isRdma(), adapter.megabits(), 1);
+    NetworkModel network = TuningFile.of(settings).map(Tuning::network).orElse(estimate);
+    double rate = (adapter.megabits() > 0 ? estimate : network).bandwidth();
     words[NETWORK_RATE] = (long) (rate / adapter.ranks());
-    words[NETWORK_NANOS] =
-        (long) (1e9 * (isRdmaByDefault ? LinkModel.RDMA_SECONDS : network.hopSeconds()));
+    words[NETWORK_NANOS] = Math.round(1e9 * network.hopSeconds());
   }
 
   private boolean mayAccess(GpuInitContext context, GpuPeerInfo own, GpuPeerInfo peer) {

@@ -61,13 +61,13 @@ final class DeterministicReduction
   ReductionSlot newSlot(int index) {
     return new ReductionSlot(
         new ScheduleExecutor(
-            resources, new Participants(size, resources.rank(), rank -> rank), index, 1));
+            resources, new Participants(size, resources.rank(), rank -> rank), index));
   }
 
   @Override
   public void start(Call call) {
     plan = choosePlan(call, CallKind.ALL_TO_ALL, bytesOf(call));
-    cutIntoSegments(call, plan, plan.channels());
+    cutIntoSegments(call, plan, plan.channels(), 1);
   }
 
   @Override

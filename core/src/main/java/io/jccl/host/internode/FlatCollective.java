@@ -23,14 +23,14 @@ final class FlatCollective extends PipelinedCollective<PipelinedCollective.Pipel
   PipelineSlot newSlot(int index) {
     return new PipelineSlot(
         new ScheduleExecutor(
-            resources, new Participants(size, resources.rank(), rank -> rank), index, 1));
+            resources, new Participants(size, resources.rank(), rank -> rank), index));
   }
 
   @Override
   public void start(Call call) {
     kind = call.kind == CallKind.ALL_TO_ALL_UNEVEN ? CallKind.BARRIER : call.kind;
     plan = choosePlan(call, kind, bytesOf(call));
-    cutIntoSegments(call, plan, plan.channels());
+    cutIntoSegments(call, plan, plan.channels(), 1);
   }
 
   @Override

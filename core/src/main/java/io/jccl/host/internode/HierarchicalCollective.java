@@ -19,11 +19,12 @@ import io.jccl.memory.HostBuffer;
 import io.jccl.memory.Region;
 import io.jccl.peers.LocalPeers;
 import io.jccl.peers.RankLayout;
-import io.jccl.plan.ClusterShape;
+import io.jccl.plan.Leaders;
 import io.jccl.plan.Plan;
 import io.jccl.plan.Planner;
 import io.jccl.reduce.Average;
 import io.jccl.reduce.BFloat16Codec;
+import io.jccl.schedule.Algorithm;
 import io.jccl.settings.Compression;
 import io.jccl.settings.Settings;
 import java.lang.foreign.MemorySegment;
@@ -37,8 +38,8 @@ import org.jspecify.annotations.Nullable;
  * <p>Each segment is reduced or gathered into the staging buffer of one rank per machine, its
  * <i>leader</i>. The leaders run the schedule on their staging buffers, and then distribute the
  * result to their local peers. So the network carries as much as if each machine had one rank. The
- * first few local ranks take turns as the leader. In a staging buffer, the parts are ordered by
- * their ranks' positions in the layout, so that those of one machine are contiguous.
+ * {@link Leaders} take turns. In a staging buffer, the parts are ordered by their ranks' positions
+ * in the layout, so that those of one machine are contiguous.
  */
 final class HierarchicalCollective extends PipelinedCollective<HierarchicalCollective.LeaderSlot> {
   /** A slot whose exchange is run by the same local rank on every machine. */
@@ -66,7 +67,7 @@ final class HierarchicalCollective extends PipelinedCollective<HierarchicalColle
   private final RankLayout layout;
   private final int machine;
   private final int[] starts;
-  private final int leaders;
+  private final Leaders leaders;
   private final int maxChannels;
   private final boolean mayCompress;
   private final BFloat16Codec codec = new BFloat16Codec();
@@ -82,14 +83,18 @@ final class HierarchicalCollective extends PipelinedCollective<HierarchicalColle
   private boolean compresses;
 
   HierarchicalCollective(
-      HostContext context, ChannelResources resources, Planner planner, DirectCollective direct) {
+      HostContext context,
+      ChannelResources resources,
+      Planner planner,
+      Leaders leaders,
+      DirectCollective direct) {
     super(context, resources, planner);
     this.direct = direct;
     localPeers = context.peers().localPeers();
     layout = context.peers().layout();
     machine = layout.machineOf(resources.rank());
     starts = IntStream.rangeClosed(0, layout.machines()).map(layout::startOf).toArray();
-    leaders = ClusterShape.of(layout.ranksPerMachine()).leadersPerMachine();
+    this.leaders = leaders;
     mayCompress = context.settings().get(Settings.COMPRESSION) == Compression.BF16;
     maxChannels = context.settings().channels(Integer.MAX_VALUE);
     average = new Average(size);
@@ -125,11 +130,14 @@ final class HierarchicalCollective extends PipelinedCollective<HierarchicalColle
 
   @Override
   LeaderSlot newSlot(int index) {
-    int leader = index % leaders;
+    int leader = leaders.localRankOf(index);
     Participants participants =
         new Participants(layout.machines(), machine, other -> layout.rankAt(other, leader));
     return new LeaderSlot(
-        new ScheduleExecutor(resources, participants, index, leaders), leader, localPeers);
+        new ScheduleExecutor(
+            resources, participants, leaders.channelOf(index), leaders.treeOf(index)),
+        leader,
+        localPeers);
   }
 
   @Override
@@ -138,7 +146,8 @@ final class HierarchicalCollective extends PipelinedCollective<HierarchicalColle
     plan = choosePlan(call, kindOf(call), bytesOf(call) / (compresses ? 2 : 1));
     // More segments in flight keep the network busy while others are being converted.
     int channels = compresses ? Math.min(2 * plan.channels(), maxChannels) : plan.channels();
-    cutIntoSegments(call, plan, channels * leaders);
+    int trees = plan.algorithm() == Algorithm.TREE && leaders.adapters() > 1 ? 2 : 1;
+    cutIntoSegments(call, plan, channels * leaders.count(), trees * leaders.adapters());
   }
 
   @Override

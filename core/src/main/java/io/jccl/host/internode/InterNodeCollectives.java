@@ -4,6 +4,7 @@ import io.jccl.call.Call;
 import io.jccl.call.Operation;
 import io.jccl.host.HostContext;
 import io.jccl.host.direct.DirectCollective;
+import io.jccl.peers.HostCluster;
 import io.jccl.peers.RankLayout;
 import io.jccl.plan.ClusterShape;
 import io.jccl.plan.Planner;
@@ -28,11 +29,15 @@ public final class InterNodeCollectives implements AutoCloseable {
     RankLayout layout = context.peers().layout();
     resources = ChannelResources.of(context.peers().rank(), links, settings);
     isFlat = layout.machines() == layout.size();
-    Planner planner = new Planner(settings, ClusterShape.of(layout.ranksPerMachine()));
+    HostCluster cluster = HostCluster.of(context.peers());
+    Planner planner = new Planner(settings, cluster.shape(), cluster.network());
     Planner flatPlanner =
-        isFlat ? planner : new Planner(settings, ClusterShape.uniform(layout.size(), 1));
+        isFlat
+            ? planner
+            : new Planner(settings, ClusterShape.uniform(layout.size(), 1), cluster.network());
     flat = new FlatCollective(context, resources, planner);
-    hierarchical = new HierarchicalCollective(context, resources, planner, direct);
+    hierarchical =
+        new HierarchicalCollective(context, resources, planner, cluster.shape().leaders(), direct);
     deterministic =
         settings.get(Settings.DETERMINISTIC)
             ? new DeterministicReduction(context, resources, flatPlanner)

@@ -10,7 +10,6 @@ import io.jccl.settings.LogSubsystem;
 import io.jccl.trace.Log;
 import java.util.ArrayList;
 import java.util.List;
-import java.util.Locale;
 
 /**
  * Runs a collective across machines as a pipeline of segments. A segment covers the same byte range
@@ -108,13 +107,20 @@ abstract class PipelinedCollective<T extends PipelinedCollective.PipelineSlot>
     Plan plan = planner.plan(kind, bytes);
     if (log.isEnabled(LogSubsystem.TUNING)) {
       String chosenBy = planner.chosenBy(kind, bytes);
-      log.info(LogSubsystem.TUNING, describeChoice(call.kind, bytesOf(call), plan, chosenBy));
+      log.info(
+          LogSubsystem.TUNING,
+          plan.describe(call.kind, bytesOf(call), "segments", plan.segmentBytes(), chosenBy));
     }
     return plan;
   }
 
-  /** Cuts a call into segments as planned, and sets up at most {@code maxSlots} slots for them. */
-  final void cutIntoSegments(Call call, Plan plan, int maxSlots) {
+  /**
+   * Cuts a call into segments as planned, and sets up at most {@code maxSlots} slots for them.
+   *
+   * @param ways how many adapters, or pairs of an adapter and a tree, should carry equal bytes. The
+   *     segments shrink by up to half for that.
+   */
+  final void cutIntoSegments(Call call, Plan plan, int maxSlots, int ways) {
     this.call = call;
     resources.zeroCopy().switchTo(call.kind);
     long maxBytes = plan.segmentBytes() / (hasParts(call.kind) ? size : 1);
@@ -123,6 +129,11 @@ abstract class PipelinedCollective<T extends PipelinedCollective.PipelineSlot>
             ? Math.max(Long.BYTES, maxBytes & -Long.BYTES)
             : maxBytes & -CACHE_LINE;
     segments = Math.max(1, Math.ceilDiv(call.bytes(), bytesPerPart));
+    if (ways > 1 && 2 * segments > ways) {
+      long even = Math.ceilDiv(call.bytes(), Math.ceilDiv(segments, ways) * ways);
+      bytesPerPart = Math.min(bytesPerPart, Math.ceilDiv(even, CACHE_LINE) * CACHE_LINE);
+      segments = Math.ceilDiv(call.bytes(), bytesPerPart);
+    }
     slotCount = (int) Math.min(segments, maxSlots);
     while (slots.size() < slotCount) {
       slots.add(newSlot(slots.size()));
@@ -208,17 +219,5 @@ abstract class PipelinedCollective<T extends PipelinedCollective.PipelineSlot>
   @Override
   public void close() {
     slots.forEach(PipelineSlot::close);
-  }
-
-  private static String describeChoice(CallKind kind, long bytes, Plan plan, String chosenBy) {
-    String name = kind.toString();
-    return "%s: %d Bytes -> Algo %s, %d channels, segments of %d Bytes, chosen by %s"
-        .formatted(
-            name.substring(0, 1).toUpperCase(Locale.ROOT) + name.substring(1),
-            bytes,
-            plan.algorithm().name(),
-            plan.channels(),
-            plan.segmentBytes(),
-            chosenBy);
   }
 }

@@ -40,17 +40,17 @@ final class ScheduleExecutor implements AutoCloseable {
   private BoundSchedule current = new BoundSchedule(0, 1, false, new BoundStep[0]);
   private int step;
 
-  /**
-   * Creates the executor for one slot of a pipeline. Slots alternate between the two trees,
-   * whichever rank runs them.
-   *
-   * @param leaders how many ranks of a machine share the slots
-   */
-  ScheduleExecutor(ChannelResources resources, Participants participants, int slot, int leaders) {
+  /** Creates the executor for one slot of a pipeline in which this rank runs all slots. */
+  ScheduleExecutor(ChannelResources resources, Participants participants, int slot) {
+    this(resources, participants, slot, slot % 2);
+  }
+
+  /** {@code tree} says which of the two trees the channel uses. */
+  ScheduleExecutor(ChannelResources resources, Participants participants, int channel, int tree) {
     this.resources = resources;
     this.participants = participants;
-    channel = slot / leaders;
-    tree = slot % 2;
+    this.channel = channel;
+    this.tree = tree;
   }
 
   /**
