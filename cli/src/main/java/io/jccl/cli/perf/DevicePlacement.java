@@ -10,6 +10,7 @@ import io.jccl.cuda.NcclInterop;
 import io.jccl.cuda.abi.KernelLimits;
 import io.jccl.os.Errors;
 import io.jccl.os.HostInfo;
+import io.jccl.settings.Settings;
 import java.util.Collections;
 import java.util.List;
 import java.util.Objects;
@@ -120,10 +121,13 @@ record DevicePlacement(List<CudaDevice> gpus, BufferKind buffers, String reason)
     return Optional.empty();
   }
 
-  /** Throws if the kernels cannot be compiled. */
+  /** Throws if the kernels cannot be compiled. A tuning file is for the job, not for this check. */
   private static void checkKernelsCompile(List<CudaDevice> gpus) {
     List<Config> ranks =
-        gpus.stream().distinct().map(gpu -> Config.builder().device(gpu).build()).toList();
+        gpus.stream()
+            .distinct()
+            .map(gpu -> Config.builder().set(Settings.TUNING_FILE.name(), "").device(gpu).build())
+            .toList();
     Communicator.initAll(ranks).forEach(Communicator::close);
   }
 
