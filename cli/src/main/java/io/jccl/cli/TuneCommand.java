@@ -1,8 +1,10 @@
 package io.jccl.cli;
 
+import io.jccl.cli.perf.GpuOption;
 import io.jccl.cli.tune.Tuner;
 import java.nio.file.Path;
 import picocli.CommandLine.Command;
+import picocli.CommandLine.Mixin;
 import picocli.CommandLine.Option;
 
 /** Implements {@code jccl tune}, which measures the algorithms and writes a tuning file. */
@@ -26,11 +28,24 @@ final class TuneCommand implements Runnable {
               + " tuning file. Default: jccl-tuning.txt.")
   Path output = Path.of("jccl-tuning.txt");
 
+  @Mixin GpuOption gpuOption = new GpuOption();
+
+  @Option(
+      names = "--seconds",
+      paramLabel = "N",
+      description =
+          "About how long to time host memory, and then GPU memory. More time gives steadier times,"
+              + " and larger sizes on a slow network. Default: 60.")
+  int seconds = 60;
+
   @Option(names = "--json", description = "Print the measurements as JSON.")
   boolean json;
 
   @Override
   public void run() {
-    Tuner.run(output, json);
+    if (seconds < 1) {
+      throw new IllegalArgumentException("--seconds is " + seconds + "; expected at least 1");
+    }
+    Tuner.run(output, json, gpuOption, seconds);
   }
 }

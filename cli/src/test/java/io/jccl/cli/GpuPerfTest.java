@@ -66,7 +66,7 @@ class GpuPerfTest {
     assertThat(result.out().lines().filter(line -> line.matches(" +\\d+ +\\d+ .*"))).hasSize(2);
   }
 
-  private static ProcessBuilder onGpu(String arguments) {
+  static ProcessBuilder onGpu(String arguments) {
     ProcessBuilder command = Jccl.line(arguments);
     command.command().replaceAll(word -> word.equals("JCCL") ? Jccl.COMMAND : word);
     command.environment().put("JDK_JAVA_OPTIONS", "-XX:TieredStopAtLevel=1");

@@ -2,7 +2,6 @@ package io.jccl.cli.tune;
 
 import io.jccl.call.CallKind;
 import io.jccl.cli.perf.JitWarmUp;
-import io.jccl.plan.Planner;
 import io.jccl.schedule.Algorithm;
 import java.time.Duration;
 import java.util.ArrayList;
@@ -13,6 +12,7 @@ import java.util.List;
 import java.util.Map;
 import java.util.TreeMap;
 import java.util.concurrent.locks.LockSupport;
+import java.util.stream.Stream;
 
 /**
  * Measures the candidate algorithms at increasing sizes until a time budget runs out. All ranks see
@@ -20,12 +20,13 @@ import java.util.concurrent.locks.LockSupport;
  */
 final class AlgorithmSweep {
   private static final long KB = 1 << 10;
-  private static final long MB = 1 << 20;
   private static final List<Long> SMALL_SIZES = List.of(8L, KB, 8 * KB, 32 * KB);
-  private static final List<Long> LARGE_SIZES =
-      List.of(256 * KB, MB, 4 * MB, AlgorithmTimer.MAX_BYTES);
+  private static final long FIRST_LARGE_SIZE = 256 * KB;
 
-  private static final Duration WARM_UP_LIMIT = Duration.ofSeconds(5);
+  /** About how long a sweep takes at most with the budgets below, which are scaled for others. */
+  private static final int NOMINAL_SECONDS = 60;
+
+  private static final int WARM_UP_MILLIS = 5000;
 
   /**
    * After three trials, an algorithm that takes more than this multiple of the best time is not
@@ -45,21 +46,27 @@ final class AlgorithmSweep {
      * All-reduce gets the largest budget, because jobs use it most and the network model is fitted
      * to it.
      */
-    static Budget of(CallKind kind) {
-      return kind == CallKind.ALL_REDUCE ? new Budget(8, 9, 0.015) : new Budget(1.5, 3, 0.006);
+    static Budget of(CallKind kind, double scale) {
+      return kind == CallKind.ALL_REDUCE
+          ? new Budget(8 * scale, 9, 0.015 * scale)
+          : new Budget(1.5 * scale, 3, 0.006 * scale);
     }
   }
 
   private final AlgorithmTimer timer;
+  private final TuneJob job;
+  private final double scale;
   private final Map<CallKind, List<Algorithm>> candidates =
       new TreeMap<>(Comparator.reverseOrder());
   private final List<AlgorithmTimes> results = new ArrayList<>();
 
-  AlgorithmSweep(AlgorithmTimer timer, Planner planner) {
+  AlgorithmSweep(AlgorithmTimer timer, int seconds) {
     this.timer = timer;
+    job = timer.job;
+    scale = (double) seconds / NOMINAL_SECONDS;
     for (CallKind kind : CallKind.values()) {
-      if (!planner.candidates(kind).isEmpty()) {
-        candidates.put(kind, planner.candidates(kind));
+      if (!timer.planner.candidates(kind).isEmpty()) {
+        candidates.put(kind, timer.planner.candidates(kind));
       }
     }
   }
@@ -70,20 +77,22 @@ final class AlgorithmSweep {
    */
   List<AlgorithmTimes> run() {
     warmUp();
-    printProgress("timing large calls");
+    job.printProgress("timing large calls on " + timer.memory);
+    List<Long> largeSizes =
+        Stream.iterate(FIRST_LARGE_SIZE, size -> size <= timer.maxBytes, size -> 4 * size).toList();
     candidates.forEach(
-        (kind, all) -> sweep(kind, all, kind == CallKind.BARRIER ? List.of() : LARGE_SIZES));
+        (kind, all) -> sweep(kind, all, kind == CallKind.BARRIER ? List.of() : largeSizes));
     warmUp();
-    printProgress("timing small calls");
+    job.printProgress("timing small calls on " + timer.memory);
     candidates.forEach((kind, all) -> sweep(kind, all, SMALL_SIZES));
     results.sort(Comparator.comparing(AlgorithmTimes::kind).thenComparing(AlgorithmTimes::bytes));
     return results;
   }
 
   private void warmUp() {
-    printProgress("warming up");
-    JitWarmUp.untilCompiled(
-        this::warmUpRound, value -> timer.maxOverRanks(value ? 1 : 0) > 0, WARM_UP_LIMIT);
+    job.printProgress("warming up");
+    Duration limit = Duration.ofMillis((long) (scale * WARM_UP_MILLIS));
+    JitWarmUp.untilCompiled(this::warmUpRound, value -> job.maxOverRanks(value ? 1 : 0) > 0, limit);
   }
 
   private void warmUpRound() {
@@ -105,7 +114,7 @@ final class AlgorithmSweep {
     for (long bytes :
         sizes.stream().mapToLong(size -> timer.roundSize(kind, size)).distinct().toArray()) {
       double left =
-          Budget.of(kind).seconds() - timer.maxOverRanks((System.nanoTime() - start) / 1e9);
+          Budget.of(kind, scale).seconds() - job.maxOverRanks((System.nanoTime() - start) / 1e9);
       if (last != null && 2 * estimateSeconds(last, bytes) > left) {
         return;
       }
@@ -129,7 +138,7 @@ final class AlgorithmSweep {
    */
   private AlgorithmTimes measure(
       CallKind kind, long bytes, List<Algorithm> algorithms, double secondsLeft) {
-    Budget budget = Budget.of(kind);
+    Budget budget = Budget.of(kind, scale);
     Map<Algorithm, Double> medians = new EnumMap<>(Algorithm.class);
     Map<Algorithm, List<Double>> times = new EnumMap<>(Algorithm.class);
     // The first call may include connection set-up, so its time is only used to choose the number
@@ -156,11 +165,5 @@ final class AlgorithmSweep {
 
   private static double sum(Map<Algorithm, Double> seconds) {
     return seconds.values().stream().mapToDouble(time -> time).sum();
-  }
-
-  private void printProgress(String text) {
-    if (timer.control().rank() == 0) {
-      System.err.println("jccl tune: " + text);
-    }
   }
 }

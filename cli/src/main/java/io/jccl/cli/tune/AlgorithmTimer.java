@@ -1,51 +1,45 @@
 package io.jccl.cli.tune;
 
 import io.jccl.Buffer;
-import io.jccl.Communicator;
-import io.jccl.Config;
-import io.jccl.DataType;
+import io.jccl.Collectives;
 import io.jccl.ReduceOp;
 import io.jccl.call.CallKind;
-import io.jccl.communicator.CommunicatorImpl;
-import io.jccl.plan.ClusterShape;
+import io.jccl.plan.Planner;
 import io.jccl.schedule.Algorithm;
-import io.jccl.settings.Settings;
-import java.lang.foreign.Arena;
-import java.util.EnumMap;
-import java.util.Map;
+import java.util.List;
 
-/**
- * Times algorithms on one rank. Each algorithm has its own communicator, on which NCCL_ALGO forces
- * it.
- */
-final class AlgorithmTimer implements AutoCloseable {
-  static final long MAX_BYTES = 16 << 20;
+/** Times algorithms on one rank and one kind of memory. */
+abstract class AlgorithmTimer implements AutoCloseable {
+  final TuneJob job;
+  final Planner planner;
 
-  /**
-   * The user's settings that are cleared while tuning. The tuning file may be the one that is about
-   * to be replaced. Compression and deterministic reduction change the size or the collective for
-   * which a call is planned.
-   */
-  static final Map<String, String> CLEARED_SETTINGS =
-      Map.of(
-          Settings.ALGO.name(), "",
-          Settings.TUNING_FILE.name(), "",
-          Settings.COMPRESSION.name(), "",
-          Settings.DETERMINISTIC.name(), "");
+  /** The kind of memory, in words. */
+  final String memory;
 
-  private final Map<Algorithm, Communicator> communicators = new EnumMap<>(Algorithm.class);
-  private final Communicator control = communicator(Algorithm.DOUBLING);
-  private final Buffer send = buffer();
-  private final Buffer recv = buffer();
+  /** The largest size to time. */
+  final long maxBytes;
 
-  /** Returns the communicator on which the ranks synchronize and exchange times. */
-  Communicator control() {
-    return control;
+  /** The input and the output. They grow with the sizes, of which a slow network skips some. */
+  private List<Buffer> buffers = List.of();
+
+  AlgorithmTimer(TuneJob job, Planner planner, String memory, long maxBytes) {
+    this.job = job;
+    this.planner = planner;
+    this.memory = memory;
+    this.maxBytes = maxBytes;
   }
 
-  ClusterShape cluster() {
-    return ClusterShape.of(((CommunicatorImpl) control).ranksOnEachMachine());
-  }
+  /** Returns the object on which calls of this kind and size run an algorithm. */
+  abstract Collectives callsWith(Algorithm algorithm, CallKind kind, long bytes);
+
+  /** Allocates a buffer of float32. */
+  abstract Buffer allocate(long count);
+
+  /** Waits until all calls have completed. */
+  abstract void awaitCalls();
+
+  @Override
+  public abstract void close();
 
   /** Rounds a size to one that is valid for the collective. */
   long roundSize(CallKind kind, long bytes) {
@@ -58,28 +52,28 @@ final class AlgorithmTimer implements AutoCloseable {
    * same value.
    */
   double time(Algorithm algorithm, CallKind kind, long bytes, int calls) {
-    Runnable call = call(communicator(algorithm), kind, bytes / Float.BYTES);
-    control.barrier();
+    Runnable call = call(callsWith(algorithm, kind, bytes), kind, bytes / Float.BYTES);
+    job.control.barrier();
     long start = System.nanoTime();
     for (int i = 0; i < calls; i++) {
       call.run();
     }
-    return maxOverRanks((System.nanoTime() - start) / 1e9 / calls);
+    awaitCalls();
+    return job.maxOverRanks((System.nanoTime() - start) / 1e9 / calls);
   }
 
-  /** Returns the maximum of all ranks' values. */
-  double maxOverRanks(double local) {
-    double[] value = {local};
-    control.allReduce(Buffer.of(value), Buffer.of(value), ReduceOp.MAX);
-    return value[0];
+  final void freeBuffers() {
+    buffers.forEach(Buffer::close);
+    buffers = List.of();
   }
 
-  @Override
-  public void close() {
-    communicators.values().forEach(Communicator::close);
-  }
-
-  private Runnable call(Communicator comm, CallKind kind, long count) {
+  private Runnable call(Collectives comm, CallKind kind, long count) {
+    if (buffers.isEmpty() || buffers.getFirst().count() < count) {
+      freeBuffers();
+      buffers = List.of(allocate(count), allocate(count));
+    }
+    Buffer send = buffers.getFirst();
+    Buffer recv = buffers.getLast();
     Buffer input = send.slice(0, count);
     Buffer result = recv.slice(0, count);
     Buffer inputPart = send.slice(0, count / parts(kind));
@@ -99,23 +93,6 @@ final class AlgorithmTimer implements AutoCloseable {
   }
 
   private int parts(CallKind kind) {
-    boolean whole =
-        kind == CallKind.ALL_REDUCE || kind == CallKind.REDUCE || kind == CallKind.BROADCAST;
-    return whole ? 1 : control.size();
-  }
-
-  private Communicator communicator(Algorithm algorithm) {
-    return communicators.computeIfAbsent(algorithm, AlgorithmTimer::join);
-  }
-
-  private static Communicator join(Algorithm algorithm) {
-    Config.Builder config = Config.builder();
-    CLEARED_SETTINGS.forEach(config::set);
-    return Communicator.fromEnvironment(
-        config.set(Settings.ALGO.name(), algorithm.toString()).build());
-  }
-
-  private static Buffer buffer() {
-    return Buffer.of(Arena.ofAuto().allocate(MAX_BYTES, 64), DataType.FLOAT32);
+    return kind.hasParts() ? job.control.size() : 1;
   }
 }

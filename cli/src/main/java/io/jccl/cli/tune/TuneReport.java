@@ -13,9 +13,15 @@ import java.util.Map;
 /**
  * The report that {@code jccl tune} prints.
  *
+ * @param results the times on host memory
+ * @param gpuResults the times on GPU memory, if it was timed
  * @param modelError the model's typical relative error for the faster all-reduce algorithms
  */
-record TuneReport(Tuning tuning, List<AlgorithmTimes> results, double modelError) {
+record TuneReport(
+    Tuning tuning,
+    List<AlgorithmTimes> results,
+    List<AlgorithmTimes> gpuResults,
+    double modelError) {
   void printTable(Path file) {
     System.out.println("# " + tuning.cluster());
     if (results.isEmpty()) {
@@ -23,13 +29,7 @@ record TuneReport(Tuning tuning, List<AlgorithmTimes> results, double modelError
           "# Ranks of one machine share memory and use no network algorithm, so none was timed.");
       System.out.println("# With NCCL_SHM_DISABLE=1, each rank counts as a separate machine.");
     } else {
-      System.out.printf("# %-14s %9s  %-9s %s%n", "collective", "size (B)", "winner", "times (us)");
-      for (AlgorithmTimes times : results) {
-        System.out.printf(
-            "  %-14s %9d  %-9s", times.kind(), times.bytes(), times.winner().algorithm());
-        micros(times).forEach((algorithm, time) -> System.out.printf(" %s %.1f", algorithm, time));
-        System.out.println();
-      }
+      printTimes("Host memory", results);
       NetworkModel network = tuning.network();
       System.out.printf(
           "# Model: links of %.4g Gbit/s and %.4g us latency, plus %.3g us per message at each end."
@@ -39,8 +39,22 @@ record TuneReport(Tuning tuning, List<AlgorithmTimes> results, double modelError
           network.perMessage() * 1e6,
           100 * modelError);
     }
+    if (!gpuResults.isEmpty()) {
+      printTimes("GPU memory", gpuResults);
+    }
     System.out.println(
         "# To use this file, set on every rank: JCCL_TUNING_FILE=" + file.toAbsolutePath());
+  }
+
+  private static void printTimes(String memory, List<AlgorithmTimes> rows) {
+    System.out.println("# " + memory);
+    System.out.printf("# %-14s %9s  %-9s %s%n", "collective", "size (B)", "winner", "times (us)");
+    for (AlgorithmTimes times : rows) {
+      System.out.printf(
+          "  %-14s %9d  %-9s", times.kind(), times.bytes(), times.winner().algorithm());
+      micros(times).forEach((algorithm, time) -> System.out.printf(" %s %.1f", algorithm, time));
+      System.out.println();
+    }
   }
 
   void printJson(Path file) {
@@ -53,6 +67,7 @@ record TuneReport(Tuning tuning, List<AlgorithmTimes> results, double modelError
         "bandwidth_gbit", fitted ? tuning.network().bandwidth() / NetworkModel.GBIT : null);
     document.put("latency_us", fitted ? tuning.network().latency() * 1e6 : null);
     document.put("results", results.stream().map(TuneReport::json).toList());
+    document.put("gpu_results", gpuResults.stream().map(TuneReport::json).toList());
     System.out.println(Json.text(document));
   }
 

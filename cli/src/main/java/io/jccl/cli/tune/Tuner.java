@@ -1,11 +1,15 @@
 package io.jccl.cli.tune;
 
+import io.jccl.CudaDevice;
 import io.jccl.DataType;
 import io.jccl.call.ReduceOpKind;
+import io.jccl.cli.perf.GpuOption;
+import io.jccl.peers.HostCluster;
 import io.jccl.plan.ClusterShape;
 import io.jccl.plan.NetworkModel;
 import io.jccl.plan.Planner;
 import io.jccl.plan.Tuning;
+import io.jccl.plan.Tuning.Winner;
 import io.jccl.reduce.Reducer;
 import io.jccl.settings.Settings;
 import java.io.PrintStream;
@@ -13,37 +17,36 @@ import java.lang.foreign.Arena;
 import java.lang.foreign.MemorySegment;
 import java.nio.file.Path;
 import java.util.List;
+import java.util.Optional;
 
 /** Runs {@code jccl tune} on one rank. */
 public final class Tuner {
   private static final int REDUCED_BYTES = 4 << 20;
   private static final int REDUCTIONS = 20;
 
+  private record Measurements(
+      HostCluster cluster, List<AlgorithmTimes> host, List<AlgorithmTimes> gpu) {}
+
   private Tuner() {}
 
-  public static void run(Path output, boolean json) {
+  /** {@code seconds} is about the longest time for each kind of memory. */
+  public static void run(Path output, boolean json, GpuOption gpuOption, int seconds) {
     PrintStream out = System.out;
     if (json) {
       System.setOut(System.err); // Keep NCCL_DEBUG output out of the JSON.
     }
-    Settings settings = Settings.of(AlgorithmTimer.CLEARED_SETTINGS);
     OutputFile destination = new OutputFile(output);
-    ClusterShape cluster;
-    List<AlgorithmTimes> results;
-    try (AlgorithmTimer timer = new AlgorithmTimer()) {
-      if (timer.control().rank() == 0) {
+    Measurements measurements;
+    try (TuneJob job = new TuneJob()) {
+      if (job.control.rank() == 0) {
         destination.check();
       }
-      cluster = timer.cluster();
-      results =
-          cluster.machines() == 1
-              ? List.of()
-              : new AlgorithmSweep(timer, new Planner(settings, cluster)).run();
-      if (timer.control().rank() != 0) {
+      measurements = measure(job, gpuOption, seconds);
+      if (job.control.rank() != 0) {
         return;
       }
     }
-    TuneReport report = buildReport(cluster, results, settings);
+    TuneReport report = buildReport(measurements);
     destination.write(report.tuning());
     System.setOut(out);
     if (json) {
@@ -53,16 +56,45 @@ public final class Tuner {
     }
   }
 
-  private static TuneReport buildReport(
-      ClusterShape cluster, List<AlgorithmTimes> results, Settings settings) {
-    if (results.isEmpty()) {
-      return new TuneReport(new Tuning(cluster, NetworkModel.DEFAULT, List.of()), results, 0);
+  private static Measurements measure(TuneJob job, GpuOption gpuOption, int seconds) {
+    if (job.shape().machines() == 1) {
+      return new Measurements(
+          new HostCluster(job.shape(), NetworkModel.DEFAULT), List.of(), List.of());
     }
-    NetworkModelFit fit = new NetworkModelFit(cluster, new Planner(settings, cluster), results);
+    Optional<CudaDevice> gpu =
+        gpuOption.choose(job.control, why -> job.printProgress("not timing GPU memory: " + why));
+    HostCluster cluster = job.hostCluster();
+    return new Measurements(
+        cluster,
+        sweep(new HostTimer(job, planner(cluster)), seconds),
+        gpu.map(device -> sweep(new GpuTimer(job, device), seconds)).orElse(List.of()));
+  }
+
+  private static List<AlgorithmTimes> sweep(AlgorithmTimer timer, int seconds) {
+    try (timer) {
+      return new AlgorithmSweep(timer, seconds).run();
+    }
+  }
+
+  /** Returns a planner that cuts calls on host memory as the timed communicators do. */
+  private static Planner planner(HostCluster cluster) {
+    return new Planner(Settings.of(TuneJob.CLEARED_SETTINGS), cluster.shape(), cluster.network());
+  }
+
+  private static TuneReport buildReport(Measurements measured) {
+    ClusterShape shape = measured.cluster.shape();
+    if (measured.host.isEmpty()) {
+      return new TuneReport(
+          new Tuning(shape, NetworkModel.DEFAULT, List.of()), List.of(), List.of(), 0);
+    }
+    NetworkModelFit fit = new NetworkModelFit(shape, planner(measured.cluster), measured.host);
     NetworkModel network = fit.network(reductionRate());
-    Tuning tuning =
-        new Tuning(cluster, network, results.stream().map(AlgorithmTimes::winner).toList());
-    return new TuneReport(tuning, results, Math.expm1(fit.error(network)));
+    Tuning tuning = new Tuning(shape, network, winners(measured.host), winners(measured.gpu));
+    return new TuneReport(tuning, measured.host, measured.gpu, Math.expm1(fit.error(network)));
+  }
+
+  private static List<Winner> winners(List<AlgorithmTimes> results) {
+    return results.stream().map(AlgorithmTimes::winner).toList();
   }
 
   /**
