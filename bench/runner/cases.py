@@ -27,14 +27,14 @@ def on_host(title: str, ranks: int, *sweeps: Sweep, collective: str = "all_reduc
 
 
 def on_rails(hosts: int, rails: int) -> Case:
-    sweep = Sweep(16 * MB, 16 * MB, factor=2, iterations=3, cycles=1)
+    sweep = Sweep(rails * MB, rails * MB, factor=2, iterations=1, cycles=1, warm_up=False)
     return plain_case(
         "other",
         f"{hosts} hosts of {rails} emulated GPUs, each on a rail of {RAIL_MBITS} Mbit/s",
         Job(hosts * rails, (sweep,), transport=Transport.RAILS, rails=rails),
         {"jccl": RailShare()},
         {},
-        {"percent": "an all-reduce of 16 MB, % of the links' sum"},
+        {"percent": f"an all-reduce of {rails} MB, % of the links' sum"},
     )
 
 
