@@ -25,6 +25,7 @@ PEERS = ROOT / "build/peers"
 BINARIES = ROOT / "build/bench"
 C_FLAGS = ("-O2", "-Wall", "-Werror", "-Wl,--allow-shlib-undefined,--disable-new-dtags")
 GPU_TIMEOUT_SECONDS = 30
+RAILS_TIMEOUT_SECONDS = 400
 
 # Kernels that wait for each other must not share a hardware queue.
 GPU_QUEUES = {"CUDA_DEVICE_MAX_CONNECTIONS": "32"}
@@ -111,6 +112,8 @@ def run_jccl(job: Job, jccl: Path, command: Command, *options: object, **setting
         command = ["sh", "-c", 'exec "$0" on "host$JCCL_RANK" "$@"', HOSTS, *command]
     if job.transport is not Transport.GPU_THREADS:
         command = [*job.namespaces(), jccl, "run", "-n", job.processes, *options, *command]
+    if job.transport is Transport.RAILS:
+        return run(command, settings, RAILS_TIMEOUT_SECONDS)
     return run(command, settings, GPU_TIMEOUT_SECONDS if job.on_gpu else system.TIMEOUT_SECONDS)
 
 
