@@ -42,7 +42,11 @@ public record NearestAdapters(List<String> names, int gpuIndex, int megabits)
     if (candidates.size() < 2) {
       return of(candidates, 0); // This saves detecting the topology.
     }
-    Topology topology = Topology.detect(settings);
+    return among(candidates, Topology.detect(settings), gpuBusId);
+  }
+
+  public static NearestAdapters among(
+      List<AdapterCandidate> candidates, Topology topology, @Nullable String gpuBusId) {
     List<AdapterCandidate> nearest = nearest(candidates, topology, gpuBusId);
     List<String> gpusSharing =
         topology.gpus().stream()

@@ -16,7 +16,7 @@ public final class Rails {
   private final RankLayout layout;
   private final IntFunction<NearestAdapters> nearestOf;
 
-  Rails(RankLayout layout, IntFunction<NearestAdapters> nearestOf) {
+  public Rails(RankLayout layout, IntFunction<NearestAdapters> nearestOf) {
     this.layout = layout;
     this.nearestOf = nearestOf;
   }

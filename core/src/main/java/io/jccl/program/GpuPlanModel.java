@@ -13,7 +13,7 @@ import io.jccl.settings.Settings;
  */
 public final class GpuPlanModel implements PlanModel {
   /** The least time of a step for one chunk: its polls, and one round of loads. */
-  public static final double STEP_SECONDS = 2e-6;
+  public static final double STEP_SECONDS = 3e-6;
 
   /** The time in which a thread block finds and starts one more operation of a step. */
   public static final double OPERATION_SECONDS = 0.1e-6;
@@ -43,6 +43,14 @@ public final class GpuPlanModel implements PlanModel {
 
   @Override
   public Plan planWith(Algorithm algorithm, CallKind kind, long bytes) {
+    if (maxChunkBytes(algorithm, kind, 1) == 0) {
+      // On a huge cluster of unequal machines, a message may not hold a piece for each of them.
+      Algorithm withShortMessages =
+          kind == CallKind.ALL_TO_ALL
+              ? Algorithm.PAIRWISE
+              : kind.hasRoot() ? Algorithm.STAR : Algorithm.RING;
+      return planWith(withShortMessages, kind, bytes);
+    }
     boolean isRing = algorithm == Algorithm.RING && !kind.hasRoot() && !hasRails;
     int fewest = isRing ? topology.rings().size() : 1;
     int most = algorithm == Algorithm.TREE ? Math.min(2, settings.channels(2)) : fewest;

@@ -31,7 +31,7 @@ public final class GpuPlanner {
   private static final int LARGE_BYTES = 256 << 10;
 
   /** An operation has at most 32 sources: the ranks of a machine, and the FIFOs of a step. */
-  private static final int MAX_RANKS_WITH_RAILS = 32 - ScheduleCompiler.MAX_FIFOS;
+  public static final int MAX_RANKS_WITH_RAILS = 32 - ScheduleCompiler.MAX_FIFOS;
 
   private record CachedProgram(long key, Program program) {}
 
@@ -149,9 +149,16 @@ public final class GpuPlanner {
     return plan == null ? allPairs(call, layout) : scheduled(call, plan, layout);
   }
 
+  /** Returns the chunk layout that a call would have with some plan. */
+  public ChunkLayout layoutOf(Call call, Plan plan) {
+    ChunkLayout layout = new ChunkLayout();
+    scheduledPrograms.cut(call, plan, layout);
+    return layout;
+  }
+
   /** Returns the program that some rank would run for a call with some plan, without caching it. */
-  public Program programOf(int rank, Call call, Plan plan, ChunkLayout layout) {
-    boolean usesPackets = scheduledPrograms.cut(call, plan, layout);
+  public Program programOf(int rank, Call call, Plan plan) {
+    boolean usesPackets = scheduledPrograms.cut(call, plan, new ChunkLayout());
     return scheduledPrograms.compile(rank, call, plan, usesPackets);
   }
 

@@ -4,6 +4,7 @@ import static org.assertj.core.api.Assertions.assertThat;
 
 import io.jccl.call.Call;
 import io.jccl.call.CallKind;
+import io.jccl.plan.Plan;
 import io.jccl.program.Operand.OperandArea;
 import java.util.ArrayList;
 import java.util.Arrays;
@@ -43,7 +44,7 @@ final class SymbolicRank {
 
   final int rank;
   final Program program;
-  final ChunkLayout layout = new ChunkLayout();
+  final ChunkLayout layout;
   final BitSet heardFrom = new BitSet();
 
   private final Call call;
@@ -54,10 +55,9 @@ final class SymbolicRank {
     this.rank = rank;
     this.call = call;
     this.isInPlace = isInPlace && call.kind != CallKind.ALL_TO_ALL;
-    program =
-        planner.plan(call) == null
-            ? planner.prepare(call, layout)
-            : planner.programOf(rank, call, planner.plan(call), layout);
+    Plan plan = planner.plan(call);
+    layout = plan == null ? new ChunkLayout() : planner.layoutOf(call, plan);
+    program = plan == null ? planner.prepare(call, layout) : planner.programOf(rank, call, plan);
     heardFrom.set(rank);
   }
 

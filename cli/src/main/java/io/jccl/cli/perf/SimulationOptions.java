@@ -1,10 +1,18 @@
 package io.jccl.cli.perf;
 
+import io.jccl.call.CallKind;
+import io.jccl.cli.simulator.GpuMachine;
+import io.jccl.cli.simulator.GpuSimulator;
+import io.jccl.cli.topo.TopologyReader;
 import io.jccl.plan.ClusterShape;
+import io.jccl.plan.LinkModel;
 import io.jccl.plan.NetworkModel;
 import io.jccl.plan.Tuning;
 import io.jccl.plan.TuningFile;
+import io.jccl.program.GpuPlanner;
 import io.jccl.settings.Settings;
+import io.jccl.topology.InputFile;
+import io.jccl.topology.Topology;
 import java.math.BigDecimal;
 import java.nio.file.Path;
 import java.util.List;
@@ -20,6 +28,8 @@ import picocli.CommandLine.ParseResult;
 public final class SimulationOptions {
   private static final int MAX_RANKS = 16384;
   private static final double MICRO = 1e-6;
+  private static final int DEFAULT_GPUS = 8;
+  private static final double DEFAULT_ADAPTER_RATE = 400 * NetworkModel.GBIT;
 
   private static final Set<String> SIMULATION_FLAGS =
       Set.of(
@@ -31,7 +41,14 @@ public final class SimulationOptions {
           "--inside",
           "--tuning-file");
   private static final Set<String> COMMON_FLAGS =
-      Set.of("--simulate", "--minbytes", "--maxbytes", "--stepbytes", "--stepfactor", "--json");
+      Set.of(
+          "--simulate",
+          "--minbytes",
+          "--maxbytes",
+          "--stepbytes",
+          "--stepfactor",
+          "--json",
+          "--device");
 
   @Option(
       names = "--simulate",
@@ -46,20 +63,22 @@ public final class SimulationOptions {
   @Option(
       names = "--ranks-per-host",
       paramLabel = "N",
-      description = "Ranks per simulated machine. Default: 1.")
+      description = "Ranks per simulated machine. Default: 1, or with --device cuda its GPUs.")
   @Nullable Integer ranksPerHost;
 
   @Option(
       names = "--bandwidth",
       paramLabel = "GBIT",
       description =
-          "Bandwidth of a machine's network link in each direction, in Gbit/s. Default: 10.")
+          "Bandwidth of a machine's network link in each direction, in Gbit/s. Default: 10. With"
+              + " --device cuda, that of each adapter. Default: that in NCCL_TOPO_FILE, or 400.")
   @Nullable BigDecimal bandwidth;
 
   @Option(
       names = "--latency",
       paramLabel = "MICROS",
-      description = "One-way latency between machines, in microseconds. Default: 50.")
+      description =
+          "One-way latency between machines, in microseconds. Default: 50, or with --device cuda 3.")
   @Nullable BigDecimal latency;
 
   @Option(
@@ -71,7 +90,9 @@ public final class SimulationOptions {
   @Option(
       names = "--inside",
       paramLabel = "GBIT",
-      description = "Rate of an all-reduce among the ranks of one machine, in Gbit/s. Default: 40.")
+      description =
+          "Rate of an all-reduce among the ranks of one machine, in Gbit/s. Default: 40. With"
+              + " --device cuda, what each GPU can send to the others. Default: from the topology.")
   @Nullable BigDecimal inside;
 
   @Option(
@@ -96,7 +117,7 @@ public final class SimulationOptions {
         OptionValidator.refuseIf(
             simulate && !Objects.equals(option.getValue(), option.initialValue()),
             option.shortestName(),
-            "--simulate takes only sizes, --json and the flags that describe a cluster");
+            "--simulate takes only sizes, --json, --device and the flags that describe a cluster");
       }
     }
   }
@@ -111,7 +132,7 @@ public final class SimulationOptions {
     NetworkModel defaults = measured.map(Tuning::network).orElse(NetworkModel.DEFAULT);
     NetworkModel network =
         new NetworkModel(
-            latency == null ? defaults.latency() : MICRO * checkedValue("--latency", latency, "0"),
+            latency(defaults.latency()),
             defaults.perMessage(),
             rate("--bandwidth", bandwidth, defaults.bandwidth()),
             defaults.burst(),
@@ -121,6 +142,50 @@ public final class SimulationOptions {
     return measured
         .filter(tuning -> tuning.cluster().equals(cluster) && tuning.network().equals(network))
         .orElse(new Tuning(cluster, network, List.of()));
+  }
+
+  /** Returns the cluster of GPUs that the flags and {@code NCCL_TOPO_FILE} describe. */
+  SimulatedGpus toGpus(CallKind kind, Settings settings) {
+    OptionValidator.refuseIf(reduction != null, "--reduction", "it is for host memory");
+    OptionValidator.refuseIf(tuningFile != null, "--tuning-file", "it is for host memory");
+    if (hosts == null) {
+      throw new IllegalArgumentException("--simulate --device cuda needs --hosts");
+    }
+    OptionValidator.checkRange("--hosts", hosts, 2, MAX_RANKS);
+    GpuMachine machine = gpuMachine(settings, MAX_RANKS / hosts);
+    if (inside != null) {
+      machine = machine.withPeerRate(rate("--inside", inside, 0));
+    }
+    double known = machine.megabits() > 0 ? machine.megabits() * 1e6 / 8 : DEFAULT_ADAPTER_RATE;
+    double adapterRate = rate("--bandwidth", bandwidth, known);
+    double seconds = latency(LinkModel.RDMA_SECONDS);
+    GpuSimulator simulator = new GpuSimulator(machine, hosts, adapterRate, seconds, kind, settings);
+    return new SimulatedGpus(simulator, machine, hosts, adapterRate, seconds);
+  }
+
+  private GpuMachine gpuMachine(Settings settings, int maxRanks) {
+    Optional<InputFile> file = settings.find(Settings.TOPO_FILE).map(InputFile::of);
+    Optional<Topology> topology = file.map(TopologyReader::read);
+    int available = topology.map(each -> each.gpus().size()).orElse(Integer.MAX_VALUE);
+    if (available == 0) {
+      throw file.orElseThrow()
+          .parseError(
+              "it does not say which devices are GPUs; use a file from NCCL_TOPO_DUMP_FILE");
+    }
+    int gpus =
+        ranksPerHost != null ? ranksPerHost : topology.isPresent() ? available : DEFAULT_GPUS;
+    int most = Math.min(Math.min(maxRanks, available), GpuPlanner.MAX_RANKS_WITH_RAILS);
+    OptionValidator.checkRange("--ranks-per-host", gpus, 1, most);
+    return topology.isPresent() ? GpuMachine.of(topology.get(), gpus) : GpuMachine.onASwitch(gpus);
+  }
+
+  private double latency(double otherwise) {
+    return latency == null ? otherwise : MICRO * checkedValue("--latency", latency, "0");
+  }
+
+  static String describeRate(double bytesPerSecond) {
+    return "%.4g Gbit/s = %.3g GB/s"
+        .formatted(bytesPerSecond / NetworkModel.GBIT, bytesPerSecond / 1e9);
   }
 
   private ClusterShape cluster(Optional<ClusterShape> measured) {

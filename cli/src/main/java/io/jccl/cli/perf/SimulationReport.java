@@ -2,11 +2,7 @@ package io.jccl.cli.perf;
 
 import io.jccl.call.CallKind;
 import io.jccl.cli.json.Json;
-import io.jccl.cli.simulator.Simulator;
-import io.jccl.plan.ClusterShape;
-import io.jccl.plan.NetworkModel;
 import io.jccl.plan.Planner;
-import io.jccl.plan.Tuning;
 import io.jccl.schedule.Algorithm;
 import io.jccl.settings.Compression;
 import io.jccl.settings.Setting;
@@ -15,7 +11,6 @@ import java.util.EnumMap;
 import java.util.LinkedHashMap;
 import java.util.List;
 import java.util.Map;
-import java.util.Optional;
 import java.util.OptionalLong;
 
 /**
@@ -33,9 +28,9 @@ public final class SimulationReport {
 
   private final PerfCollective collective;
   private final CallKind kind;
-  private final Tuning tuning;
+  private final SimulatedCluster cluster;
   private final Planner planner;
-  private final Map<Algorithm, Simulator> simulators = new EnumMap<>(Algorithm.class);
+  private final List<Algorithm> algorithms;
 
   private record Prediction(long size, Algorithm chosen, Map<Algorithm, Double> micros) {
     double time() {
@@ -43,19 +38,20 @@ public final class SimulationReport {
     }
   }
 
-  private SimulationReport(PerfCollective collective, SimulationOptions simulationOptions) {
+  private SimulationReport(PerfOptions options, SimulationOptions simulationOptions) {
     Settings settings = Settings.of(Map.of());
-    this.collective = collective;
+    collective = options.collective;
     kind = collective.simulatedKind();
     if (kind.reduces()) {
       refuseIf(settings.get(Settings.COMPRESSION) != Compression.NONE, Settings.COMPRESSION);
       refuseIf(settings.get(Settings.DETERMINISTIC), Settings.DETERMINISTIC);
     }
-    tuning = simulationOptions.toTuning(settings);
-    planner = new Planner(settings, tuning.cluster(), Optional.of(tuning));
-    for (Algorithm algorithm : planner.candidates(kind)) {
-      simulators.put(algorithm, new Simulator(algorithm, kind, tuning.cluster()));
-    }
+    cluster =
+        options.device == DevicePlacement.DeviceOption.CUDA
+            ? simulationOptions.toGpus(kind, settings)
+            : new SimulatedHosts(kind, simulationOptions.toTuning(settings), settings);
+    planner = cluster.planner();
+    algorithms = planner.candidates(kind);
   }
 
   private static void refuseIf(boolean isOn, Setting<?> setting) {
@@ -69,7 +65,7 @@ public final class SimulationReport {
       throw new IllegalArgumentException(
           "--simulate takes at most " + MAX_SIZES + " sizes; raise -i, or give -f");
     }
-    SimulationReport report = new SimulationReport(options.collective, simulationOptions);
+    SimulationReport report = new SimulationReport(options, simulationOptions);
     List<Prediction> predictions = options.sizes().mapToObj(report::predict).toList();
     if (options.json) {
       report.printJson(predictions);
@@ -80,21 +76,19 @@ public final class SimulationReport {
 
   private Prediction predict(long requestedBytes) {
     SweepConfig config =
-        new SweepConfig(collective, PerfType.FLOAT, PerfOp.SUM, 0, tuning.cluster().ranks());
+        new SweepConfig(collective, PerfType.FLOAT, PerfOp.SUM, 0, cluster.shape().ranks());
     long bytes = CallCounts.of(config, requestedBytes).bytes();
     Map<Algorithm, Double> micros = new EnumMap<>(Algorithm.class);
-    simulators.forEach((algorithm, _) -> micros.put(algorithm, micros(algorithm, bytes)));
+    algorithms.forEach(algorithm -> micros.put(algorithm, micros(algorithm, bytes)));
     return new Prediction(bytes, planner.plan(kind, bytes).algorithm(), micros);
   }
 
   private double micros(Algorithm algorithm, long bytes) {
-    Simulator simulator = Optional.ofNullable(simulators.get(algorithm)).orElseThrow();
-    return 1e6
-        * simulator.seconds(tuning.network(), planner.planWith(algorithm, kind, bytes), bytes);
+    return 1e6 * cluster.seconds(planner.planWith(algorithm, kind, bytes), bytes);
   }
 
   private boolean hasRingAndTree() {
-    return simulators.containsKey(Algorithm.RING) && simulators.containsKey(Algorithm.TREE);
+    return algorithms.contains(Algorithm.RING) && algorithms.contains(Algorithm.TREE);
   }
 
   /**
@@ -123,39 +117,21 @@ public final class SimulationReport {
     return (double) prediction.size()
         / prediction.time()
         / 1e3
-        * collective.busFactor(tuning.cluster().ranks());
+        * collective.busFactor(cluster.shape().ranks());
   }
 
   private void printAssumptions() {
-    NetworkModel network = tuning.network();
-    System.out.printf(
-        "# A prediction, not a measurement: %s on %s%n", collective, tuning.cluster());
-    System.out.printf(
-        "# Links of %.4g Gbit/s and %.4g us latency, plus %.3g us per message at each end%n",
-        network.bandwidth() / NetworkModel.GBIT,
-        network.latency() * 1e6,
-        network.perMessage() * 1e6);
-    System.out.printf(
-        "# One thread reduces or copies %s (--reduction)%n", rate(network.reductionRate()));
-    if (tuning.cluster().maxRanksPerMachine() > 1 && !ClusterShape.runsAmongAllRanks(kind)) {
-      System.out.printf(
-          "# Inside a machine, ranks all-reduce %s, which limits all algorithms alike (--inside)%n",
-          rate(network.intraMachineRate()));
-    }
+    System.out.printf("# A prediction, not a measurement: %s on %s%n", collective, cluster.shape());
+    cluster.assumptions().forEach(line -> System.out.println("# " + line));
     System.out.println("#");
-  }
-
-  private static String rate(double bytesPerSecond) {
-    return "%.4g Gbit/s = %.3g GB/s"
-        .formatted(bytesPerSecond / NetworkModel.GBIT, bytesPerSecond / 1e9);
   }
 
   private void printTable(List<Prediction> predictions) {
     printAssumptions();
     System.out.printf("# %12s", "size");
-    simulators.keySet().forEach(algorithm -> System.out.printf(" %13s", algorithm));
+    algorithms.forEach(algorithm -> System.out.printf(" %13s", algorithm));
     System.out.printf(" %9s %8s%n# %12s", "chosen", "busbw", "(B)");
-    simulators.keySet().forEach(_ -> System.out.printf(" %13s", "(us)"));
+    algorithms.forEach(_ -> System.out.printf(" %13s", "(us)"));
     System.out.printf(" %9s %8s%n", "", "(GB/s)");
     for (Prediction prediction : predictions) {
       System.out.printf("%14d", prediction.size());
@@ -182,12 +158,9 @@ public final class SimulationReport {
     Map<String, Object> document = new LinkedHashMap<>();
     document.put("prediction", true);
     document.put("collective", collective.toString());
-    document.put("hosts", tuning.cluster().machines());
-    document.put("ranks", tuning.cluster().ranks());
-    document.put("bandwidth_gbit", tuning.network().bandwidth() / NetworkModel.GBIT);
-    document.put("latency_us", tuning.network().latency() * 1e6);
-    document.put("reduction_gbit", tuning.network().reductionRate() / NetworkModel.GBIT);
-    document.put("inside_gbit", tuning.network().intraMachineRate() / NetworkModel.GBIT);
+    document.put("hosts", cluster.shape().machines());
+    document.put("ranks", cluster.shape().ranks());
+    document.putAll(cluster.parameters());
     document.put("results", predictions.stream().map(this::json).toList());
     OptionalLong crossover = crossover();
     document.put("ring_beats_tree_from", crossover.isPresent() ? crossover.getAsLong() : null);
@@ -201,6 +174,7 @@ public final class SimulationReport {
     result.put("time_us", prediction.time());
     result.put("bus_bw", busBandwidth(prediction));
     result.put("algorithms", prediction.micros());
+    result.putAll(cluster.details(planner.plan(kind, prediction.size()), prediction.size()));
     return result;
   }
 }

@@ -79,7 +79,7 @@ public final class Simulator {
     return lastSeconds;
   }
 
-  private static boolean isSymmetric(Algorithm algorithm, CallKind kind, int size) {
+  static boolean isSymmetric(Algorithm algorithm, CallKind kind, int size) {
     return switch (algorithm) {
       case RING -> !kind.hasRoot();
       case DOUBLING -> kind == CallKind.ALL_REDUCE ? Integer.bitCount(size) == 1 : !kind.hasRoot();

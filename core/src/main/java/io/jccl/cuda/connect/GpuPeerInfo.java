@@ -1,12 +1,9 @@
 package io.jccl.cuda.connect;
 
-import static io.jccl.cuda.abi.KernelLimits.THREADS;
 import static java.nio.charset.StandardCharsets.UTF_8;
 
-import io.jccl.cuda.abi.KernelLimits;
 import io.jccl.cuda.driver.GpuContext;
 import io.jccl.cuda.plan.GridSizer;
-import io.jccl.settings.Setting;
 import io.jccl.settings.Settings;
 import java.nio.ByteBuffer;
 import java.util.Arrays;
@@ -16,8 +13,6 @@ import java.util.Map;
 import java.util.UUID;
 import java.util.function.ToIntFunction;
 import java.util.stream.Collectors;
-import java.util.stream.IntStream;
-import java.util.stream.Stream;
 
 /**
  * The information about its GPU and settings that each rank sends to all others at init.
@@ -39,20 +34,16 @@ record GpuPeerInfo(
   private static final int BUS_ID_BYTES = 16;
 
   static GpuPeerInfo of(GpuContext device, Settings settings) {
+    GridSizer own = GridSizer.of(1, device.multiprocessors(), settings);
     return new GpuPeerInfo(
         THIS_PROCESS,
         device.uuid(),
         device.busId(),
         device.ordinal(),
         device.multiprocessors(),
-        // As in NCCL, a number that is no multiple of a warp is ignored.
-        settings.find(Settings.NTHREADS).filter(n -> n % KernelLimits.WARP == 0).orElse(THREADS),
-        configuredValues(settings, Settings.MIN_CTAS, Settings.MIN_NCHANNELS, Settings.MIN_NRINGS)
-            .max()
-            .orElse(1),
-        configuredValues(settings, Settings.MAX_CTAS, Settings.MAX_NCHANNELS, Settings.MAX_NRINGS)
-            .min()
-            .orElse(Integer.MAX_VALUE),
+        own.threads(),
+        own.minBlocks(),
+        own.maxBlocks(),
         settings.get(Settings.AS_SEPARATE_GPUS));
   }
 
@@ -73,17 +64,6 @@ record GpuPeerInfo(
 
   private static int minOf(List<GpuPeerInfo> all, ToIntFunction<GpuPeerInfo> number) {
     return all.stream().mapToInt(number).min().orElseThrow();
-  }
-
-  /**
-   * Returns the values of those settings that are set. NCCL runs one thread block for each channel,
-   * so its channel limits count as block limits.
-   */
-  private static IntStream configuredValues(
-      Settings settings, Setting<Integer> a, Setting<Integer> b, Setting<Integer> c) {
-    return Stream.of(a, b, c)
-        .flatMap(each -> settings.find(each).stream())
-        .mapToInt(n -> Math.max(n, 1));
   }
 
   boolean isInThisProcess() {

@@ -10,6 +10,10 @@ import static io.jccl.cuda.abi.KernelLimits.WARP;
 import io.jccl.cuda.abi.KernelLimits;
 import io.jccl.program.ChunkLayout;
 import io.jccl.program.Program;
+import io.jccl.settings.Setting;
+import io.jccl.settings.Settings;
+import java.util.stream.IntStream;
+import java.util.stream.Stream;
 
 /**
  * Limits the thread blocks of a rank's kernels, and the threads in each. It is the same on all
@@ -52,6 +56,34 @@ public record GridSizer(
     int forHeaders = Math.min(ranks, KernelLimits.MAX_RANKS) * MIN_THREADS_PER_RANK;
     threads =
         Math.clamp(threads, Math.max(MIN_THREADS, Math.ceilDiv(forHeaders, WARP) * WARP), THREADS);
+  }
+
+  /** Returns the limits of ranks that each have a GPU, and all have the same settings. */
+  public static GridSizer of(int ranks, int multiprocessors, Settings settings) {
+    return new GridSizer(
+        ranks,
+        1,
+        false,
+        multiprocessors,
+        // As in NCCL, a number that is no multiple of a warp is ignored.
+        settings.find(Settings.NTHREADS).filter(n -> n % WARP == 0).orElse(THREADS),
+        configuredValues(settings, Settings.MIN_CTAS, Settings.MIN_NCHANNELS, Settings.MIN_NRINGS)
+            .max()
+            .orElse(1),
+        configuredValues(settings, Settings.MAX_CTAS, Settings.MAX_NCHANNELS, Settings.MAX_NRINGS)
+            .min()
+            .orElse(Integer.MAX_VALUE));
+  }
+
+  /**
+   * Returns the values of those settings that are set. NCCL runs one thread block for each channel,
+   * so its channel limits count as block limits.
+   */
+  private static IntStream configuredValues(
+      Settings settings, Setting<Integer> a, Setting<Integer> b, Setting<Integer> c) {
+    return Stream.of(a, b, c)
+        .flatMap(each -> settings.find(each).stream())
+        .mapToInt(n -> Math.max(n, 1));
   }
 
   /** Returns the most blocks of a launch that waits for peers, which is also its channels. */

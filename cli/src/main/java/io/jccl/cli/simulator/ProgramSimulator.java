@@ -1,0 +1,236 @@
+package io.jccl.cli.simulator;
+
+import io.jccl.program.ChunkLayout;
+import io.jccl.program.FifoAccess;
+import io.jccl.program.GpuPlanModel;
+import io.jccl.program.GpuTopology;
+import io.jccl.program.Program;
+import io.jccl.program.ProgramStep;
+import io.jccl.program.ReduceCopy;
+import java.util.ArrayDeque;
+import java.util.ArrayList;
+import java.util.Arrays;
+import java.util.Deque;
+import java.util.HashMap;
+import java.util.List;
+import java.util.Map;
+import java.util.function.IntBinaryOperator;
+import org.jspecify.annotations.Nullable;
+
+/**
+ * Predicts the time of GPU programs on identical machines, by following each step and message over
+ * bounded FIFOs. A step takes as long as its thread blocks, or its stores to local peers, need. An
+ * adapter sends one message at a time, and receives one at a time.
+ *
+ * <p>All rails do the same, so it runs only each machine's first rank. A message from a local peer
+ * is due when that rank's own message to the mirror image of that peer is.
+ */
+final class ProgramSimulator {
+  private static final int HISTORY = 2 * Program.SLOTS;
+
+  /** The times of the last messages of one FIFO. */
+  private static final class Fifo {
+    double[] sentAt = new double[HISTORY];
+    double[] releasedAt = new double[HISTORY];
+    int sent;
+    int released;
+    int sendersPieces;
+    int receiversPieces;
+    @Nullable Rank waiter;
+  }
+
+  /** A step, with the FIFO of each of its accesses. Accesses that are not timed have none. */
+  private record Step(ProgramStep step, @Nullable Fifo[] fifos) {}
+
+  private static final class Rank {
+    final List<Step> steps = new ArrayList<>();
+    int slices;
+    int slice;
+    int blocks;
+    double time;
+    double sendsUntil;
+    double receivesUntil;
+  }
+
+  private final GpuTopology topology;
+  private final ChunkLayout layout;
+  private final long bytes;
+  private final int localRanks;
+  private final List<Rank> ranks = new ArrayList<>();
+  private final Map<Long, Fifo> fifos = new HashMap<>();
+  private final Deque<Rank> runnable = new ArrayDeque<>();
+
+  /** {@code bytes} are those of the call's buffer, or of one part. */
+  ProgramSimulator(GpuTopology topology, ChunkLayout layout, long bytes) {
+    this.topology = topology;
+    this.layout = layout;
+    this.bytes = bytes;
+    localRanks = topology.layout().size() / topology.layout().machines();
+  }
+
+  /**
+   * Adds the next machine.
+   *
+   * @param linkOf names the FIFO from one machine to another. If the machines do the same, one is
+   *     enough, and FIFOs that are alike get one name.
+   */
+  void add(Program program, int blocks, IntBinaryOperator linkOf) {
+    int machine = ranks.size();
+    Rank rank = new Rank();
+    rank.blocks = blocks;
+    rank.slices = program.iterations(layout) * program.steps().size() * layout.batch;
+    for (ProgramStep step : program.steps()) {
+      @Nullable Fifo[] used = new Fifo[step.fifos().size()];
+      Arrays.setAll(used, i -> fifoOf(machine, step.fifos().get(i), linkOf));
+      rank.steps.add(new Step(step, used));
+    }
+    ranks.add(rank);
+  }
+
+  private @Nullable Fifo fifoOf(int machine, FifoAccess access, IntBinaryOperator linkOf) {
+    int other = access.peer() / localRanks;
+    long name;
+    if (other != machine) {
+      name = access.sends() ? linkOf.applyAsInt(machine, other) : linkOf.applyAsInt(other, machine);
+    } else if (access.pieces() > 0) {
+      int distance = access.peer() % localRanks;
+      name = -((long) machine * localRanks + (access.sends() ? distance : localRanks - distance));
+    } else {
+      return null;
+    }
+    Fifo fifo = fifos.computeIfAbsent(name, _ -> new Fifo());
+    fifo.sendersPieces += access.sends() ? access.pieces() : 0;
+    fifo.receiversPieces += access.sends() ? 0 : access.pieces();
+    return fifo;
+  }
+
+  /** Returns when the last rank ends. */
+  double seconds() {
+    runnable.addAll(ranks);
+    while (!runnable.isEmpty()) {
+      Rank rank = runnable.remove();
+      while (rank.slice < rank.slices && tryRun(rank)) {
+        rank.slice++;
+      }
+    }
+    if (ranks.stream().anyMatch(rank -> rank.slice < rank.slices)) {
+      throw new IllegalStateException("the simulated programs wait for each other");
+    }
+    return ranks.stream().mapToDouble(rank -> rank.time).max().orElseThrow();
+  }
+
+  private boolean tryRun(Rank rank) {
+    int index = rank.slice % layout.batch;
+    Step step = rank.steps.get(rank.slice / layout.batch % rank.steps.size());
+    int iteration = rank.slice / layout.batch / rank.steps.size();
+    List<FifoAccess> accesses = step.step.fifos();
+    int[] chunks = new int[accesses.size()];
+    boolean isDue = false;
+    for (int i = 0; i < chunks.length; i++) {
+      chunks[i] = accesses.get(i).timing().chunkAt(layout, iteration, index);
+      Fifo fifo = chunks[i] < 0 ? null : timed(step.fifos[i]);
+      isDue |= chunks[i] >= 0;
+      if (fifo != null && !isReady(fifo, accesses.get(i))) {
+        fifo.waiter = rank;
+        return false;
+      }
+    }
+    double work = 0;
+    for (ReduceCopy operation : step.step.operations()) {
+      int chunk = operation.timing().chunkAt(layout, iteration, index);
+      if (chunk >= 0) {
+        double moved = (double) layout.messageBytes(1, chunk, bytes) * operation.operandCount();
+        work +=
+            GpuPlanModel.OPERATION_SECONDS + moved / (rank.blocks * GpuPlanModel.THREAD_BLOCK_RATE);
+      }
+    }
+    if (isDue || work > 0) {
+      run(rank, step, chunks, GpuPlanModel.STEP_SECONDS + work);
+    }
+    return true;
+  }
+
+  /** Near a root, local peers do not do the same, and their messages are taken to be on time. */
+  private static @Nullable Fifo timed(@Nullable Fifo fifo) {
+    return fifo != null && fifo.sendersPieces == fifo.receiversPieces ? fifo : null;
+  }
+
+  private boolean isReady(Fifo fifo, FifoAccess access) {
+    return access.sends() ? fifo.sent - fifo.released < slotsOf(access) : fifo.sent > fifo.released;
+  }
+
+  /** Between machines, each end has slots. */
+  private int slotsOf(FifoAccess access) {
+    return Program.SLOTS * (isLocal(access) ? 1 : 2);
+  }
+
+  /** Only first ranks are on the simulated rail. */
+  private boolean isLocal(FifoAccess access) {
+    return access.peer() % localRanks != 0;
+  }
+
+  private void run(Rank rank, Step step, int[] chunks, double work) {
+    List<FifoAccess> accesses = step.step.fifos();
+    double start = rank.time;
+    double[] localBytes = new double[2];
+    for (int i = 0; i < chunks.length; i++) {
+      FifoAccess access = accesses.get(i);
+      if (chunks[i] >= 0) {
+        long length = layout.messageBytes(access.pieces(), chunks[i], bytes);
+        localBytes[access.sends() ? 0 : 1] += isLocal(access) ? (double) length : 0;
+        Fifo fifo = timed(step.fifos[i]);
+        start = Math.max(start, fifo == null ? 0 : readyAt(rank, fifo, access, length));
+      }
+    }
+    boolean waitsForPeers =
+        Arrays.stream(step.fifos).allMatch(fifo -> fifo == null || timed(fifo) != null);
+    double onLink = waitsForPeers ? localBytes[0] : Math.max(localBytes[0], localBytes[1]);
+    rank.time = start + Math.max(work, onLink / topology.local().bandwidth());
+    for (int i = 0; i < chunks.length; i++) {
+      Fifo fifo = chunks[i] < 0 ? null : timed(step.fifos[i]);
+      if (fifo != null) {
+        passOn(
+            rank,
+            fifo,
+            accesses.get(i),
+            layout.messageBytes(accesses.get(i).pieces(), chunks[i], bytes));
+      }
+    }
+  }
+
+  private double readyAt(Rank rank, Fifo fifo, FifoAccess access, long length) {
+    double latency = (isLocal(access) ? topology.local() : topology.network()).latency();
+    if (access.sends()) {
+      int freed = fifo.sent - slotsOf(access);
+      int left = fifo.sent - Program.SLOTS;
+      return Math.max(
+          freed < 0 ? 0 : fifo.releasedAt[freed % HISTORY] + latency,
+          left < 0 ? 0 : fifo.sentAt[left % HISTORY] + latency);
+    }
+    double arrival = fifo.sentAt[fifo.released % HISTORY] + latency;
+    if (!isLocal(access)) {
+      arrival = Math.max(arrival, rank.receivesUntil + wireSeconds(length));
+      rank.receivesUntil = arrival;
+    }
+    return arrival;
+  }
+
+  private void passOn(Rank rank, Fifo fifo, FifoAccess access, long length) {
+    if (!access.sends()) {
+      fifo.releasedAt[fifo.released++ % HISTORY] = rank.time;
+    } else if (isLocal(access)) {
+      fifo.sentAt[fifo.sent++ % HISTORY] = rank.time;
+    } else {
+      rank.sendsUntil = Math.max(rank.sendsUntil, rank.time) + wireSeconds(length);
+      fifo.sentAt[fifo.sent++ % HISTORY] = rank.sendsUntil;
+    }
+    if (fifo.waiter != null) {
+      runnable.add(fifo.waiter);
+      fifo.waiter = null;
+    }
+  }
+
+  private double wireSeconds(long length) {
+    return (double) length / topology.network().bandwidth();
+  }
+}
