@@ -60,5 +60,6 @@ inline double fabs(double x) { return __builtin_fabs(x); }
 inline float sqrtf(float x) { return __builtin_sqrtf(x); }
 inline double sqrt(double x) { return __builtin_sqrt(x); }
 inline float fmaf(float a, float b, float c) { return __builtin_fmaf(a, b, c); }
+inline float __fdividef(float a, float b) { return a / b; }
 inline bool isinf(double x) { return __builtin_isinf(x); }
 inline bool isnan(double x) { return x != x; }

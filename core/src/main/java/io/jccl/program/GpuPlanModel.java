@@ -12,14 +12,11 @@ import io.jccl.settings.Settings;
  * compares the choices with what the simulator finds in the real programs.
  */
 public final class GpuPlanModel implements PlanModel {
-  /** The least time of a step for one chunk: its polls, and one round of loads. */
-  public static final double STEP_SECONDS = 3e-6;
-
-  /** The time in which a thread block finds and starts one more operation of a step. */
-  public static final double OPERATION_SECONDS = 0.1e-6;
-
-  /** The bytes per second that one thread block loads and stores, together. */
-  public static final double THREAD_BLOCK_RATE = 70e9;
+  // The times of a thread block, as measured on an H200.
+  private static final double MIN_STEP_SECONDS = 2.8e-6;
+  private static final double STEP_SECONDS = 1.8e-6;
+  private static final double OPERATION_SECONDS = 0.15e-6;
+  private static final double COST_PER_SECOND = 210e9;
 
   private static final int MIN_CHUNK_BYTES = 16 << 10;
   private static final int MIN_LIMITED_CHUNK_BYTES = 4096;
@@ -29,7 +26,7 @@ public final class GpuPlanModel implements PlanModel {
   private final Settings settings;
 
   /** Whether the schedules run on rails, and so only between machines. */
-  private final boolean hasRails;
+  final boolean hasRails;
 
   private final int ringsPerLink;
 
@@ -39,6 +36,16 @@ public final class GpuPlanModel implements PlanModel {
     this.settings = settings;
     hasRails = hierarchy.machineCount() == topology.layout().machines();
     ringsPerLink = hasRails ? 1 : topology.ringsPerLink();
+  }
+
+  /**
+   * Returns the time in which a thread block runs a step for one chunk.
+   *
+   * @param cost the block's bytes of each operation, times {@link ReduceCopy#cost}, in total
+   */
+  public static double stepSeconds(double operations, double cost) {
+    return Math.max(
+        MIN_STEP_SECONDS, STEP_SECONDS + operations * OPERATION_SECONDS + cost / COST_PER_SECOND);
   }
 
   @Override
@@ -51,9 +58,10 @@ public final class GpuPlanModel implements PlanModel {
               : kind.hasRoot() ? Algorithm.STAR : Algorithm.RING;
       return planWith(withShortMessages, kind, bytes);
     }
-    boolean isRing = algorithm == Algorithm.RING && !kind.hasRoot() && !hasRails;
-    int fewest = isRing ? topology.rings().size() : 1;
-    int most = algorithm == Algorithm.TREE ? Math.min(2, settings.channels(2)) : fewest;
+    boolean isRing = algorithm == Algorithm.RING && !kind.hasRoot();
+    int fewest = isRing && !hasRails ? topology.rings().size() : 1;
+    boolean takesTurns = algorithm == Algorithm.TREE || (isRing && hasRails);
+    int most = takesTurns ? Math.min(2, settings.channels(2)) : fewest;
     Plan best = new Plan(algorithm, fewest, maxChunkBytes(algorithm, kind, fewest));
     double bestSeconds = Double.POSITIVE_INFINITY;
     for (int channels = fewest; channels <= most; channels++) {
@@ -79,53 +87,82 @@ public final class GpuPlanModel implements PlanModel {
   }
 
   /**
-   * A chunk is <i>busy</i> for as long as its busiest link, or the kernel, needs for it. Its chain
-   * of messages takes longer, and the chunks of a batch, or of a pipeline, hide each other's waits.
+   * A call takes as long as its chain of messages, its kernel or its busiest link needs. The chunks
+   * of a batch, or of a pipeline, hide each other's waits.
    */
   @Override
   public double seconds(Plan plan, CallKind kind, long bytes) {
-    int channels = plan.channels();
-    ScheduleShape shape = shape(plan.algorithm(), kind, channels);
-    long length = blockBytes(shape, kind, channels, bytes);
+    ScheduleShape shape = shape(plan.algorithm(), kind, plan.channels());
+    long length = blockBytes(shape, kind, plan.channels(), bytes);
     long chunks = Math.max(1, Math.ceilDiv(length, plan.segmentBytes()));
-    double chunkBytes = (double) length / chunks;
+    ChunkTimes chunk = timesOf(shape, kind, plan.channels(), (double) length / chunks);
+    int batch = batch(shape);
+    if (shape.isPipelined()) {
+      double interval = Math.max(Math.max(chunk.wire, chunk.kernel), chunk.hop / batch);
+      return chunk.chain + (chunks - 1) * interval;
+    }
+    long fullBatches = (chunks - 1) / batch;
+    double last = chunk.ofBatch(chunks - fullBatches * batch);
+    return fullBatches * chunk.ofBatch(batch) + last + chunk.step;
+  }
 
+  /**
+   * The times of one chunk.
+   *
+   * @param wire on the busiest link between machines
+   * @param kernel in a rank's kernel, which waits for its stores to local peers
+   * @param step the kernel's time for one step
+   * @param hop from the start of a step until its message has arrived
+   * @param chain along the longest chain of messages
+   * @param turn what each further chunk or channel adds to the end of that chain
+   */
+  private record ChunkTimes(
+      double wire,
+      double kernel,
+      double step,
+      double hop,
+      double chain,
+      double turn,
+      int channels) {
+    /** The network rests for about a hop between two batches. */
+    double ofBatch(long chunks) {
+      double busy = Math.max(chunks * kernel, chunks * wire + hop);
+      return Math.max(chain + (chunks * channels - 1) * turn, busy);
+    }
+  }
+
+  private ChunkTimes timesOf(ScheduleShape shape, CallKind kind, int channels, double chunkBytes) {
     int passes = kind == CallKind.ALL_REDUCE ? 2 : 1;
-    double sent = shape.sentBlocks() * channels * hierarchy.piecesPerBlock(kind);
+    int width = hierarchy.piecesPerBlock(kind);
+    int turns = hasRails || shape.isPipelined() ? channels : 1;
+    double sent = shape.sentBlocks() * channels * width;
     double local =
         (hierarchy.maxRanks() - 1.0)
             * passes
             * shape.blocks()
             * channels
             * hierarchy.partsPerRail(kind);
-    double steps = shape.steps() * (shape.isPipelined() ? channels : 1);
-    steps += local == 0 ? 0 : shape.isPipelined() ? channels : 1;
-    double copies = 3 * (sent + local) * chunkBytes / (topology.threadBlocks() * THREAD_BLOCK_RATE);
-    double kernel =
+    double steps = (shape.steps() + (local == 0 ? 0 : 1)) * turns;
+    // Each piece is copied at one end of its link, and is one of several operands at the other. In
+    // a pipeline, every other step has nearly all operations.
+    double cost = 1.75 * (sent + local) * (ReduceCopy.SOURCE_COST + 1) * chunkBytes;
+    double operations = (sent + local) * (shape.isPipelined() ? passes : 1);
+    double localSeconds = local * chunkBytes / topology.local().bandwidth();
+    double step =
         Math.max(
-            local * chunkBytes / topology.local().bandwidth(),
-            steps * STEP_SECONDS + (sent + local) * OPERATION_SECONDS + copies);
+            localSeconds / steps,
+            stepSeconds(operations / steps, cost / topology.threadBlocks() / steps));
+    double pieceSeconds = chunkBytes / topology.network().bandwidth();
     double messages = Math.min(shape.sentBlocks(), shape.steps()) * channels;
+    double message = shape.chainBlocks() * width * pieceSeconds / shape.hops();
+    double hop = step + message + topology.network().latency();
+    double ends = step + (local == 0 ? 0 : passes * (step + topology.local().latency()));
+    // Where a few rounds have most of the data, the others hide little of it.
+    double turn = Math.max(step, message) * (shape.maxMessageBlocks() > 1 ? steps / 2 : 1);
+    // With one block, the network rests while a machine's ranks exchange it.
     double wire =
-        sent * chunkBytes / topology.network().bandwidth()
-            + messages * topology.network().messageSeconds();
-    double busy = Math.max(wire, kernel);
-
-    double chainBytes = shape.chainBlocks() * hierarchy.piecesPerBlock(kind) * chunkBytes;
-    double hop =
-        topology.network().latency()
-            + chainBytes / shape.hops() / topology.network().bandwidth()
-            + kernel / steps;
-    double ends = (local == 0 ? 1 : 1 + passes) * (kernel / steps + topology.local().latency());
-    int batch = batch(shape);
-    if (shape.isPipelined()) {
-      return ends + shape.hops() * hop + (chunks - 1) * Math.max(busy, hop / batch);
-    }
-    long fullBatches = (chunks - 1) / batch;
-    long rest = chunks - fullBatches * batch;
-    double chain = Math.max(shape.hops() * hop, busy);
-    double last = Math.max(chain + (rest - 1) * busy / shape.hops(), rest * busy + hop);
-    return fullBatches * Math.max(chain + ends, batch * busy + ends / 2) + last + ends;
+        sent * pieceSeconds + messages * topology.network().messageSeconds() + (shape.blocks() == 1 && !shape.isPipelined() ? localSeconds : 0);
+    return new ChunkTimes(wire, steps * step, step, hop, shape.hops() * hop + ends, turn, turns);
   }
 
   ScheduleShape shape(Algorithm algorithm, CallKind kind, int channels) {

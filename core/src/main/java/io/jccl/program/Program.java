@@ -35,7 +35,7 @@ public final class Program {
   private int maxLag;
   private int channels = 1;
   private int scratchBlocks;
-  private int maxOperands;
+  private int maxCost;
 
   Program(List<ProgramStep> steps, boolean usesPackets) {
     this.steps = List.copyOf(steps);
@@ -86,7 +86,7 @@ public final class Program {
 
   /** Returns the size of a copy that takes as long as the longest step. */
   public long bytesPerStep(ChunkLayout layout) {
-    return (long) layout.chunkBytes * Math.max(1, maxOperands / 2);
+    return (long) layout.chunkBytes * Math.max(1, maxCost / (ReduceCopy.SOURCE_COST + 1));
   }
 
   /** Says where each operation of a step starts, so that threads can decode them side by side. */
@@ -108,8 +108,8 @@ public final class Program {
             + FIFO_WORDS * step.fifos.size()
             + OPERATION_WORDS * step.operations.size()
             + operands;
-    out.add(length).add(timings.size()).add(step.fifos.size()).add(operands);
-    maxOperands = Math.max(maxOperands, operands);
+    out.add(length).add(timings.size()).add(step.fifos.size()).add(step.cost());
+    maxCost = Math.max(maxCost, step.cost());
     for (Timing timing : timings) {
       out.add(timing.encoded());
       maxLag = Math.max(maxLag, timing.lag());

@@ -54,6 +54,14 @@ public final class ProgramStep {
     return false;
   }
 
+  int cost() {
+    int cost = 0;
+    for (ReduceCopy operation : operations) {
+      cost += operation.cost();
+    }
+    return cost;
+  }
+
   int operandCount() {
     int count = 0;
     for (ReduceCopy operation : operations) {

@@ -25,6 +25,9 @@ public record ReduceCopy(
   /** The mode of an operation that divides its result, if the call has a divisor. */
   public static final int DIVIDES = 2;
 
+  /** A warp waits for its loads and not for its stores, so a source costs as much as 3 targets. */
+  public static final int SOURCE_COST = 3;
+
   ReduceCopy(Timing timing, int channel, int block) {
     this(timing, channel, block, false, new ArrayList<>(), new ArrayList<>());
   }
@@ -51,7 +54,12 @@ public record ReduceCopy(
     return (scales ? SCALES : 0) | (isFinalSum ? DIVIDES : 0);
   }
 
-  public int operandCount() {
+  /** Returns the time that a byte takes, as a multiple of the time to store it. */
+  public int cost() {
+    return SOURCE_COST * sources.size() + targets.size();
+  }
+
+  int operandCount() {
     return sources.size() + targets.size();
   }
 

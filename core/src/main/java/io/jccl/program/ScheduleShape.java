@@ -34,10 +34,10 @@ record ScheduleShape(
               : rounds(size, passes * others, passes * others, 1, 0);
       case TREE -> {
         // An inner node has two children and a parent. In the other tree it has only the parent.
-        int hops = passes * Math.min(others, depth + channels - 1);
+        int hops = Math.min(passes * others, passes * depth + channels - 1);
         int inOneTree = size == 2 ? 1 : Math.min(others, passes + 1);
         double sent = channels == 1 || size == 2 ? inOneTree : (inOneTree + passes - 1) / 2.0;
-        yield new ScheduleShape(1, hops, hops * Math.min(2, inOneTree), sent, 1, 1, 0, true);
+        yield new ScheduleShape(1, hops, hops * Math.min(1.5, inOneTree), sent, 1, 1, 0, true);
       }
       case DOUBLING -> {
         int half = isPowerOfTwo ? size / 2 : size;

@@ -12,12 +12,16 @@ import java.util.function.ToIntFunction;
 
 /**
  * Builds the programs that run a plan's schedule. The data may be spread over several channels:
- * rings through the ranks in different orders, which share their steps, or the two trees, which
- * take turns.
+ * rings through the ranks in different orders, which share their steps; or the two trees, or two
+ * copies of a schedule between machines, which take turns and so hide each other's waits.
  */
 final class ScheduledPrograms {
-  // How many chunks in packets beat the slots. Each hop that needs no fence pays for one more.
-  private static final int MIN_PACKET_CHUNKS = 4;
+  /** Packets double the bytes, and each hop that needs no fence makes up for this many. */
+  private static final int PACKET_BYTES_PER_HOP = 256 << 10;
+
+  /** The fences that a call saves besides those of its hops. */
+  private static final int EXTRA_HOPS = 3;
+
   private static final int MAX_PACKET_CHUNKS = 8;
 
   private final GpuTopology topology;
@@ -39,7 +43,13 @@ final class ScheduledPrograms {
     long longest =
         topology.slots().packetSlots() * slotBytes / piecesPerFifo & -Program.WARP_PACKET_BYTES;
     long chunks = Math.ceilDiv(ChunkLayout.blockBytes(call.bytes(), blocks), Math.max(1, longest));
-    if (longest > 0 && chunks <= Math.clamp(shape.hops(), MIN_PACKET_CHUNKS, MAX_PACKET_CHUNKS)) {
+    long bytes = call.bytes() * (call.kind.hasParts() ? topology.layout().size() : 1);
+    long maxBytes =
+        (long) (shape.hops() + EXTRA_HOPS)
+            * PACKET_BYTES_PER_HOP
+            * topology.slots().packetSlots()
+            / Program.SLOTS;
+    if (longest > 0 && chunks <= MAX_PACKET_CHUNKS && bytes <= maxBytes) {
       layout.cutForPackets(call.bytes(), blocks, (int) Math.max(1, chunks));
       layout.messages = piecesPerFifo * layout.chunkBytes <= slotBytes ? 1 : Program.SLOTS;
       return true;
@@ -65,7 +75,7 @@ final class ScheduledPrograms {
 
   Program compile(int rank, Call call, Plan plan, boolean usesPackets) {
     List<ProgramStep> steps =
-        plan.algorithm() == Algorithm.RING && plan.channels() > 1
+        plan.algorithm() == Algorithm.RING && !model.hasRails && plan.channels() > 1
             ? rings(rank, call, plan)
             : steps(hierarchy, rank, call, plan.algorithm(), 0, plan.channels());
     return usesPackets ? PacketProgram.of(steps) : new Program(steps, false);
@@ -83,7 +93,7 @@ final class ScheduledPrograms {
     return all;
   }
 
-  /** Returns the steps of some channels, one channel after the other. */
+  /** Returns the steps of some channels, which take turns. */
   private static List<ProgramStep> steps(
       Hierarchy hierarchy, int rank, Call call, Algorithm algorithm, int firstChannel, int end) {
     CallKind kind = call.kind;
@@ -99,12 +109,22 @@ final class ScheduledPrograms {
       minLag = Math.min(minLag, minLag(schedules.getLast(), lags.getLast()));
     }
     int shift = minLag;
-    List<ProgramStep> steps = new ArrayList<>();
+    List<List<ProgramStep>> channels = new ArrayList<>();
     for (int i = 0; i < schedules.size(); i++) {
       ToIntFunction<Move> lagOf = lags.get(i);
-      steps.addAll(
+      channels.add(
           ScheduleCompiler.compile(
               schedules.get(i), firstChannel + i, move -> lagOf.applyAsInt(move) - shift));
+    }
+    List<ProgramStep> steps = new ArrayList<>();
+    if (algorithm == Algorithm.TREE) {
+      channels.forEach(steps::addAll);
+    } else {
+      for (int i = 0; i < channels.getFirst().size(); i++) {
+        for (List<ProgramStep> channel : channels) {
+          steps.add(channel.get(i));
+        }
+      }
     }
     return new RailCompiler(hierarchy, kind, rank, call.peer, schedules.getFirst().blocks())
         .compile(steps);

@@ -135,17 +135,17 @@ final class ProgramSimulator {
         return false;
       }
     }
-    double work = 0;
+    int operations = 0;
+    double cost = 0;
     for (ReduceCopy operation : step.step.operations()) {
       int chunk = operation.timing().chunkAt(layout, iteration, index);
       if (chunk >= 0) {
-        double moved = (double) layout.messageBytes(1, chunk, bytes) * operation.operandCount();
-        work +=
-            GpuPlanModel.OPERATION_SECONDS + moved / (rank.blocks * GpuPlanModel.THREAD_BLOCK_RATE);
+        operations++;
+        cost += (double) layout.messageBytes(1, chunk, bytes) * operation.cost();
       }
     }
-    if (isDue || work > 0) {
-      run(rank, step, chunks, GpuPlanModel.STEP_SECONDS + work);
+    if (isDue || operations > 0) {
+      run(rank, step, chunks, GpuPlanModel.stepSeconds(operations, cost / rank.blocks));
     }
     return true;
   }

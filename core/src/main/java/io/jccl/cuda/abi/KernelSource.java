@@ -78,6 +78,7 @@ final class KernelSource {
     define("PACKET_FIFOS", Program.MAX_PACKET_FIFOS);
     define("PACKET_OPERATIONS", Program.MAX_PACKET_OPERATIONS);
     define("HOLD_SECONDS", AbortWord.HOLD_SECONDS);
+    define("SOURCE_COST", ReduceCopy.SOURCE_COST);
     define("MODE_SCALES", ReduceCopy.SCALES);
     define("MODE_DIVIDES", ReduceCopy.DIVIDES);
     for (CallFlag flag : CallFlag.values()) {

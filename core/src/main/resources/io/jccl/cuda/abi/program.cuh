@@ -48,7 +48,7 @@ struct ReduceCopy {
   Timing timing;
 
   const Operand* operands() const { return (const Operand*)(this + 1); }
-  const ReduceCopy* next() const { return (const ReduceCopy*)(operands() + sources + targets); }
+  u32 cost() const { return SOURCE_COST * sources + targets; }
 };
 
 // One step of a program. It is followed by the timings that occur in it, its FIFO accesses, and
@@ -57,12 +57,11 @@ struct ProgramStep {
   u32 words;
   u32 timingCount;
   u32 fifoCount;
-  u32 operandCount;  // of all operations
+  u32 cost;  // of all operations
 
   const Timing* timings() const { return (const Timing*)(this + 1); }
   const FifoAccess* fifos() const { return (const FifoAccess*)(timings() + timingCount); }
   const ReduceCopy* operations() const { return (const ReduceCopy*)(fifos() + fifoCount); }
-  const ReduceCopy* end() const { return (const ReduceCopy*)((const u32*)this + words); }
 };
 
 struct ProgramLaunch {

@@ -106,6 +106,9 @@ class Reduction {
 constexpr int LOADS_IN_FLIGHT = 8;
 constexpr int BATCH = 2;
 
+// The 8 GPUs of a machine, and the two children of a tree.
+constexpr int MAX_COMMON_SOURCES = 10;
+
 // Reduces the bytes from begin to end, in packs of LANES elements and BATCH sources at a time.
 template <class T, int LANES>
 __forceinline__ void reducePacks(const Task& task, u64 begin, u64 end) {
@@ -134,12 +137,11 @@ __forceinline__ void reducePacks(const Task& task, u64 begin, u64 end) {
 }
 
 // Sums up to SOURCES sources of a common float type, with LOADS_IN_FLIGHT loads for each thread,
-// or twice as many of half the size.
+// or one for each source.
 template <class T, int SOURCES>
 __noinline__ void sumPacks(const Task task, u64 begin, u64 end) {
-  constexpr int WORDS = SOURCES > LOADS_IN_FLIGHT ? 2 : 4;
-  constexpr int PACKS = 4 * LOADS_IN_FLIGHT / WORDS / SOURCES;
-  typedef Pack<u32, WORDS> P;
+  constexpr int PACKS = SOURCES < LOADS_IN_FLIGHT ? LOADS_IN_FLIGHT / SOURCES : 1;
+  typedef Pack<u32, 4> P;
   const u32 stride = task.threads * sizeof(P);
   const bool scales = task.arithmetic.op == OP_PRE_MUL_SUM;
 #pragma unroll 1
@@ -157,7 +159,7 @@ __noinline__ void sumPacks(const Task task, u64 begin, u64 end) {
     }
 #pragma unroll
     for (int p = 0; p < PACKS; p++) {
-      FloatSum<T, WORDS> sum;
+      FloatSum<T, 4> sum;
 #pragma unroll
       for (int s = 0; s < SOURCES; s++) {
         if (s > SOURCES / 2 && s >= task.from.count) break;
@@ -181,7 +183,7 @@ __noinline__ void sumPacks(const Task task, u64 begin, u64 end) {
 bool isCommonSum(const Task& task) {
   const Arithmetic& how = task.arithmetic;
   return (how.op == OP_SUM || how.op == OP_PRE_MUL_SUM) && task.from.count >= 2 &&
-         task.from.count <= 16 &&
+         task.from.count <= MAX_COMMON_SOURCES &&
          (how.type == TYPE_FLOAT32 || how.type == TYPE_BFLOAT16 || how.type == TYPE_FLOAT16);
 }
 
@@ -190,7 +192,7 @@ __forceinline__ void sumCommonType(const Task& task, u64 begin, u64 end) {
     task.from.count == 2   ? sumPacks<decltype(tag), 2>(task, begin, end)
     : task.from.count <= 4 ? sumPacks<decltype(tag), 4>(task, begin, end)
     : task.from.count <= 8 ? sumPacks<decltype(tag), 8>(task, begin, end)
-                           : sumPacks<decltype(tag), 16>(task, begin, end);
+                           : sumPacks<decltype(tag), MAX_COMMON_SOURCES>(task, begin, end);
   };
   task.arithmetic.type == TYPE_FLOAT32    ? sumAs(Float32())
   : task.arithmetic.type == TYPE_BFLOAT16 ? sumAs(BFloat16())
