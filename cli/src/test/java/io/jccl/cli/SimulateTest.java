@@ -3,10 +3,14 @@ package io.jccl.cli;
 import static org.assertj.core.api.Assertions.assertThat;
 import static org.assertj.core.api.Assertions.withinPercentage;
 
+import com.google.gson.JsonElement;
 import com.google.gson.JsonObject;
 import com.google.gson.JsonParser;
 import io.jccl.cli.Jccl.Result;
+import java.nio.file.Files;
+import java.nio.file.Path;
 import org.junit.jupiter.api.Test;
+import org.junit.jupiter.api.io.TempDir;
 import org.junit.jupiter.params.ParameterizedTest;
 import org.junit.jupiter.params.provider.CsvSource;
 
@@ -54,6 +58,55 @@ class SimulateTest {
         .contains("# Ring and Tree");
   }
 
+  @Test
+  void aPredictionForGpusCountsBlocksChunksAndEachAdaptersBytes() throws Exception {
+    JsonObject report = predict("--device cuda -b 1G -e 1G --hosts 4 --bandwidth 200");
+    assertThat(report.get("ranks").getAsInt()).isEqualTo(32);
+    JsonObject result = firstResult(report);
+    assertThat(result.get("time_us").getAsDouble())
+        .isCloseTo(1.5 * (1 << 27) / 25e3, withinPercentage(5));
+    assertThat(result.get("blocks").getAsInt()).isEqualTo(32);
+    assertThat(result.get("chunk_bytes").getAsInt()).isGreaterThan(64 << 10);
+    assertThat(result.getAsJsonArray("nic_bytes").asList())
+        .hasSize(8)
+        .allSatisfy(bytes -> assertThat(bytes.getAsLong()).isEqualTo(3L << 26));
+  }
+
+  /** Two GPUs share one adapter. The third has its own, beside a slower one. */
+  @Test
+  void aTopologyFileGivesTheGpusAndAdapters(@TempDir Path folder) throws Exception {
+    String gpu =
+        "<pci busid='0000:%s:00.0' class='0x030200' link_speed='16 GT/s' link_width='16'><gpu dev='%d' sm='80'/></pci>";
+    String nic =
+        "<pci busid='0000:%s:00.0' class='0x020700'><nic><net name='%s' port='1' speed='%d'/></nic></pci>";
+    String pcieSwitch = "<pci busid='0000:%s:00.0' class='0x060400'>%s</pci>";
+    Path file = folder.resolve("topology.xml");
+    Files.writeString(
+        file,
+        ("<system version='1'><cpu numaid='0'>"
+                + pcieSwitch.formatted(
+                    "10",
+                    gpu.formatted("11", 0)
+                        + gpu.formatted("12", 1)
+                        + nic.formatted("13", "mlx5_0", 100_000))
+                + pcieSwitch.formatted(
+                    "20",
+                    gpu.formatted("21", 2)
+                        + nic.formatted("23", "mlx5_1", 100_000)
+                        + nic.formatted("24", "mlx5_2", 25_000))
+                + "</cpu></system>")
+            .replace('\'', '"'));
+    ProcessBuilder command =
+        Jccl.line("perf all_reduce --simulate --json --device cuda -b 96M -e 96M --hosts 2");
+    command.environment().put("NCCL_TOPO_FILE", file.toString());
+    JsonObject report = parse(Jccl.run(command));
+    assertThat(report.get("ranks").getAsInt()).isEqualTo(6);
+    assertThat(report.get("bandwidth_gbit").getAsDouble()).isEqualTo(100);
+    assertThat(firstResult(report).getAsJsonArray("nic_bytes").asList())
+        .map(JsonElement::getAsLong)
+        .containsExactly(64L << 20, 32L << 20);
+  }
+
   @ParameterizedTest
   @CsvSource(
       delimiter = '|',
@@ -65,6 +118,8 @@ class SimulateTest {
           all_reduce --simulate --hosts 8193 --ranks-per-host 2 | --ranks-per-host is 2
           all_reduce --simulate --hosts 4 --bandwidth 0         | --bandwidth is 0
           all_reduce --simulate --hosts 4 -b 8 -i 1             | at most 1024 sizes
+          all_reduce --simulate --device cuda                   | needs --hosts
+          reduce --simulate --device cuda --hosts 2 --reduction 1 | --reduction cannot apply
           sendrecv --simulate --hosts 4                         | has no schedule
           """)
   void reportsUsageErrors(String arguments, String message) throws Exception {
@@ -84,7 +139,10 @@ class SimulateTest {
   }
 
   private static JsonObject predict(String flags) throws Exception {
-    Result result = Jccl.run("perf all_reduce --simulate --json " + flags);
+    return parse(Jccl.run("perf all_reduce --simulate --json " + flags));
+  }
+
+  private static JsonObject parse(Result result) {
     assertThat(result.status()).as(result.err()).isZero();
     return JsonParser.parseString(result.out()).getAsJsonObject();
   }

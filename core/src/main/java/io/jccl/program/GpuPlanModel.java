@@ -59,8 +59,11 @@ public final class GpuPlanModel implements PlanModel {
       return planWith(withShortMessages, kind, bytes);
     }
     boolean isRing = algorithm == Algorithm.RING && !kind.hasRoot();
-    int fewest = isRing && !hasRails ? topology.rings().size() : 1;
-    boolean takesTurns = algorithm == Algorithm.TREE || (isRing && hasRails);
+    int fewest =
+        usesLines(algorithm)
+            ? topology.lines().size()
+            : isRing && !hasRails ? topology.rings().size() : 1;
+    boolean takesTurns = algorithm == Algorithm.TREE ? !usesLines(algorithm) : isRing && hasRails;
     int most = takesTurns ? Math.min(2, settings.channels(2)) : fewest;
     Plan best = new Plan(algorithm, fewest, maxChunkBytes(algorithm, kind, fewest));
     double bestSeconds = Double.POSITIVE_INFINITY;
@@ -161,12 +164,20 @@ public final class GpuPlanModel implements PlanModel {
     double turn = Math.max(step, message) * (shape.maxMessageBlocks() > 1 ? steps / 2 : 1);
     // With one block, the network rests while a machine's ranks exchange it.
     double wire =
-        sent * pieceSeconds + messages * topology.network().messageSeconds() + (shape.blocks() == 1 && !shape.isPipelined() ? localSeconds : 0);
+        sent * pieceSeconds
+            + messages * topology.network().messageSeconds()
+            + (shape.blocks() == 1 && !shape.isPipelined() ? localSeconds : 0);
     return new ChunkTimes(wire, steps * step, step, hop, shape.hops() * hop + ends, turn, turns);
   }
 
   ScheduleShape shape(Algorithm algorithm, CallKind kind, int channels) {
-    return ScheduleShape.of(algorithm, kind, hierarchy.machineCount(), channels);
+    return usesLines(algorithm)
+        ? ScheduleShape.line(hierarchy.machineCount())
+        : ScheduleShape.of(algorithm, kind, hierarchy.machineCount(), channels);
+  }
+
+  boolean usesLines(Algorithm algorithm) {
+    return algorithm == Algorithm.TREE && !topology.lines().isEmpty();
   }
 
   /** Returns the blocks into which a buffer, or each of its parts, is cut. */

@@ -11,6 +11,8 @@ import java.util.Map;
  * The ranks and links that a communicator's programs run on. It is the same for all ranks.
  *
  * @param rings for each channel, all ranks in the order of its ring
+ * @param lines for each tree along the links of one machine, its ranks in order; none if any two
+ *     ranks may be neighbors. At most two lines have the same two ranks side by side.
  * @param local the slowest links within a machine
  * @param network the slowest links between machines; the same as {@code local} on one machine
  * @param threadBlocks the most thread blocks of a kernel
@@ -18,6 +20,7 @@ import java.util.Map;
 public record GpuTopology(
     RankLayout layout,
     List<List<Integer>> rings,
+    List<List<Integer>> lines,
     LinkModel local,
     LinkModel network,
     SlotSizes slots,

@@ -26,7 +26,8 @@ final class MoveLags {
       int parent = depth == 0 ? TreeNode.NONE : Math.floorMod(rank - 1, size);
       return move -> goesUp(move, parent) ? size - 1 - depth : depth;
     } else if (algorithm == Algorithm.TREE) {
-      return inTree(kind, size, rank, kind.hasRoot() ? root : 0, variant);
+      return inTree(
+          kind, size, rank, kind.hasRoot() ? root : TreeNode.defaultRoot(size, variant), variant);
     }
     return _ -> 0;
   }
@@ -35,7 +36,8 @@ final class MoveLags {
       CallKind kind, int size, int rank, int root, int variant) {
     int parent = TreeNode.inTree(size, rank, root, variant).parent();
     int depth = depthOf(size, rank, root, variant);
-    int height = Integer.SIZE - Integer.numberOfLeadingZeros(size);
+    int height =
+        variant == TreeNode.LINE ? size : Integer.SIZE - Integer.numberOfLeadingZeros(size);
     return move -> {
       if (goesUp(move, parent)) {
         return height - depth;

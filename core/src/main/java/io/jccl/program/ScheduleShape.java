@@ -60,6 +60,11 @@ record ScheduleShape(
     };
   }
 
+  /** Describes a tree that is a {@linkplain io.jccl.schedule.TreeNode#LINE line}. */
+  static ScheduleShape line(int size) {
+    return new ScheduleShape(1, size, size, 2, 1, 1, 0, true);
+  }
+
   /** Describes an algorithm in which each rank sends one message in each round. */
   private static ScheduleShape rounds(
       int blocks, int rounds, double sent, int maxMessageBlocks, int scratchBlocks) {

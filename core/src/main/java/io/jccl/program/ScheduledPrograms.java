@@ -6,6 +6,7 @@ import io.jccl.plan.Plan;
 import io.jccl.schedule.Algorithm;
 import io.jccl.schedule.Move;
 import io.jccl.schedule.Schedule;
+import io.jccl.schedule.TreeNode;
 import java.util.ArrayList;
 import java.util.List;
 import java.util.function.ToIntFunction;
@@ -67,75 +68,90 @@ final class ScheduledPrograms {
     }
     return switch (plan.algorithm()) {
       case RING -> kind.hasRoot() ? 1 : (long) shape.hops() * model.ringsPerLink(plan.channels());
-      case TREE -> plan.channels() + (kind.hasRoot() ? 1 : 0);
+      case TREE -> Math.min(2, plan.channels()) + (kind.hasRoot() ? 1 : 0);
       case DOUBLING, HALVING, PAT -> kind == CallKind.ALL_TO_ALL ? Long.MAX_VALUE : shape.blocks();
       case STAR, PAIRWISE -> Long.MAX_VALUE;
     };
   }
 
   Program compile(int rank, Call call, Plan plan, boolean usesPackets) {
-    List<ProgramStep> steps =
-        plan.algorithm() == Algorithm.RING && !model.hasRails && plan.channels() > 1
-            ? rings(rank, call, plan)
-            : steps(hierarchy, rank, call, plan.algorithm(), 0, plan.channels());
-    return usesPackets ? PacketProgram.of(steps) : new Program(steps, false);
-  }
-
-  private List<ProgramStep> rings(int rank, Call call, Plan plan) {
-    List<ProgramStep> all = steps(hierarchy, rank, call, Algorithm.RING, 0, 1);
-    for (int channel = 1; channel < plan.channels(); channel++) {
-      Hierarchy ring = Hierarchy.flat(topology.rings().get(channel));
-      List<ProgramStep> more = steps(ring, rank, call, Algorithm.RING, channel, channel + 1);
-      for (int i = 0; i < all.size(); i++) {
-        all.get(i).merge(more.get(i));
-      }
+    Algorithm algorithm = plan.algorithm();
+    List<Channel> channels = new ArrayList<>();
+    for (int index = 0; index < plan.channels(); index++) {
+      channels.add(new Channel(rank, call, algorithm, index));
     }
-    return all;
-  }
-
-  /** Returns the steps of some channels, which take turns. */
-  private static List<ProgramStep> steps(
-      Hierarchy hierarchy, int rank, Call call, Algorithm algorithm, int firstChannel, int end) {
-    CallKind kind = call.kind;
-    int size = hierarchy.machineCount();
-    int machine = hierarchy.machineOf(rank);
-    int root = kind.hasRoot() ? hierarchy.machineOf(call.peer) : 0;
-    List<Schedule> schedules = new ArrayList<>();
-    List<ToIntFunction<Move>> lags = new ArrayList<>();
-    int minLag = Integer.MAX_VALUE;
-    for (int channel = firstChannel; channel < end; channel++) {
-      schedules.add(algorithm.schedule(kind, size, machine, root, channel % 2));
-      lags.add(MoveLags.of(algorithm, kind, size, machine, root, channel % 2));
-      minLag = Math.min(minLag, minLag(schedules.getLast(), lags.getLast()));
-    }
-    int shift = minLag;
-    List<List<ProgramStep>> channels = new ArrayList<>();
-    for (int i = 0; i < schedules.size(); i++) {
-      ToIntFunction<Move> lagOf = lags.get(i);
-      channels.add(
-          ScheduleCompiler.compile(
-              schedules.get(i), firstChannel + i, move -> lagOf.applyAsInt(move) - shift));
-    }
+    int minLag = channels.stream().mapToInt(Channel::minLag).min().orElseThrow();
     List<ProgramStep> steps = new ArrayList<>();
-    if (algorithm == Algorithm.TREE) {
-      channels.forEach(steps::addAll);
+    if (model.hasRails) {
+      List<List<ProgramStep>> each = channels.stream().map(one -> one.steps(minLag)).toList();
+      steps = channels.getFirst().rails.compile(inTurns(each, algorithm));
     } else {
-      for (int i = 0; i < channels.getFirst().size(); i++) {
-        for (List<ProgramStep> channel : channels) {
-          steps.add(channel.get(i));
+      for (Channel channel : channels) {
+        List<ProgramStep> more = channel.rails.compile(channel.steps(minLag));
+        if (algorithm == Algorithm.RING && !steps.isEmpty()) {
+          for (int i = 0; i < steps.size(); i++) {
+            steps.get(i).merge(more.get(i));
+          }
+        } else {
+          steps.addAll(more);
         }
       }
     }
-    return new RailCompiler(hierarchy, kind, rank, call.peer, schedules.getFirst().blocks())
-        .compile(steps);
+    return usesPackets ? PacketProgram.of(steps) : new Program(steps, false);
   }
 
-  private static int minLag(Schedule schedule, ToIntFunction<Move> lagOf) {
-    return schedule.steps().stream()
-        .flatMap(List::stream)
-        .filter(move -> move.kind() != Move.MoveKind.COPY)
-        .mapToInt(lagOf)
-        .min()
-        .orElseThrow();
+  /** Two rings alternate step by step. A tree's steps all work on different chunks anyway. */
+  private static List<ProgramStep> inTurns(List<List<ProgramStep>> channels, Algorithm algorithm) {
+    List<ProgramStep> steps = new ArrayList<>();
+    if (algorithm == Algorithm.TREE) {
+      channels.forEach(steps::addAll);
+      return steps;
+    }
+    for (int i = 0; i < channels.getFirst().size(); i++) {
+      for (List<ProgramStep> channel : channels) {
+        steps.add(channel.get(i));
+      }
+    }
+    return steps;
+  }
+
+  /** One rank's schedule on one channel. */
+  private final class Channel {
+    final RailCompiler rails;
+    private final int index;
+    private final Schedule schedule;
+    private final ToIntFunction<Move> lagOf;
+
+    Channel(int rank, Call call, Algorithm algorithm, int index) {
+      this.index = index;
+      boolean isLine = model.usesLines(algorithm);
+      Hierarchy order =
+          isLine
+              ? Hierarchy.flat(topology.lines().get(index))
+              : algorithm == Algorithm.RING && !model.hasRails
+                  ? Hierarchy.flat(topology.rings().get(index))
+                  : hierarchy;
+      int size = order.machineCount();
+      int machine = order.machineOf(rank);
+      int root = call.kind.hasRoot() ? order.machineOf(call.peer) : 0;
+      int variant = isLine ? TreeNode.LINE : index % 2;
+      schedule = algorithm.schedule(call.kind, size, machine, root, variant);
+      lagOf = MoveLags.of(algorithm, call.kind, size, machine, root, variant);
+      rails = new RailCompiler(order, call.kind, rank, call.peer, schedule.blocks());
+    }
+
+    int minLag() {
+      return schedule.steps().stream()
+          .flatMap(List::stream)
+          .filter(move -> move.kind() != Move.MoveKind.COPY)
+          .mapToInt(lagOf)
+          .min()
+          .orElseThrow();
+    }
+
+    /** All channels of a rank must count their lags from the same one. */
+    List<ProgramStep> steps(int firstLag) {
+      return ScheduleCompiler.compile(schedule, index, move -> lagOf.applyAsInt(move) - firstLag);
+    }
   }
 }

@@ -71,7 +71,8 @@ public enum Algorithm {
    * Builds one rank's steps.
    *
    * @param root ignored if the collective has none
-   * @param variant which of {@link #TREE}'s trees, 0 or 1; ignored by the others
+   * @param variant which of {@link #TREE}'s {@linkplain TreeNode#inTree trees}; 0 or 1 for the
+   *     others
    */
   public Schedule schedule(CallKind kind, int size, int rank, int root, int variant) {
     if (!supports(kind)) {
@@ -80,7 +81,7 @@ public enum Algorithm {
     if (size == 1) {
       return singleRank(kind);
     }
-    int effectiveRoot = kind.hasRoot() ? root : 0;
+    int effectiveRoot = kind.hasRoot() ? root : TreeNode.defaultRoot(size, variant);
     return switch (this) {
       case RING ->
           kind.hasRoot()

@@ -13,13 +13,21 @@ public record TreeNode(int parent, List<Integer> children) {
   public static final int NONE = -1;
 
   /**
+   * The variant of a tree that joins only consecutive ranks. Its root has a branch to each side.
+   */
+  public static final int LINE = 2;
+
+  /**
    * Returns a rank's node in one tree of a double binary tree. The leaves of one tree are the inner
    * nodes of the other, so with half of the data in each, every link is about as busy as in a ring.
    * In both trees the root has one child, and a parent and its child are a power of two apart.
    *
-   * @param variant which tree, 0 or 1
+   * @param variant which tree: 0, 1 or {@link #LINE}
    */
   public static TreeNode inTree(int size, int rank, int root, int variant) {
+    if (variant == LINE) {
+      return onLine(size, rank, root);
+    }
     // The second tree is the first one rotated by one rank. That makes the root a leaf at position
     // 1, from where it is moved to the top.
     int origin = root - variant;
@@ -36,6 +44,21 @@ public record TreeNode(int parent, List<Integer> children) {
     int top = variant == 0 ? NONE : root;
     int parent = position == 0 ? top : Math.floorMod(origin + parentOf(position, size), size);
     return new TreeNode(parent, List.copyOf(children));
+  }
+
+  /** Returns the root of a tree for a collective that has none. */
+  public static int defaultRoot(int size, int variant) {
+    return variant == LINE ? size / 2 : 0;
+  }
+
+  private static TreeNode onLine(int size, int rank, int root) {
+    int parent = rank == root ? NONE : rank + Integer.signum(root - rank);
+    return new TreeNode(
+        parent,
+        IntStream.of(rank + 1, rank - 1)
+            .filter(child -> child >= 0 && child < size && child != parent)
+            .boxed()
+            .toList());
   }
 
   /** Returns a rank's node in a chain, which is a ring that is cut open before the root. */

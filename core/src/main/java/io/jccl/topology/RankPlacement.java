@@ -29,6 +29,7 @@ public final class RankPlacement {
   private final boolean ignoresAffinity;
   private final RingsAndTrees ringsAndTrees;
   private final List<List<Integer>> rings;
+  private final List<List<Integer>> trees;
   private final Optional<PathType> p2pLevel;
   private final boolean direct;
   private final PeerRate peerRate;
@@ -45,6 +46,9 @@ public final class RankPlacement {
         toRankOrders(ringsAndTrees.rings(), channels).stream()
             .map(RankPlacement::rotateToRankZero)
             .toList();
+    trees =
+        toRankOrders(
+            ringsAndTrees.trees(), settings.channels(ringsAndTrees.trees().orders().size()));
     p2pLevel = settings.find(Settings.P2P_LEVEL);
     peerRate = PeerRate.of(topology, gpus);
     direct = isDirect(gpus, p2pLevel.orElse(PathType.SYS));
@@ -72,6 +76,11 @@ public final class RankPlacement {
   /** Returns each channel's ring, as a list of all ranks that starts at rank 0. */
   public List<List<Integer>> rings() {
     return rings;
+  }
+
+  /** Returns each channel's tree, which within a machine is a line through all ranks. */
+  public List<List<Integer>> trees() {
+    return trees;
   }
 
   public PeerRate peerRate() {

@@ -30,6 +30,7 @@ public final class Clusters {
     return new ProgramLinks(
             layout,
             List.of(IntStream.range(0, layout.size()).boxed().toList()),
+            List.of(),
             LinkModel.local(false, 450e9),
             LinkModel.network(LinkModel.RDMA_SECONDS, 50e9),
             false)
@@ -40,7 +41,7 @@ public final class Clusters {
    * Returns a topology whose local slots are small. On one machine, it has two rings that share
    * some links, and one that shares none.
    */
-  static GpuTopology topology(RankLayout layout, boolean waitsOnStreams) {
+  static GpuTopology topology(RankLayout layout, boolean waitsOnStreams, boolean hasLines) {
     List<Integer> ring = IntStream.range(0, layout.size()).boxed().toList();
     List<Integer> swapped = new ArrayList<>(ring);
     Collections.swap(swapped, 0, 1);
@@ -50,6 +51,7 @@ public final class Clusters {
             layout.machines() == 1 && layout.size() < 8
                 ? List.of(ring, ring.reversed(), swapped)
                 : List.of(ring),
+            hasLines ? List.of(ring, swapped, ring, ring.reversed()) : List.of(),
             real.local(),
             real.network(),
             waitsOnStreams)

@@ -10,6 +10,7 @@ import io.jccl.program.Operand.OperandArea;
 import io.jccl.program.SymbolicRank.Term;
 import java.util.ArrayDeque;
 import java.util.ArrayList;
+import java.util.Arrays;
 import java.util.BitSet;
 import java.util.Deque;
 import java.util.HashMap;
@@ -24,7 +25,7 @@ import java.util.stream.IntStream;
  * is right and the same on all ranks.
  */
 final class ProgramProof {
-  private record Message(Term[] pieces, BitSet heardFrom) {}
+  private record Message(List<Term> pieces, BitSet heardFrom) {}
 
   /** A step for a whole batch, which is what a stream waits for. Kernels wait for less. */
   private record Turn(ProgramStep step, int iteration) {}
@@ -111,9 +112,9 @@ final class ProgramProof {
       Term[] pieces = new Term[access.pieces()];
       if (access.timing().chunkAt(rank.layout, turn.iteration, index) >= 0 && !access.sends()) {
         Message message = fifoOf(rank, access).remove();
-        assertThat(message.pieces.length).as("a message's pieces").isEqualTo(pieces.length);
+        assertThat(message.pieces.size()).as("a message's pieces").isEqualTo(pieces.length);
         rank.heardFrom.or(message.heardFrom);
-        pieces = message.pieces;
+        pieces = message.pieces.toArray(Term[]::new);
       }
       messages.add(pieces);
     }
@@ -123,7 +124,8 @@ final class ProgramProof {
       if (access.timing().chunkAt(rank.layout, turn.iteration, index) >= 0 && access.sends()) {
         assertThat((long) access.pieces() * rank.layout.chunkBytes)
             .isLessThanOrEqualTo(Clusters.slotBytes(topology, rank.rank, access.peer()));
-        fifoOf(rank, access).add(new Message(messages.get(i), (BitSet) rank.heardFrom.clone()));
+        fifoOf(rank, access)
+            .add(new Message(Arrays.asList(messages.get(i)), (BitSet) rank.heardFrom.clone()));
       }
     }
   }

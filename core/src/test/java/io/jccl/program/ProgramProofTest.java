@@ -49,19 +49,20 @@ class ProgramProofTest {
 
   private static void prove(String machines) {
     RankLayout layout = new RankLayout(machines.length(), machines::charAt);
-    for (boolean waitsOnStreams : new boolean[] {false, true}) {
-      GpuTopology topology = Clusters.topology(layout, waitsOnStreams);
+    // On one machine, programs run with or without packets, and trees may be lines.
+    for (int variant = 0; variant < (layout.machines() == 1 ? 4 : 1); variant++) {
+      GpuTopology topology = Clusters.topology(layout, variant % 2 == 1, variant >= 2);
       for (Algorithm algorithm : Algorithm.values()) {
         Settings settings =
             Settings.of(Map.of("NCCL_ALGO", algorithm.name(), "NCCL_BUFFSIZE", BUFFSIZE));
         GpuPlanner planner = new GpuPlanner(0, topology, settings);
         for (CallKind kind : CallKind.values()) {
-          if (algorithm.supports(kind)) {
+          if (algorithm.supports(kind) && (variant < 2 || algorithm == Algorithm.TREE)) {
             prove(topology, _ -> planner, kind, algorithm.toString());
           }
         }
       }
-      if (layout.machines() == 1 && layout.size() <= AllPairsPrograms.MAX_RANKS) {
+      if (variant == 1 && layout.size() <= AllPairsPrograms.MAX_RANKS) {
         List<GpuPlanner> planners =
             IntStream.range(0, layout.size())
                 .mapToObj(rank -> new GpuPlanner(rank, topology, Settings.of(Map.of())))

@@ -73,6 +73,7 @@ public final class GpuSimulator {
         new ProgramLinks(
             layout,
             List.of(IntStream.range(0, layout.size()).boxed().toList()),
+            List.of(),
             LinkModel.local(machine.peerRate().isPcie(), 1e9 * machine.peerRate().gigabytes()),
             LinkModel.network(latency, adapterRate / machine.gpusPerAdapter()),
             false);

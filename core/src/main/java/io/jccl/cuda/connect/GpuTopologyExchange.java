@@ -32,7 +32,7 @@ import org.jspecify.annotations.Nullable;
  * other, the rings, and the rates of the links.
  */
 final class GpuTopologyExchange {
-  private static final int MAX_RINGS = 12;
+  private static final int MAX_CHANNELS = 12;
 
   // Indexes into the words that each rank sends to the others.
   private static final int ACCESS_MASK = 0; // a bit for each local rank
@@ -41,8 +41,8 @@ final class GpuTopologyExchange {
   private static final int PEER_RATE = 3; // in bytes per second
   private static final int NETWORK_RATE = 4;
   private static final int NETWORK_NANOS = 5;
-  private static final int RING_COUNT = 6;
-  private static final int POSITIONS = 7; // the rank's position in each ring of its machine
+  private static final int RINGS = 6; // their number, and the rank's position in each
+  private static final int TREES = RINGS + 1 + MAX_CHANNELS; // the same
 
   final List<GpuPeerInfo> peerInfos;
 
@@ -82,7 +82,7 @@ final class GpuTopologyExchange {
       placement = null;
       TopologyFiles.validateAndDump(settings, rank == 0);
     }
-    long[] words = new long[POSITIONS + MAX_RINGS];
+    long[] words = new long[TREES + 1 + MAX_CHANNELS];
     for (int localRank = 0; localRank < localPeers.size(); localRank++) {
       words[ACCESS_MASK] |=
           mayAccess(context, peerInfos.get(rank), localPeers.get(localRank)) ? 1L << localRank : 0;
@@ -95,10 +95,9 @@ final class GpuTopologyExchange {
     if (layout.machines() > 1) {
       describeAdapter(AdapterRate.of(context.peers(), rank), settings, words);
     }
-    List<List<Integer>> rings = placement == null ? List.of() : placement.rings();
-    words[RING_COUNT] = Math.clamp(rings.size(), 1, MAX_RINGS);
-    for (int ring = 0; ring < Math.min(rings.size(), MAX_RINGS); ring++) {
-      words[POSITIONS + ring] = rings.get(ring).indexOf(layout.localRankOf(rank));
+    if (placement != null) {
+      describeOrders(placement.rings(), layout.localRankOf(rank), words, RINGS);
+      describeOrders(placement.trees(), layout.localRankOf(rank), words, TREES);
     }
     wordsByRank = exchange.allGather(words);
   }
@@ -168,11 +167,12 @@ final class GpuTopologyExchange {
 
   /** Describes the slowest links of any rank. Rings between machines need only one order. */
   ProgramLinks links() {
-    int count = layout.machines() > 1 ? 1 : (int) ofAllRanks(RING_COUNT).getMin();
-    List<List<Integer>> rings = IntStream.range(0, count).mapToObj(this::ring).toList();
+    boolean isOneMachine = layout.machines() == 1;
+    List<List<Integer>> rings = orders(RINGS, isOneMachine ? MAX_CHANNELS : 1);
     return new ProgramLinks(
         layout,
         rings.stream().distinct().count() == 1 ? rings.subList(0, 1) : rings,
+        isOneMachine && !isMesh() ? orders(TREES, MAX_CHANNELS) : List.of(),
         LinkModel.local(ofAllRanks(IS_PCIE).getMax() != 0, (double) ofAllRanks(PEER_RATE).getMin()),
         LinkModel.network(
             1e-9 * (double) ofAllRanks(NETWORK_NANOS).getMax(),
@@ -184,13 +184,25 @@ final class GpuTopologyExchange {
     return wordsByRank.stream().mapToLong(words -> words[word]).summaryStatistics();
   }
 
-  /** Returns a ring that visits each machine in turn, in the order of that machine's own ring. */
-  private List<Integer> ring(int index) {
-    return IntStream.range(0, layout.size())
-        .boxed()
-        .sorted(
-            Comparator.comparingInt(layout::machineOf)
-                .thenComparingLong(rank -> wordsByRank.get(rank)[POSITIONS + index]))
+  private static void describeOrders(
+      List<List<Integer>> orders, int localRank, long[] words, int at) {
+    words[at] = Math.min(orders.size(), MAX_CHANNELS);
+    for (int i = 0; i < words[at]; i++) {
+      words[at + 1 + i] = orders.get(i).indexOf(localRank);
+    }
+  }
+
+  /** Returns at least one order of all ranks. Each visits the machines in turn. */
+  private List<List<Integer>> orders(int at, int most) {
+    return IntStream.range(0, Math.clamp(ofAllRanks(at).getMin(), 1, most))
+        .mapToObj(
+            index ->
+                IntStream.range(0, layout.size())
+                    .boxed()
+                    .sorted(
+                        Comparator.comparingInt(layout::machineOf)
+                            .thenComparingLong(rank -> wordsByRank.get(rank)[at + 1 + index]))
+                    .toList())
         .toList();
   }
 }
