@@ -188,6 +188,24 @@ class PlannerTest {
     }
   }
 
+  @Test
+  void aForcedAlgorithmReplacesTheCachedPlans() {
+    Planner planner = planner(Map.of(), 4);
+    for (Algorithm algorithm : planner.candidates(ALL_REDUCE)) {
+      planner.force(algorithm);
+      assertThat(planner.plan(ALL_REDUCE, MB).algorithm()).isEqualTo(algorithm);
+    }
+  }
+
+  @Test
+  void aBatchGetsOnlyTheBandwidthOfTheAdaptersThatItUses() {
+    ClusterShape cluster = ClusterShape.uniform(2, 4).ledBy(Leaders.among(List.of(0, 1, 2, 3)));
+    NetworkModel network = NetworkModel.estimate(true, 8000, 4);
+    assertThat(List.of(1, 4, 5, 8))
+        .map(segments -> cluster.networkOfBatch(network, ALL_REDUCE, segments).bandwidth())
+        .containsExactly(1e9, 4e9, 2.5e9, 4e9);
+  }
+
   private static Algorithm chosen(Map<String, String> given, int size, CallKind kind, long bytes) {
     return planner(given, size).plan(kind, bytes).algorithm();
   }
