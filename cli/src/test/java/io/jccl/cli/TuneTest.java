@@ -85,6 +85,7 @@ class TuneTest {
     Result tuned =
         onTwoGpuMachines("tune --device cuda --seconds 1 --json -o " + file, file, "WARN");
     assertThat(tuned.status()).as(tuned.err()).isZero();
+    assertThat(tuned.err()).doesNotContain("NCCL_ALGO");
     List<JsonObject> results =
         JsonParser.parseString(tuned.out())
             .getAsJsonObject()

@@ -4,12 +4,15 @@ import io.jccl.Buffer;
 import io.jccl.Communicator;
 import io.jccl.Config;
 import io.jccl.ReduceOp;
+import io.jccl.call.CallKind;
 import io.jccl.communicator.CommunicatorImpl;
 import io.jccl.peers.HostCluster;
 import io.jccl.plan.ClusterShape;
 import io.jccl.schedule.Algorithm;
 import io.jccl.settings.Settings;
 import java.util.Map;
+import java.util.stream.Collectors;
+import java.util.stream.Stream;
 
 /** One rank's connection to the others that run {@code jccl tune}. */
 final class TuneJob implements AutoCloseable {
@@ -38,8 +41,12 @@ final class TuneJob implements AutoCloseable {
 
   /** Opens a communicator of all ranks that uses one algorithm wherever it can. */
   static Communicator join(Algorithm algorithm) {
-    return Communicator.fromEnvironment(
-        config().set(Settings.ALGO.name(), algorithm.toString()).build());
+    String entries =
+        Stream.of(CallKind.values())
+            .filter(algorithm::supports)
+            .map(kind -> kind + ":" + algorithm)
+            .collect(Collectors.joining(";"));
+    return Communicator.fromEnvironment(config().set(Settings.ALGO.name(), entries).build());
   }
 
   ClusterShape shape() {
