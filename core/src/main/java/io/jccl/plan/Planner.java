@@ -227,6 +227,7 @@ public final class Planner {
    */
   private static boolean isIgnored(Settings settings, CallKind kind) {
     return settings.isSet(Settings.ALGO)
+        && !Algorithm.supporting(kind).isEmpty()
         && listed(settings, kind).isEmpty()
         && (Algorithm.RING.supports(kind)
             || settings.get(Settings.ALGO).hasEntryFor(kind.toString()));
