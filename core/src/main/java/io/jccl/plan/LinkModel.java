@@ -2,40 +2,33 @@ package io.jccl.plan;
 
 /**
  * The cost of a message from one GPU's kernel to another's, on one kind of link. The rates come
- * from the topology. The latencies are estimates: only that of a fence and a flag was measured.
+ * from the topology. The times are estimates: only those of a flag and of TCP were measured.
  *
  * @param latency the seconds from the sender's last store until the receiver sees the message
+ * @param perMessage the seconds for which each message keeps the link busy, besides its bytes
  * @param bandwidth the bytes per second that one GPU can send to all such peers together
  */
-public record LinkModel(boolean isPcie, double latency, double bandwidth) {
-  /** A release fence at system scope, and the flag that follows it. */
-  public static final double FLAG_SECONDS = 4e-6;
-
+public record LinkModel(boolean isPcie, double latency, double perMessage, double bandwidth) {
   /** The one-way latency of an InfiniBand or RoCE fabric. */
   public static final double RDMA_SECONDS = 3e-6;
+
+  /** A release fence at system scope, and the flag that follows it. */
+  private static final double FLAG_SECONDS = 4e-6;
 
   /** What it adds if a flag crosses PCIe, or if proxy threads pass it on. */
   private static final double PCIE_SECONDS = 3e-6;
 
-  /** How long a proxy's thread takes to send a short message over TCP, as measured on loopback. */
+  /** How long a proxy's thread takes to send a short message over TCP. */
   private static final double SOCKET_MESSAGE_SECONDS = 7e-6;
 
   /** Describes NVLink or PCIe between the GPUs of a machine. */
   public static LinkModel local(boolean isPcie, double bandwidth) {
-    return new LinkModel(isPcie, FLAG_SECONDS + (isPcie ? PCIE_SECONDS : 0), bandwidth);
+    return new LinkModel(isPcie, FLAG_SECONDS + (isPcie ? PCIE_SECONDS : 0), 0, bandwidth);
   }
 
-  /** Describes RDMA, TCP or a plug-in, given its one-way latency from thread to thread. */
-  public static LinkModel network(double latency, double bandwidth) {
-    return new LinkModel(true, FLAG_SECONDS + PCIE_SECONDS + latency, bandwidth);
-  }
-
-  /**
-   * Returns how long each message keeps the link busy, besides its bytes. A link whose latency is
-   * above that of RDMA is taken to make system calls.
-   */
-  public double messageSeconds() {
-    return Math.clamp(
-        latency - (FLAG_SECONDS + PCIE_SECONDS + RDMA_SECONDS), 0, SOCKET_MESSAGE_SECONDS);
+  /** Describes TCP, or else RDMA or a plug-in, given its one-way latency from thread to thread. */
+  public static LinkModel network(boolean isTcp, double latency, double bandwidth) {
+    return new LinkModel(
+        true, FLAG_SECONDS + PCIE_SECONDS + latency, isTcp ? SOCKET_MESSAGE_SECONDS : 0, bandwidth);
   }
 }

@@ -156,7 +156,6 @@ public final class GpuPlanModel implements PlanModel {
             localSeconds / steps,
             stepSeconds(operations / steps, cost / topology.threadBlocks() / steps));
     double pieceSeconds = chunkBytes / topology.network().bandwidth();
-    double messages = Math.min(shape.sentBlocks(), shape.steps()) * channels;
     double message = shape.chainBlocks() * width * pieceSeconds / shape.hops();
     double hop = step + message + topology.network().latency();
     double ends = step + (local == 0 ? 0 : passes * (step + topology.local().latency()));
@@ -165,7 +164,7 @@ public final class GpuPlanModel implements PlanModel {
     // With one block, the network rests while a machine's ranks exchange it.
     double wire =
         sent * pieceSeconds
-            + messages * topology.network().messageSeconds()
+            + shape.messages() * channels * topology.network().perMessage()
             + (shape.blocks() == 1 && !shape.isPipelined() ? localSeconds : 0);
     return new ChunkTimes(wire, steps * step, step, hop, shape.hops() * hop + ends, turn, turns);
   }

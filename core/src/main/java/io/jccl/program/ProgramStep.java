@@ -104,6 +104,16 @@ public final class ProgramStep {
     return -1;
   }
 
+  /** Returns a step that does the same one iteration later. */
+  ProgramStep later() {
+    ProgramStep later = new ProgramStep();
+    for (FifoAccess fifo : fifos) {
+      later.extend(fifo.peer(), fifo.role(), fifo.timing().later(1), fifo.pieces());
+    }
+    operations.forEach(operation -> later.operations.add(operation.later()));
+    return later;
+  }
+
   /** Adds another step's work. Where both use a FIFO, its pieces follow this step's. */
   void merge(ProgramStep other) {
     List<Operand> firstPieces = new ArrayList<>();

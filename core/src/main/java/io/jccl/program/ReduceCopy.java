@@ -46,6 +46,10 @@ public record ReduceCopy(
     return new ReduceCopy(timing, channel, block, true, sources, targets);
   }
 
+  ReduceCopy later() {
+    return new ReduceCopy(timing.later(1), channel, block, isFinalSum, sources, targets);
+  }
+
   int mode() {
     boolean scales = false;
     for (Operand source : sources) {

@@ -10,6 +10,7 @@ import io.jccl.schedule.Algorithm;
  * @param hops the messages in the longest chain
  * @param chainBlocks the blocks that this chain waits for, one after the other
  * @param sentBlocks what the busiest rank sends
+ * @param messages how many messages those are
  * @param maxMessageBlocks a bound on a message, and on what a step reads or stores of the buffers
  * @param isPipelined whether it has {@linkplain MoveLags lags}
  */
@@ -18,6 +19,7 @@ record ScheduleShape(
     int hops,
     double chainBlocks,
     double sentBlocks,
+    double messages,
     int steps,
     int maxMessageBlocks,
     int scratchBlocks,
@@ -30,14 +32,16 @@ record ScheduleShape(
     return switch (algorithm) {
       case RING ->
           kind.hasRoot()
-              ? new ScheduleShape(1, others, others, 1, 1, 1, 0, true)
+              ? new ScheduleShape(1, others, others, 1, 1, 1, 1, 0, true)
               : rounds(size, passes * others, passes * others, 1, 0);
       case TREE -> {
         // An inner node has two children and a parent. In the other tree it has only the parent.
-        int hops = Math.min(passes * others, passes * depth + channels - 1);
+        // Empty messages go up and down even if the data go only one way.
+        int hops = Math.min(2 * others, 2 * depth + channels - 1);
         int inOneTree = size == 2 ? 1 : Math.min(others, passes + 1);
         double sent = channels == 1 || size == 2 ? inOneTree : (inOneTree + passes - 1) / 2.0;
-        yield new ScheduleShape(1, hops, hops * Math.min(1.5, inOneTree), sent, 1, 1, 0, true);
+        double chain = hops * passes / 2.0 * Math.min(1.5, inOneTree);
+        yield new ScheduleShape(1, hops, chain, sent, sent, 1, 1, 0, true);
       }
       case DOUBLING -> {
         int half = isPowerOfTwo ? size / 2 : size;
@@ -54,21 +58,29 @@ record ScheduleShape(
         int steps = 2 * Math.ceilDiv(others, ScheduleCompiler.MAX_FIFOS);
         int longest = kind.hasParts() ? Math.min(size, ScheduleCompiler.MAX_FIFOS) : 1;
         yield new ScheduleShape(
-            kind.hasParts() ? size : 1, 2, passes * others, others, steps, longest, 2, false);
+            kind.hasParts() ? size : 1,
+            2,
+            passes * others,
+            others,
+            others,
+            steps,
+            longest,
+            2,
+            false);
       }
-      case PAIRWISE -> new ScheduleShape(size, 1, others, others, size, 1, 0, true);
+      case PAIRWISE -> new ScheduleShape(size, 1, others, others, others, size, 1, 0, true);
     };
   }
 
   /** Describes a tree that is a {@linkplain io.jccl.schedule.TreeNode#LINE line}. */
   static ScheduleShape line(int size) {
-    return new ScheduleShape(1, size, size, 2, 1, 1, 0, true);
+    return new ScheduleShape(1, size, size, 2, 2, 1, 1, 0, true);
   }
 
   /** Describes an algorithm in which each rank sends one message in each round. */
   private static ScheduleShape rounds(
       int blocks, int rounds, double sent, int maxMessageBlocks, int scratchBlocks) {
     return new ScheduleShape(
-        blocks, rounds, sent, sent, rounds + 1, maxMessageBlocks, scratchBlocks, false);
+        blocks, rounds, sent, sent, rounds, rounds + 1, maxMessageBlocks, scratchBlocks, false);
   }
 }

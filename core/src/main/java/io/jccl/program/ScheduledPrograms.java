@@ -84,7 +84,7 @@ final class ScheduledPrograms {
     List<ProgramStep> steps = new ArrayList<>();
     if (model.hasRails) {
       List<List<ProgramStep>> each = channels.stream().map(one -> one.steps(minLag)).toList();
-      steps = channels.getFirst().rails.compile(inTurns(each, algorithm));
+      steps = channels.getFirst().rails.compile(inTurns(each, algorithm, call.kind));
     } else {
       for (Channel channel : channels) {
         List<ProgramStep> more = channel.rails.compile(channel.steps(minLag));
@@ -101,7 +101,8 @@ final class ScheduledPrograms {
   }
 
   /** Two rings alternate step by step. A tree's steps all work on different chunks anyway. */
-  private static List<ProgramStep> inTurns(List<List<ProgramStep>> channels, Algorithm algorithm) {
+  private List<ProgramStep> inTurns(
+      List<List<ProgramStep>> channels, Algorithm algorithm, CallKind kind) {
     List<ProgramStep> steps = new ArrayList<>();
     if (algorithm == Algorithm.TREE) {
       channels.forEach(steps::addAll);
@@ -110,6 +111,13 @@ final class ScheduledPrograms {
     for (int i = 0; i < channels.getFirst().size(); i++) {
       for (List<ProgramStep> channel : channels) {
         steps.add(channel.get(i));
+      }
+    }
+    // A ring's last step sends nothing, so the next batch starts before it. Two machines gain
+    // nothing by that, because only half of their steps use the network.
+    if (algorithm == Algorithm.RING && !kind.hasRoot() && hierarchy.machineCount() > 2) {
+      for (int i = 0; i < channels.size(); i++) {
+        steps.add(channels.size(), steps.removeLast().later());
       }
     }
     return steps;

@@ -32,7 +32,7 @@ public final class Clusters {
             List.of(IntStream.range(0, layout.size()).boxed().toList()),
             List.of(),
             LinkModel.local(false, 450e9),
-            LinkModel.network(LinkModel.RDMA_SECONDS, 50e9),
+            LinkModel.network(false, LinkModel.RDMA_SECONDS, 50e9),
             false)
         .topology(grid, FifoLayout.forPrograms(grid, areas, layout.machines() == 1));
   }

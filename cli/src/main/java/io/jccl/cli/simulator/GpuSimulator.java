@@ -75,7 +75,7 @@ public final class GpuSimulator {
             List.of(IntStream.range(0, layout.size()).boxed().toList()),
             List.of(),
             LinkModel.local(machine.peerRate().isPcie(), 1e9 * machine.peerRate().gigabytes()),
-            LinkModel.network(latency, adapterRate / machine.gpusPerAdapter()),
+            LinkModel.network(false, latency, adapterRate / machine.gpusPerAdapter()),
             false);
     int areas = Math.max(1, machine.gpus() - 1);
     topology = links.topology(grid, FifoLayout.forPrograms(grid, areas, false));

@@ -231,6 +231,6 @@ final class ProgramSimulator {
   }
 
   private double wireSeconds(long length) {
-    return (double) length / topology.network().bandwidth() + topology.network().messageSeconds();
+    return (double) length / topology.network().bandwidth() + topology.network().perMessage();
   }
 }

@@ -70,7 +70,7 @@ class GpuSimulatorTest {
   }
 
   @ParameterizedTest
-  @ValueSource(ints = {2, 8, 32, 128})
+  @ValueSource(ints = {2, 4, 8, 32, 128})
   void aLongAllReduceKeepsTheSlowerKindOfLinkBusy(int machines) {
     GpuSimulator cluster = cluster(machines, ALL_REDUCE);
     double onLinks =

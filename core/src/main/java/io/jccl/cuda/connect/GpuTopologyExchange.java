@@ -41,7 +41,8 @@ final class GpuTopologyExchange {
   private static final int PEER_RATE = 3; // in bytes per second
   private static final int NETWORK_RATE = 4;
   private static final int NETWORK_NANOS = 5;
-  private static final int RINGS = 6; // their number, and the rank's position in each
+  private static final int IS_TCP = 6;
+  private static final int RINGS = 7; // their number, and the rank's position in each
   private static final int TREES = RINGS + 1 + MAX_CHANNELS; // the same
 
   final List<GpuPeerInfo> peerInfos;
@@ -107,6 +108,7 @@ final class GpuTopologyExchange {
     NetworkModel estimate = NetworkModel.estimate(adapter.isRdma(), adapter.megabits(), 1);
     NetworkModel network = TuningFile.of(settings).map(Tuning::network).orElse(estimate);
     double rate = (adapter.megabits() > 0 ? estimate : network).bandwidth();
+    words[IS_TCP] = adapter.isRdma() ? 0 : 1;
     words[NETWORK_RATE] = (long) (rate / adapter.ranks());
     words[NETWORK_NANOS] = Math.round(1e9 * network.hopSeconds());
   }
@@ -175,6 +177,7 @@ final class GpuTopologyExchange {
         isOneMachine && !isMesh() ? orders(TREES, MAX_CHANNELS) : List.of(),
         LinkModel.local(ofAllRanks(IS_PCIE).getMax() != 0, (double) ofAllRanks(PEER_RATE).getMin()),
         LinkModel.network(
+            ofAllRanks(IS_TCP).getMax() != 0,
             1e-9 * (double) ofAllRanks(NETWORK_NANOS).getMax(),
             (double) ofAllRanks(NETWORK_RATE).getMin()),
         !timeSlicedGpus.isEmpty());
