@@ -55,6 +55,11 @@ class GpuCollectivesTest {
     HostComparison.run(layout, settings, comparison -> comparison.everything(0, 1, 777, LONG));
   }
 
+  @Test
+  void ringsFillTheSlotsAtBothEndsOfASocket() {
+    HostComparison.fillSlotsAtBothEnds("");
+  }
+
   /** With this {@code NCCL_BUFFSIZE}, long calls that use the slots take several batches. */
   @ParameterizedTest(name = "{0} {1}")
   @CsvSource({

@@ -84,6 +84,14 @@ class GpuPluginTest {
   }
 
   @Test
+  void ringsFillTheSlotsAtBothEnds() throws Exception {
+    try (MockPlugin plugin = plugin()) {
+      HostComparison.fillSlotsAtBothEnds(plugin.setting() + "JCCL_TIMEOUT=20 " + DIRECT);
+      assertThat(plugin.get("gpu_bytes")).isPositive();
+    }
+  }
+
+  @Test
   @Tag("slow")
   void everyCallInPartsThatThePluginAllows() throws Exception {
     try (MockPlugin plugin = plugin().set("max_bytes", 200_000).set("sends_eagerly", 1)) {

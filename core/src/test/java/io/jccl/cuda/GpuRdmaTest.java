@@ -84,6 +84,11 @@ class GpuRdmaTest {
         .doesNotContain("via NET/IB");
   }
 
+  @Scenario
+  static void ringsFillTheSlotsAtBothEnds() {
+    HostComparison.fillSlotsAtBothEnds(DIRECT);
+  }
+
   private static void transfer(Communicator comm, Buffer data) {
     if (comm.rank() == 0) {
       comm.send(data, 1);

@@ -18,6 +18,7 @@ import io.jccl.CudaDevice;
 import io.jccl.CudaStream;
 import io.jccl.DataType;
 import io.jccl.ReduceOp;
+import io.jccl.program.FifoAccess;
 import io.jccl.testing.LoopbackMachines;
 import io.jccl.testing.ThreadRanks;
 import java.lang.foreign.Arena;
@@ -99,6 +100,24 @@ final class HostComparison implements AutoCloseable {
           try (HostComparison comparison = new HostComparison(comm, CudaDevice.of(0))) {
             body.accept(comparison);
           }
+        });
+  }
+
+  /**
+   * Runs two rings among three machines, for several batches. They only end if a FIFO's link moves
+   * messages into all of the receiver's slots while the sender's slots are full again.
+   */
+  static void fillSlotsAtBothEnds(String settings) {
+    int count = 100_000;
+    run(
+        "abc",
+        "NCCL_ALGO=Ring NCCL_BUFFSIZE=65536 " + settings,
+        comparison -> {
+          assertThat(new RankInternals(comparison.comm).allReduceFifos(4L * count))
+              .as("the sends of two rings")
+              .filteredOn(FifoAccess::sends)
+              .hasSize(8);
+          comparison.reductions(count);
         });
   }
 

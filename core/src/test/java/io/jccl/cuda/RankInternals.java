@@ -4,7 +4,10 @@ import static org.assertj.core.api.Assertions.assertThat;
 
 import io.jccl.Communicator;
 import io.jccl.CudaDevice;
+import io.jccl.DataType;
+import io.jccl.call.Call;
 import io.jccl.call.CallKind;
+import io.jccl.call.ReduceOpKind;
 import io.jccl.communicator.CommunicatorImpl;
 import io.jccl.cuda.abi.BufferHandle;
 import io.jccl.cuda.abi.DeviceStruct;
@@ -17,12 +20,15 @@ import io.jccl.cuda.connect.GpuConnections;
 import io.jccl.cuda.plan.AreaLayout;
 import io.jccl.cuda.plan.GridSizer;
 import io.jccl.memory.HostBuffer;
+import io.jccl.program.ChunkLayout;
+import io.jccl.program.FifoAccess;
 import io.jccl.program.Program;
 import io.jccl.wait.Polling;
 import java.lang.foreign.MemorySegment;
 import java.lang.reflect.Field;
 import java.time.Duration;
 import java.util.Arrays;
+import java.util.List;
 import java.util.Map;
 import java.util.Objects;
 import java.util.function.BooleanSupplier;
@@ -166,6 +172,16 @@ final class RankInternals {
 
   private static int channelField(int channel, String field) {
     return channel * Structs.CHANNEL_STATE.bytes() + Structs.CHANNEL_STATE.offset(field);
+  }
+
+  /** Returns the FIFO accesses of the program that an all-reduce of some bytes runs. */
+  List<FifoAccess> allReduceFifos(long bytes) {
+    Call call = new Call();
+    call.reset(CallKind.ALL_REDUCE, DataType.UINT8, ReduceOpKind.SUM, 0);
+    call.count = bytes;
+    return scheduler.connections.gpuPlanner.prepare(call, new ChunkLayout()).steps().stream()
+        .flatMap(step -> step.fifos().stream())
+        .toList();
   }
 
   /** Makes the FIFOs of one kind to and from a peer go on as after this many messages. */
