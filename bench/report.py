@@ -44,7 +44,15 @@ HEADLINES = (
         "jccl",
         tuple(f"gpu-{n}:eager/" for n in RANKS),
     ),
-    ("4 ranks on one GPU, `NCCL_ALGO=Ring`", "NCCL's ring", "jccl", ("gpu-ring-4",)),
+    *(
+        (
+            f"2, 4 and 8 ranks on one GPU, `NCCL_ALGO={name}`",
+            f"NCCL's {name.lower()}",
+            "jccl",
+            tuple(f"gpu-{name.lower()}-{n}" for n in RANKS),
+        )
+        for name in ("Ring", "Tree")
+    ),
     (
         "2, 4 and 8 ranks on one GPU in a new JVM, the first 20 calls of each size",
         "NCCL",

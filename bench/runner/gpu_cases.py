@@ -154,15 +154,16 @@ def java_and_c(title: str, peer: str, settings: Mapping[str, str]) -> Case:
     return one_row("gpu_java", title, job, {"jccl": JcclPerf("shared")}, {peer: JcclExec()})
 
 
+def forced(algorithm: str, ranks: int) -> Case:
+    job = threads(ranks, Task("", SIZES), settings={"NCCL_ALGO": algorithm})
+    return one_row("gpu_settings", f"`NCCL_ALGO={algorithm}`, {ranks} ranks", job)
+
+
 GPU_CASES = {
     **{f"gpu-{n}": warm(n) for n in RANKS},
     **{f"gpu-cold-{n}": cold(n) for n in RANKS},
     **{f"gpu-vllm-{n}": batch_invariant(n) for n in RANKS},
-    "gpu-ring-4": one_row(
-        "gpu_settings",
-        "`NCCL_ALGO=Ring`, 4 ranks",
-        threads(4, Task("", SIZES), settings={"NCCL_ALGO": "Ring"}),
-    ),
+    **{f"gpu-{name.lower()}-{n}": forced(name, n) for name in ("Ring", "Tree") for n in RANKS},
     "gpu-processes-2": processes(),
     "gpu-host-2": through_host(),
     **{f"gpu-tcp-{sockets}": over_tcp(sockets) for sockets in (1, 2, 4)},
