@@ -27,14 +27,15 @@ def on_host(title: str, ranks: int, *sweeps: Sweep, collective: str = "all_reduc
 
 
 def on_rails(hosts: int, rails: int) -> Case:
-    sweep = Sweep(rails * MB, rails * MB, factor=2, iterations=1, cycles=1, warm_up=False)
+    size = 2 * rails * MB
+    sweep = Sweep(size, size, factor=2, iterations=1, cycles=1, warm_up=False)
     return plain_case(
         "other",
         f"{hosts} hosts of {rails} emulated GPUs, each on a rail of {RAIL_MBITS} Mbit/s",
         Job(hosts * rails, (sweep,), transport=Transport.RAILS, rails=rails),
         {"jccl": RailShare()},
         {},
-        {"percent": f"an all-reduce of {rails} MB, % of the links' sum"},
+        {"percent": f"an all-reduce of {size // MB} MB, % of the links' sum"},
     )
 
 
