@@ -1,10 +1,13 @@
 package io.jccl.cuda.launch;
 
+import static java.util.Objects.requireNonNull;
+
 import io.jccl.cuda.abi.BufferHandle;
 import io.jccl.cuda.abi.KernelLimits;
 import io.jccl.cuda.abi.TransferArgs;
 import io.jccl.cuda.plan.GridSizer;
 import java.util.ArrayList;
+import java.util.BitSet;
 import java.util.List;
 import org.jspecify.annotations.Nullable;
 
@@ -37,6 +40,8 @@ final class TransferChains {
   private final GridSizer grid;
   private final @Nullable TransferChain[] byEndpoint;
   private final boolean[] usedQueues;
+  private final @Nullable TransferChain[] byTurn;
+  private final BitSet turns;
   private final List<TransferChain> chains = new ArrayList<>();
   private int transferCount;
   private int lowLatencyCount;
@@ -45,6 +50,8 @@ final class TransferChains {
     this.grid = grid;
     byEndpoint = new TransferChain[4 * grid.ranks()];
     usedQueues = new boolean[1 + 2 * grid.ranks()];
+    byTurn = new TransferChain[2 * grid.ranks()];
+    turns = new BitSet(byTurn.length);
   }
 
   void add(TransferArgs transfer) {
@@ -80,6 +87,27 @@ final class TransferChains {
 
   boolean usesQueue(int queue) {
     return usedQueues[queue];
+  }
+
+  /**
+   * Orders a rank's chains by the distance from sender to receiver, which both ends agree on. A GPU
+   * starts blocks in order, and may not hold them all at once. In the user's order, those that have
+   * started could all be waiting for blocks of peers that cannot start.
+   */
+  void orderByDistance(int rank) {
+    for (int i = 0; i < chains.size(); i++) {
+      TransferArgs first = chains.get(i).first();
+      int distance =
+          Math.floorMod(first.sends() ? first.peer - rank : rank - first.peer, grid.ranks());
+      int turn = 2 * distance + (first.sends() ? 0 : 1);
+      byTurn[turn] = chains.get(i);
+      turns.set(turn);
+    }
+    chains.clear();
+    for (int turn = turns.nextSetBit(0); turn >= 0; turn = turns.nextSetBit(turn + 1)) {
+      chains.add(requireNonNull(byTurn[turn]));
+    }
+    turns.clear();
   }
 
   /** Returns how many blocks the chains could keep busy, besides one for each. */

@@ -118,6 +118,9 @@ public final class TransferLauncher {
         singleSteps.launch(chains, stream);
         return;
       }
+      if (chains.size() > grid.blockLimit()) {
+        chains.orderByDistance(connections.rank);
+      }
       long wanted = chains.countWantedExtraBlocks();
       int blocks =
           chains.assignBlocks(
