@@ -87,7 +87,7 @@ public final class ConnectionManager implements AutoCloseable {
       return owner() == LinkOwner.HOST && tag >= FIRST_CHANNEL_TAG;
     }
 
-    LinkOwner owner() {
+    public LinkOwner owner() {
       return tag < LinkOwner.PROXY.firstTag ? LinkOwner.HOST : LinkOwner.PROXY;
     }
   }

@@ -143,7 +143,7 @@ public final class Adapters implements AutoCloseable {
       throw Errors.system(earlier);
     }
     int pairs = Math.min(settings.get(Settings.IB_QPS_PER_CONNECTION), QueuePairGroup.MAX_PAIRS);
-    return new QueuePairGroup(ports.open(portOf(connectionId)), pairs);
+    return new QueuePairGroup(ports.open(portOf(connectionId)), connectionId, pairs);
   }
 
   /**

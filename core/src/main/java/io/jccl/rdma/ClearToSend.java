@@ -22,7 +22,7 @@ final class ClearToSend {
    * Returns the offset of the entry with this number within an area of a {@link QueuePairGroup}.
    */
   static int offset(long number) {
-    return QueuePairGroup.RING_BYTES + (int) (number % ENTRIES) * BYTES;
+    return (int) (number % ENTRIES) * BYTES;
   }
 
   static void write(long entry, long address, int key, int bytes) {

@@ -5,6 +5,8 @@ import static java.util.Objects.requireNonNull;
 import io.jccl.JcclException;
 import io.jccl.memory.CleanupStack;
 import io.jccl.memory.Region;
+import io.jccl.net.ConnectionManager.ConnectionId;
+import io.jccl.net.ConnectionManager.LinkOwner;
 import io.jccl.os.CompletionQueue;
 import io.jccl.os.Errors;
 import io.jccl.os.QueuePair;
@@ -19,12 +21,18 @@ import org.jspecify.annotations.Nullable;
 /**
  * Holds the queue pairs and the registered memory of one end of a link.
  *
- * <p>The memory has two areas, each with a ring buffer, a clear-to-send FIFO and the headers of
- * {@link RdmaSlots}. The peer writes to the receive area. In the send area, this end prepares what
- * it writes to the same offset of the peer's receive area.
+ * <p>The memory has two areas, each with a clear-to-send FIFO, the headers of {@link RdmaSlots}
+ * and, if data go that way, a ring buffer. The peer writes to the receive area. In the send area,
+ * this end prepares what it writes to the same offset of the peer's receive area.
  */
 final class QueuePairGroup implements AutoCloseable {
-  static final int RING_BYTES = 512 << 10;
+  static final int HOST_RING_BYTES = 512 << 10;
+
+  /** A proxy may have a link to every rank, and its ring only carries the first short messages. */
+  private static final int PROXY_RING_BYTES = 128 << 10;
+
+  /** The offset of the ring buffer in an area. */
+  static final int RING = (ClearToSend.FIFO_BYTES + RdmaSlots.AREA_BYTES + 63) & -64;
 
   /** The maximum number of chunks in one direction that have not been consumed. */
   static final int SLOTS = 64;
@@ -35,14 +43,14 @@ final class QueuePairGroup implements AutoCloseable {
   /** NCCL's limit on the queue pairs of one connection. */
   static final int MAX_PAIRS = 128;
 
-  private static final int AREA_BYTES =
-      (RING_BYTES + ClearToSend.FIFO_BYTES + RdmaSlots.AREA_BYTES + 63) & -64;
   private static final int SEND_DEPTH = SLOTS + MAX_CONTROL_WRITES;
   private static final int RECEIVE_DEPTH = SEND_DEPTH + QueuePair.RECEIVE_BATCH;
 
   final Adapter adapter;
   final Registration registration;
   final CompletionQueue queue;
+  final int ringBytes;
+  private final int receiveAreaBytes;
   private final CleanupStack cleanup = new CleanupStack();
   private final MemorySegment memory;
   private final int nonce = ThreadLocalRandom.current().nextInt();
@@ -51,10 +59,14 @@ final class QueuePairGroup implements AutoCloseable {
   private int connectedCount;
   private int acknowledgedPatterns;
 
-  QueuePairGroup(Adapter adapter, int pairCount) {
+  QueuePairGroup(Adapter adapter, ConnectionId link, int pairCount) {
     this.adapter = adapter;
+    boolean isProxy = link.owner() == LinkOwner.PROXY;
+    ringBytes = isProxy ? PROXY_RING_BYTES : HOST_RING_BYTES;
+    receiveAreaBytes = areaBytes(!isProxy || !link.isOutgoing(), pairCount);
+    int bytes = receiveAreaBytes + areaBytes(!isProxy || link.isOutgoing(), pairCount);
     try {
-      memory = cleanup.own(Region.local(2L * AREA_BYTES), Region::close).memory();
+      memory = cleanup.own(Region.local(bytes), Region::close).memory();
       registration =
           cleanup.own(
               adapter.device.register(memory.address(), memory.byteSize(), true),
@@ -70,6 +82,11 @@ final class QueuePairGroup implements AutoCloseable {
       cleanup.close();
       throw e;
     }
+  }
+
+  /** Before a link is used, each area holds a test pattern for each queue pair. */
+  private int areaBytes(boolean hasRing, int pairCount) {
+    return Math.max(RING + (hasRing ? ringBytes : 0), pairCount * ProbePattern.BYTES);
   }
 
   RdmaEndpoint endpoint() {
@@ -111,7 +128,7 @@ final class QueuePairGroup implements AutoCloseable {
   void sendPattern() {
     for (int i = 0; i < connectedCount; i++) {
       int offset = i * ProbePattern.BYTES;
-      memory.asSlice(AREA_BYTES + offset).copyFrom(ProbePattern.of(nonce + (long) i));
+      memory.asSlice(receiveAreaBytes + offset).copyFrom(ProbePattern.of(nonce + (long) i));
       pairs.get(i).addSge(sendArea() + offset, ProbePattern.BYTES, registration);
       pairs.get(i).postWrite(0, peerReceiveArea() + offset, peerKey());
     }
@@ -156,7 +173,7 @@ final class QueuePairGroup implements AutoCloseable {
   }
 
   long sendArea() {
-    return memory.address() + AREA_BYTES;
+    return memory.address() + receiveAreaBytes;
   }
 
   long peerReceiveArea() {

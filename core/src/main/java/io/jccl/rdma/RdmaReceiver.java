@@ -1,6 +1,6 @@
 package io.jccl.rdma;
 
-import static io.jccl.rdma.QueuePairGroup.RING_BYTES;
+import static io.jccl.rdma.QueuePairGroup.RING;
 import static io.jccl.rdma.QueuePairGroup.SLOTS;
 
 import io.jccl.os.QueuePair;
@@ -63,9 +63,14 @@ final class RdmaReceiver {
     return ImmediateData.bytes(oldest()) - chunkBytesConsumed;
   }
 
+  /** Whether the oldest chunk would end beyond the ring, as only a faulty sender's does. */
+  boolean overrunsRing() {
+    return !isDirect && ringOffset + ImmediateData.bytes(oldest()) > queuePairs.ringBytes;
+  }
+
   /** Returns the address of the available bytes in the ring. Invalid if {@link #isDirect}. */
   long address() {
-    return queuePairs.receiveArea() + ringOffset + chunkBytesConsumed;
+    return queuePairs.receiveArea() + RING + ringOffset + chunkBytesConsumed;
   }
 
   void skip(int bytes) {
@@ -75,7 +80,7 @@ final class RdmaReceiver {
       immediates[(int) (consumed++ % SLOTS)] = 0;
       chunkBytesConsumed = 0;
       hasSendRequest |= ImmediateData.kind(immediate) == ImmediateData.REQUEST_TO_SEND;
-      ringOffset = (ringOffset + ImmediateData.ringBytes(immediate)) % RING_BYTES;
+      ringOffset = (ringOffset + ImmediateData.ringBytes(immediate)) % queuePairs.ringBytes;
       uncreditedChunks++;
       uncreditedBytes += ImmediateData.ringBytes(immediate);
     }
@@ -138,7 +143,7 @@ final class RdmaReceiver {
 
   /** Returns credits in a control write, if no outgoing chunk has carried them in time. */
   void returnCredits() {
-    if ((uncreditedChunks >= SLOTS / 2 || uncreditedBytes >= RING_BYTES / 2)
+    if ((uncreditedChunks >= SLOTS / 2 || uncreditedBytes >= queuePairs.ringBytes / 2)
         && canPostControlWrite()) {
       postControlWrite(ImmediateData.CREDIT, 0, 0);
     }

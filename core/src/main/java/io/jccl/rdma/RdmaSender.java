@@ -1,6 +1,6 @@
 package io.jccl.rdma;
 
-import static io.jccl.rdma.QueuePairGroup.RING_BYTES;
+import static io.jccl.rdma.QueuePairGroup.RING;
 import static io.jccl.rdma.QueuePairGroup.SLOTS;
 
 import io.jccl.os.QueuePair;
@@ -75,7 +75,7 @@ final class RdmaSender {
         from,
         offset,
         RawMemory.ALL_MEMORY,
-        queuePairs.sendArea() + ringOffset + copiedBytes,
+        queuePairs.sendArea() + RING + ringOffset + copiedBytes,
         piece);
     copiedBytes += piece;
     if (piece == room) {
@@ -145,22 +145,23 @@ final class RdmaSender {
 
   private int room() {
     int maxBytes =
-        Math.min(ImmediateData.MAX_CHUNK_BYTES, RING_BYTES - Math.max(ringOffset, ringUsed));
+        Math.min(
+            ImmediateData.MAX_CHUNK_BYTES, queuePairs.ringBytes - Math.max(ringOffset, ringUsed));
     return hasSlot() ? maxBytes - copiedBytes : 0;
   }
 
   /** Posts one work request to the ring: the copied bytes, followed by the zero-copy bytes. */
   private void postToRing(int kind, long address, int zeroCopyBytes, Registration registration) {
-    pair().addSge(queuePairs.sendArea() + ringOffset, copiedBytes, queuePairs.registration);
+    pair().addSge(queuePairs.sendArea() + RING + ringOffset, copiedBytes, queuePairs.registration);
     pair().addSge(address, zeroCopyBytes, registration);
     int ringBytes =
         post(
             kind,
             copiedBytes + zeroCopyBytes,
             zeroCopyBytes,
-            queuePairs.peerReceiveArea() + ringOffset,
+            queuePairs.peerReceiveArea() + RING + ringOffset,
             queuePairs.peerKey());
-    ringOffset = (ringOffset + ringBytes) % RING_BYTES;
+    ringOffset = (ringOffset + ringBytes) % queuePairs.ringBytes;
     ringUsed += ringBytes;
     copiedBytes = 0;
   }

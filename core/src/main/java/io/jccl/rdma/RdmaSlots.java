@@ -12,7 +12,7 @@ public abstract sealed class RdmaSlots permits RdmaSlotSender, RdmaSlotReceiver 
   /** The size of the headers and the slots' address, in each area of a {@link QueuePairGroup}. */
   static final int AREA_BYTES = FifoSlots.COUNT * FifoSlots.HEADER_BYTES + ClearToSend.BYTES;
 
-  private static final int HEADERS = QueuePairGroup.RING_BYTES + ClearToSend.FIFO_BYTES;
+  private static final int HEADERS = ClearToSend.FIFO_BYTES;
 
   /** The offset in an area of the slots' address and key, laid out like a grant. */
   static final int TARGET = HEADERS + FifoSlots.COUNT * FifoSlots.HEADER_BYTES;

@@ -150,6 +150,10 @@ public final class RdmaStream {
       poll();
       available = receiver.available();
     }
+    if (receiver.overrunsRing()) {
+      livenessSocket.recordFault("a chunk that overruns the ring buffer arrived");
+      return 0;
+    }
     if (receiver.hasSendRequest()) {
       receiver.answerSendRequest(
           into != null

@@ -65,8 +65,7 @@ final class TcpLink extends Link {
     this.connectionId = connectionId;
     this.zeroCopy = zeroCopy;
     out = sockets.newBuffer(BUFFER_BYTES);
-    boolean feedsProxy =
-        connectionId.tag() >= LinkOwner.PROXY.firstTag && !connectionId.isOutgoing();
+    boolean feedsProxy = connectionId.owner() == LinkOwner.PROXY && !connectionId.isOutgoing();
     in = sockets.newBuffer(feedsProxy ? PROXY_READ_BYTES : BUFFER_BYTES);
     if (connectionId.isOutgoing()) {
       remotePeers.connect(connectionId);

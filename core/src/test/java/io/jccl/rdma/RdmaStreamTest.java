@@ -148,7 +148,7 @@ class RdmaStreamTest {
         assertThat(out.poll()).isFalse();
       }
       assertThat(out.done)
-          .isBetween(QueuePairGroup.RING_BYTES - 200L, (long) QueuePairGroup.RING_BYTES);
+          .isBetween(QueuePairGroup.HOST_RING_BYTES - 200L, (long) QueuePairGroup.HOST_RING_BYTES);
       HostBuffer got = array(MB, 2);
       pair.finish(out, pair.receive(got));
       assertThat(got.memory().mismatch(array(MB, 1).memory())).isEqualTo(-1);

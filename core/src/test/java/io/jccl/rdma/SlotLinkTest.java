@@ -228,7 +228,7 @@ class SlotLinkTest {
     for (String settings : List.of(RDMA, TCP)) {
       try (ConnectedPair pair = new ConnectedPair(settings, settings, GPU)) {
         Fifo fifo = new Fifo(pair, false);
-        fifo.send(1000);
+        fifo.send(settings.equals(RDMA) ? (64 << 10) - 1 : 1000);
         SlotLink link = fifo.sender.link;
         await(() -> !link.poll() && fifo.sender.slots.finished() == 1 && link.isFlushed());
         fifo.drain();
@@ -246,6 +246,29 @@ class SlotLinkTest {
         new Fifo(pair, isOnGpu).carryRandomMessages();
         assertThat(get("slot_headers")).isGreaterThan(100);
       }
+    }
+  }
+
+  @Scenario
+  static void aLinkRegistersOneShortRingAtEachEnd() {
+    try (ConnectedPair pair = new ConnectedPair(RDMA, RDMA, GPU)) {
+      pair.transfer(RdmaStreamTest.pinned(1, 0), RdmaStreamTest.pinned(1, 0));
+      long before = get("registered_bytes");
+      new Fifo(pair, false).connected();
+      long slotBytes = 2L * COUNT * SLOT_BYTES;
+      assertThat(get("registered_bytes") - before - slotBytes).isBetween(256L << 10, 280L << 10);
+    }
+  }
+
+  @Scenario
+  static void aChunkThatWouldOverrunTheRingIsNotRead() {
+    try (ConnectedPair pair = new ConnectedPair(RDMA, RDMA, GPU)) {
+      HostBuffer oneByte = RdmaStreamTest.pinned(1, 0);
+      pair.transfer(oneByte, oneByte);
+      set("overstated_bytes", ImmediateData.MAX_CHUNK_BYTES - 32);
+      await(pair.send(oneByte)::poll);
+      set("overstated_bytes", 0);
+      assertThat(pair.receive(oneByte).poll()).isFalse();
     }
   }
 

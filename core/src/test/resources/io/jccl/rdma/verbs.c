@@ -18,6 +18,7 @@
 /* Set by tests. */
 long delay_micros;        /* the maximum delay of a request, and again of its completion */
 long failing_status;      /* if not 0, the status of the next request with data */
+long overstated_bytes;    /* added to the length in each immediate value that arrives */
 long frozen;              /* while set, no request is executed */
 long holds_reads;         /* the same for reads only */
 long is_switch_down;      /* while set, a queue pair reaches only itself */
@@ -327,7 +328,7 @@ static enum ibv_wc_status execute(struct pair *from, struct request *request) {
     if (to->receives-- <= 0) violation("a write that the receiver is not ready for");
     add_completion(to->base.recv_cq,
                    (struct ibv_wc){to->receive_id, .opcode = IBV_WC_RECV_RDMA_WITH_IMM,
-                                   .imm_data = work->imm_data});
+                                   .imm_data = work->imm_data + overstated_bytes});
   }
   return IBV_WC_SUCCESS;
 }
