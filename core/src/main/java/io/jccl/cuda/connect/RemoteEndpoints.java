@@ -15,8 +15,8 @@ import io.jccl.memory.HostBuffer;
 import io.jccl.peers.RankLayout;
 import io.jccl.topology.RankPlacement;
 import io.jccl.transport.ProxyLinks;
-import java.util.Map;
-import java.util.concurrent.ConcurrentHashMap;
+import java.util.Queue;
+import java.util.concurrent.ConcurrentLinkedQueue;
 import java.util.stream.LongStream;
 import org.jspecify.annotations.Nullable;
 
@@ -40,11 +40,9 @@ final class RemoteEndpoints {
   private final @Nullable RankPlacement placement;
   private final SlabAllocator controlBlocks;
   private final SlabAllocator states;
+  private final Queue<Long> waitFlags = new ConcurrentLinkedQueue<>();
 
-  /** By {@link FifoEndpoint#index}. Only the rank's calling thread adds to it. */
-  private final Map<Integer, RemoteEndpoint> all = new ConcurrentHashMap<>();
-
-  /** The same, for look-ups that must not allocate. Only the rank's calling thread uses it. */
+  /** By {@link FifoEndpoint#index}. Only the rank's calling thread uses it. */
   private final @Nullable RemoteEndpoint[] byIndex;
 
   RemoteEndpoints(GpuInitContext context, @Nullable RankPlacement placement, CleanupStack cleanup) {
@@ -83,7 +81,7 @@ final class RemoteEndpoints {
     }
     FifoEndpoint constants = FifoEndpoint.toProxy(control, slots.start(), slotBytes, peer);
     byIndex[index] = new RemoteEndpoint(constants, states.allocate(FIFO_ENDPOINT.bytes()));
-    all.put(index, byIndex[index]);
+    waitFlags.add(constants.waitFlag(sends));
     proxy.open(constants, FifoEndpoint.kindOf(index, layout.size()), sends, slots);
     return true;
   }
@@ -103,7 +101,6 @@ final class RemoteEndpoints {
 
   /** Returns the address of each open endpoint's wait flag. Any thread may call this. */
   LongStream waitFlags() {
-    return all.entrySet().stream()
-        .mapToLong(each -> each.getValue().constants.waitFlag(each.getKey() % 2 == 1));
+    return waitFlags.stream().mapToLong(Long::longValue);
   }
 }
