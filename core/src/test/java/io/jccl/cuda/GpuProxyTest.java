@@ -12,6 +12,7 @@ import io.jccl.Communicator;
 import io.jccl.CudaDevice;
 import io.jccl.CudaStream;
 import io.jccl.DataType;
+import io.jccl.JcclException;
 import io.jccl.RankFailedException;
 import io.jccl.Work;
 import io.jccl.cuda.abi.FifoControlBlock;
@@ -20,8 +21,11 @@ import io.jccl.cuda.driver.GpuContext;
 import io.jccl.cuda.driver.IpcMemory;
 import io.jccl.cuda.plan.NetworkSlots;
 import io.jccl.memory.FifoSlots;
+import io.jccl.os.Errors;
 import io.jccl.program.Program;
+import io.jccl.wait.Polling;
 import java.util.Arrays;
+import java.util.List;
 import java.util.SplittableRandom;
 import java.util.concurrent.CyclicBarrier;
 import java.util.function.Consumer;
@@ -147,6 +151,52 @@ class GpuProxyTest {
                     RankFailedException.class,
                     e -> assertThat(e.ranks()).containsExactly(aborting));
           }
+        });
+  }
+
+  @Test
+  void aSendThatRunsAfterAFailureCountsAsLost() {
+    HostComparison.inThreads(
+        "ab",
+        SETTINGS,
+        comm -> {
+          Buffer data = filled(comm, 1);
+          if (comm.rank() == 1) {
+            assertThatThrownBy(() -> comm.recv(data, 0)).isInstanceOf(JcclException.class);
+            return;
+          }
+          RankInternals internals = new RankInternals(comm);
+          try (CudaStream stream = CudaDevice.of(0).newStream();
+              StreamBlocker blocker = new StreamBlocker()) {
+            blocker.block(stream);
+            comm.on(stream).send(data, 1);
+            internals.fail(Errors.system("a fault"));
+            assertThat(Polling.until(internals::hasProxyEnded, 4_000_000_000L)).isTrue();
+            blocker.release();
+            assertThat(Polling.until(() -> !internals.gpu().hasUnfinishedWork(), 4_000_000_000L))
+                .as("the kernel finds a free slot, and succeeds")
+                .isTrue();
+            assertThat(internals.gpu().hasLostWork()).isTrue();
+            assertThatThrownBy(comm::check).hasMessageContaining("a fault");
+          }
+        });
+  }
+
+  @Test
+  void aGroupWithMoreTransfersThanBlocksPairsThemUp() {
+    HostComparison.inThreads(
+        "abc",
+        SETTINGS + " NCCL_MAX_CTAS=1",
+        comm -> {
+          List<Integer> peers = List.of(0, 1, 2);
+          List<Buffer> in = peers.stream().map(_ -> filled(comm, -1)).toList();
+          Buffer out = filled(comm, comm.rank());
+          comm.group(
+              calls -> {
+                peers.forEach(peer -> calls.recv(in.get(peer), peer));
+                peers.forEach(peer -> calls.send(out, peer));
+              });
+          peers.forEach(peer -> assertThat(distinctInts(in.get(peer))).containsExactly(peer));
         });
   }
 

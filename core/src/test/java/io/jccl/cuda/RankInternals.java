@@ -5,6 +5,7 @@ import static org.assertj.core.api.Assertions.assertThat;
 import io.jccl.Communicator;
 import io.jccl.CudaDevice;
 import io.jccl.DataType;
+import io.jccl.JcclException;
 import io.jccl.call.Call;
 import io.jccl.call.CallKind;
 import io.jccl.call.ReduceOpKind;
@@ -63,6 +64,17 @@ final class RankInternals {
     Object buffers = field(remote.getClass(), "netBuffers", remote);
     Map<?, ?> slabs = (Map<?, ?>) field(buffers.getClass(), "slabs", buffers);
     return slabs.values().stream().mapToLong(slab -> ((HostBuffer) slab).bytes()).sum();
+  }
+
+  /** Fails the rank as a background thread would, without telling the program. */
+  void fail(JcclException cause) {
+    scheduler.failureDetector.fail(cause);
+  }
+
+  boolean hasProxyEnded() {
+    Object remote = field(GpuConnections.class, "remote", scheduler.connections);
+    Object proxy = field(remote.getClass(), "proxy", remote);
+    return (boolean) field(proxy.getClass(), "hasEnded", proxy);
   }
 
   GridSizer grid() {

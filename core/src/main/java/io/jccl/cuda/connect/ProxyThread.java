@@ -46,7 +46,8 @@ final class ProxyThread {
   private final ProxyLinks links;
   private final Queue<Supplier<ProxyConnection>> toOpen = new ConcurrentLinkedQueue<>();
   private final Map<Integer, JcclException> linkFailures = new ConcurrentHashMap<>();
-  private final List<ProxyConnection> connections = new ArrayList<>(); // proxy thread only
+  private final List<ProxyConnection> connections =
+      new ArrayList<>(); // the thread's, until it ends
   private final PollSchedule<ProxyConnection> schedule = new PollSchedule<>(this::poll);
   private @Nullable Thread thread;
   private volatile boolean hasUnsent;
@@ -55,6 +56,7 @@ final class ProxyThread {
   private volatile boolean hasEnded;
   private volatile boolean isAsleep;
   private volatile boolean isStopping;
+  private boolean isClosed; // guarded by this
 
   /** Takes ownership of the links. */
   ProxyThread(FailureDetector failureDetector, ProxyLinks links) {
@@ -146,9 +148,23 @@ final class ProxyThread {
           wake();
           return hasEnded || (iterations.get() - before > 1 && !hasUnsent);
         };
-    boolean hasSent = Polling.until(isOver, LAST_SEND_NANOS) && !hasUnsent;
+    boolean isAnswered = Polling.until(isOver, LAST_SEND_NANOS);
     drainWaiters.decrementAndGet();
-    return hasSent;
+    if (hasEnded) {
+      lookForUnsent(false);
+    }
+    return isAnswered && !hasUnsent;
+  }
+
+  /**
+   * Takes over from the ended thread, since a kernel may send after a failure has ended it. The
+   * last look comes before the control blocks are freed.
+   */
+  private synchronized void lookForUnsent(boolean isLastLook) {
+    if (!isClosed) {
+      hasUnsent = !isDrained();
+      isClosed = isLastLook;
+    }
   }
 
   /** Sleeps, unless a last poll moves something. Returns whether something moved. */
@@ -227,6 +243,7 @@ final class ProxyThread {
       if (thread != null) {
         Threads.join(thread);
       }
+      lookForUnsent(true);
       links.close();
     }
   }
