@@ -18,8 +18,8 @@ import org.jspecify.annotations.Nullable;
 /**
  * Holds the links of the proxy thread, which carries a GPU's data over the network while another
  * thread uses the rank's {@link Links}. These links use TCP or RDMA even to a local peer. Except
- * for {@link #wake} and an untested {@link #register}, only one thread at a time may use this
- * class.
+ * for {@link #wake} and a registration that has no self-test, only one thread at a time may use
+ * this class.
  */
 public final class ProxyLinks implements AutoCloseable {
   /** The tags of a link's stripes are its own plus multiples of this. */
