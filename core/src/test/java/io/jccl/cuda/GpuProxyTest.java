@@ -156,11 +156,13 @@ class GpuProxyTest {
 
   @Test
   void aSendThatRunsAfterAFailureCountsAsLost() {
+    CyclicBarrier ready = new CyclicBarrier(2);
     HostComparison.inThreads(
         "ab",
         SETTINGS,
         comm -> {
           Buffer data = filled(comm, 1);
+          assertThatCode(ready::await).doesNotThrowAnyException();
           if (comm.rank() == 1) {
             assertThatThrownBy(() -> comm.recv(data, 0)).isInstanceOf(JcclException.class);
             return;
