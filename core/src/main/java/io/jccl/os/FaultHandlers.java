@@ -16,7 +16,8 @@ final class FaultHandlers implements AutoCloseable {
   /** More than a {@code struct sigaction} takes. */
   private static final long ACTION_BYTES = 256;
 
-  private final MemorySegment actions = Arena.ofAuto().allocate(ACTION_BYTES * SIGNALS.size(), 8);
+  private final Arena arena = Arena.ofConfined();
+  private final MemorySegment actions = arena.allocate(ACTION_BYTES * SIGNALS.size(), 8);
 
   FaultHandlers() {
     for (int i = 0; i < SIGNALS.size(); i++) {
@@ -25,13 +26,18 @@ final class FaultHandlers implements AutoCloseable {
   }
 
   /**
-   * Keeps libinfinipath, which many builds of libfabric load, from installing handlers at all.
-   * Other threads could meet them before they are replaced.
+   * Keeps libinfinipath and UCX, which many plug-ins load, from installing handlers at all. Other
+   * threads could meet them before they are replaced.
    */
   static void disableKnownHandlers() {
-    try (Arena arena = Arena.ofConfined()) {
-      long name = arena.allocateFrom("IPATH_NO_BACKTRACE").address();
-      Libc.SETENV.call(name, arena.allocateFrom("1").address(), 0);
+    setIfAbsent("IPATH_NO_BACKTRACE", "1");
+    setIfAbsent("UCX_ERROR_SIGNALS", "");
+  }
+
+  private static void setIfAbsent(String variable, String value) {
+    try (Arena texts = Arena.ofConfined()) {
+      Libc.SETENV.call(
+          texts.allocateFrom(variable).address(), texts.allocateFrom(value).address(), 0);
     }
   }
 
@@ -40,5 +46,6 @@ final class FaultHandlers implements AutoCloseable {
     for (int i = 0; i < SIGNALS.size(); i++) {
       Libc.SIGACTION.call(SIGNALS.get(i), actions.address() + i * ACTION_BYTES, 0);
     }
+    arena.close();
   }
 }

@@ -57,6 +57,7 @@ enum Libc {
   STRERROR(true),
   SYSCALL(true);
 
+  static final int ENOENT = 2;
   static final int ESRCH = 3;
   static final int EINTR = 4;
   static final int EAGAIN = 11;
@@ -161,9 +162,14 @@ enum Libc {
   }
 
   JcclException failure(long result, String purpose) {
-    String reason = MemorySegment.ofAddress(STRERROR.call(-result)).reinterpret(256).getString(0);
+    String reason = describe(-result);
     String advice = result == -EMFILE ? Errors.DESCRIPTOR_ADVICE : "";
     return Errors.system("cannot " + purpose + " (" + this + ": " + reason + ")" + advice);
+  }
+
+  /** Returns the text of an error number, in the user's language. */
+  static String describe(long errno) {
+    return MemorySegment.ofAddress(STRERROR.call(errno)).reinterpret(256).getString(0);
   }
 
   @Override

@@ -31,7 +31,7 @@ public record NetPlugin(String file, String name, int version, long table) {
       long name = arena.allocateFrom(file).address();
       long library = Libc.DLOPEN.call(name, RTLD_NOW | RTLD_NOLOAD, 0);
       if (library == 0) {
-        if (lastError().startsWith(file + ": cannot open shared object file: No such file")) {
+        if (isMissing(file, lastError())) {
           return Optional.empty();
         }
         library = open(name);
@@ -49,7 +49,15 @@ public record NetPlugin(String file, String name, int version, long table) {
             .formatted(NetPluginAbi.OLDEST_VERSION, NetPluginAbi.NEWEST_VERSION));
   }
 
+  /**
+   * Returns whether the linker's error, which may be translated, says that there is no such file.
+   */
+  private static boolean isMissing(String file, String error) {
+    return error.startsWith(file + ": ") && error.endsWith(Libc.describe(Libc.ENOENT));
+  }
+
   private static long open(long name) {
+    UpcallGuard.checkArchitecture();
     FaultHandlers.disableKnownHandlers();
     try (FaultHandlers _ = new FaultHandlers()) {
       long library = Libc.DLOPEN.call(name, RTLD_NOW, 0);

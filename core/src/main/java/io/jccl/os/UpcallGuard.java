@@ -1,16 +1,19 @@
 package io.jccl.os;
 
 import static java.lang.foreign.ValueLayout.JAVA_BYTE;
+import static java.util.Objects.requireNonNull;
 
 import java.lang.foreign.Arena;
 import java.lang.foreign.Linker;
 import java.lang.foreign.MemorySegment;
 import java.util.HexFormat;
+import java.util.Map;
 
 /**
  * Stands between native code and one Java function, and drops the calls once the process exits.
  * Network plug-ins log from their exit handlers. The JVM has ended by then, and a call into it
- * would crash the process, so the guard is a few machine instructions.
+ * would crash the process, so the guard is a few machine instructions. No function of libc could
+ * print those messages instead, because of the arguments that precede their format.
  */
 final class UpcallGuard {
   /** The distance from the code to its two words, which is a whole number of pages. */
@@ -29,6 +32,10 @@ final class UpcallGuard {
           + "00021fd6" // br x16
           + "c0035fd6"; // ret
 
+  private static final String ARCHITECTURE = System.getProperty("os.arch");
+  private static final Map<String, String> CODE =
+      Map.of("amd64", X86_64_CODE, "aarch64", AARCH64_CODE);
+
   private static final int PROT_READ_EXEC = 5;
 
   private static final MemorySegment PAGES = Pages.allocate(DATA_OFFSET + 16, Arena.global());
@@ -37,17 +44,15 @@ final class UpcallGuard {
 
   private UpcallGuard() {}
 
+  static void checkArchitecture() {
+    if (!CODE.containsKey(ARCHITECTURE)) {
+      throw Errors.system("jccl loads no plug-in on " + ARCHITECTURE);
+    }
+  }
+
   /** Returns the address of the guarded function. A process may call this once. */
   static long around(MemorySegment upcall) {
-    String architecture = System.getProperty("os.arch");
-    byte[] code =
-        HexFormat.of()
-            .parseHex(
-                switch (architecture) {
-                  case "amd64" -> X86_64_CODE;
-                  case "aarch64" -> AARCH64_CODE;
-                  default -> throw Errors.system("jccl loads no plug-in on " + architecture);
-                });
+    byte[] code = HexFormat.of().parseHex(requireNonNull(CODE.get(ARCHITECTURE)));
     MemorySegment.copy(code, 0, PAGES, JAVA_BYTE, 0, code.length);
     RawMemory.set(TARGET, upcall.address());
     Libc.MPROTECT.orThrow(
