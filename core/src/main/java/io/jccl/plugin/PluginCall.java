@@ -31,6 +31,15 @@ record PluginCall<T>(CompletableFuture<T> outcome) {
     return new PluginCall<>(outcome);
   }
 
+  static PluginCall<Boolean> run(Runnable enterGpuContext, Runnable work) {
+    return run(
+        enterGpuContext,
+        () -> {
+          work.run();
+          return true;
+        });
+  }
+
   /** Returns the result, or throws a {@link JcclException} that says why there is none. */
   T result() {
     if (outcome.isCompletedExceptionally()) {

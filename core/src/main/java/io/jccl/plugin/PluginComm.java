@@ -147,8 +147,8 @@ final class PluginComm implements AutoCloseable {
     try {
       registered.forEach(memory -> context.deregister(comm, memory.handle));
     } finally {
-      context.closeComm(comm, sends); // If this throws, the plug-in may still use the memory.
-      allocated.forEach(Region::close);
+      context.closeComm(comm, sends);
     }
+    allocated.forEach(Region::close); // After an error, the plug-in may still use this memory.
   }
 }

@@ -23,7 +23,7 @@ import org.jspecify.annotations.Nullable;
  *
  * @param plugin null if the rank has none
  * @param problems why a plug-in that is installed or was asked for is not used
- * @param isFatal whether the plug-in that {@code NCCL_NET} names has failed to start
+ * @param isFatal whether {@code NCCL_NET} names a network, and all plug-ins that were tried failed
  */
 public record PluginSearch(@Nullable StartedPlugin plugin, List<String> problems, boolean isFatal) {
   private static final String DEFAULT_FILE = "libnccl-net.so";
@@ -32,23 +32,26 @@ public record PluginSearch(@Nullable StartedPlugin plugin, List<String> problems
   public static PluginSearch run(Settings settings, Log log, Runnable enterGpuContext) {
     Optional<String> wanted = wantedName(settings);
     List<String> problems = new ArrayList<>();
-    boolean isFatal = false;
     for (String entry : entries(settings)) {
       NetPlugin library = load(entry, settings, problems);
       if (library != null && wanted.map(library.name()::equalsIgnoreCase).orElse(true)) {
         try {
           NetPluginLogger.writeTo(log::warn, text -> log.initInfo(LogSubsystem.NET, text));
-          return new PluginSearch(StartedPlugin.of(library, enterGpuContext), problems, false);
+          StartedPlugin plugin = StartedPlugin.of(library, enterGpuContext);
+          if (wanted.isEmpty() && !settings.isSet(Settings.NET_PLUGIN)) {
+            plugin.testOnce(enterGpuContext); // It may only have come with a container's image.
+          }
+          return new PluginSearch(plugin, problems, false);
         } catch (JcclException e) {
           problems.add("the network plug-in " + library + " cannot start: " + e.getMessage());
-          isFatal = wanted.isPresent();
         }
       } else if (library != null) {
         problems.add("the network plug-in " + library + " has another name");
       }
     }
+    boolean isFatal = wanted.isPresent() && !problems.isEmpty();
     if (wanted.isPresent() && !isFatal) {
-      problems.addFirst("NCCL_NET=" + wanted.get() + " names no network plug-in of this machine");
+      problems.add("NCCL_NET=" + wanted.get() + " names no network plug-in of this machine");
     }
     return new PluginSearch(null, problems, isFatal);
   }
@@ -56,7 +59,7 @@ public record PluginSearch(@Nullable StartedPlugin plugin, List<String> problems
   /**
    * Searches during init, and reports the outcome. Returns what the rank tells its peers.
    *
-   * @throws JcclException if the plug-in that {@code NCCL_NET} names does not start
+   * @throws JcclException if the outcome {@linkplain #isFatal is fatal}
    */
   public static PluginOffer offer(
       Settings settings, Log log, @Nullable String gpuBusId, Runnable enterGpuContext) {

@@ -52,6 +52,7 @@ final class PluginThread implements AutoCloseable {
   private final Thread thread;
   private volatile long lastEventAt = MonotonicClock.nanoTime();
   private volatile boolean isClosing;
+  private volatile boolean hasClosedAll;
 
   /** Starts the thread, which takes ownership of the context. */
   PluginThread(int rank, NetPluginContext context, Log log, PluginUser user) {
@@ -91,8 +92,8 @@ final class PluginThread implements AutoCloseable {
         !canClose() && MonotonicClock.nanoTime() - start < END_NANOS; ) {
       pollAndPause();
     }
-    forEach(connection -> logFailure(connection::close));
-    logFailure(context::close);
+    hasClosedAll = closeConnections();
+    tryToClose(context::close);
     Connection.closeQuietly(selector);
   }
 
@@ -161,12 +162,31 @@ final class PluginThread implements AutoCloseable {
     }
   }
 
-  private void logFailure(Runnable closing) {
+  private boolean closeConnections() {
+    synchronized (context) {
+      boolean hasSucceeded = true;
+      for (PluginConnection connection : connections) {
+        hasSucceeded &= tryToClose(connection::close);
+      }
+      return hasSucceeded;
+    }
+  }
+
+  private boolean tryToClose(Runnable closing) {
     try {
       closing.run();
+      return true;
     } catch (JcclException e) {
       log.warn("NET/Plugin : while closing, " + e.getMessage());
+      return false;
     }
+  }
+
+  /**
+   * Returns false until {@link #close}, and after it if the plug-in has blocked or failed there.
+   */
+  boolean hasClosedAll() {
+    return hasClosedAll;
   }
 
   @Override

@@ -119,8 +119,7 @@ public final class PluginTransport implements AutoCloseable {
             user.enterGpuContext(),
             () -> {
               synchronized (context) {
-                GpuLoopback.test(context, ownDevice, slab, range);
-                return true;
+                PluginLoopback.testGpu(context, ownDevice, slab, range);
               }
             })
         .result();
@@ -202,6 +201,11 @@ public final class PluginTransport implements AutoCloseable {
   /** Makes the plug-in's thread poll often for a while, because the rank is about to sleep. */
   public void prepareToSleep() {
     thread.pollOften();
+  }
+
+  /** Returns whether the plug-in may still access FIFO slots. It may even after {@link #close}. */
+  public boolean mayAccessSlots() {
+    return !thread.hasClosedAll();
   }
 
   @Override

@@ -12,12 +12,13 @@ import org.jspecify.annotations.Nullable;
 final class StagingSlots {
   static final int SLOTS = PluginComm.MAX_REQUESTS;
   static final int SLOT_BYTES = 128 << 10;
+  static final int BYTES = SLOTS * SLOT_BYTES;
 
   private @Nullable CommMemory memory;
 
   void allocateOnce(PluginComm comm) {
     if (memory == null) {
-      memory = comm.allocate((long) SLOTS * SLOT_BYTES);
+      memory = comm.allocate(BYTES);
     }
   }
 

@@ -27,6 +27,8 @@ public record StartedPlugin(NetPlugin library, NetPluginContext context, List<Ne
   /** The outcome of starting each plug-in, by the address of its table. */
   private static final Map<Long, PluginCall<StartedPlugin>> STARTS = new ConcurrentHashMap<>();
 
+  private static final Map<Long, PluginCall<Boolean>> SELF_TESTS = new ConcurrentHashMap<>();
+
   /**
    * Starts a plug-in, unless that has been done.
    *
@@ -65,6 +67,18 @@ public record StartedPlugin(NetPlugin library, NetPluginContext context, List<Ne
     }
   }
 
+  /**
+   * Has the first device send itself a message, unless that has been tried.
+   *
+   * @throws JcclException if the message does not arrive
+   */
+  void testOnce(Runnable enterGpuContext) {
+    Runnable test = () -> PluginLoopback.testHost(context, devices.getFirst());
+    SELF_TESTS
+        .computeIfAbsent(library.table(), _ -> PluginCall.run(enterGpuContext, test))
+        .result();
+  }
+
   public String name() {
     return library.name();
   }
@@ -76,16 +90,19 @@ public record StartedPlugin(NetPlugin library, NetPluginContext context, List<Ne
             .map(
                 device ->
                     new AdapterCandidate(
-                        String.valueOf(device.index()),
-                        device.megabits(),
-                        topology -> locate(device, topology)))
+                        railOf(device), device.megabits(), topology -> locate(device, topology)))
             .toList();
     return new PluginOffer(name(), NearestAdapters.among(candidates, settings, gpuBusId));
   }
 
   /** Returns the device that a rail names, if there is such a rail and this machine has it. */
   public Optional<NetDevice> device(Optional<String> rail) {
-    return rail.map(Integer::valueOf).filter(index -> index < devices.size()).map(devices::get);
+    return rail.flatMap(
+        name -> devices.stream().filter(device -> railOf(device).equals(name)).findFirst());
+  }
+
+  private static String railOf(NetDevice device) {
+    return String.valueOf(device.index());
   }
 
   private static Optional<Nic> locate(NetDevice device, Topology topology) {

@@ -171,6 +171,11 @@ public final class ProxyLinks implements AutoCloseable {
     factory.sockets.wake();
   }
 
+  /** Returns whether the links' slots must stay allocated, though the links have been closed. */
+  public boolean mayStillAccessSlots() {
+    return factory.plugin != null && factory.plugin.mayAccessSlots();
+  }
+
   @Override
   public void close() {
     try (factory) {

@@ -10,6 +10,7 @@ import io.jccl.Communicator;
 import io.jccl.CudaDevice;
 import io.jccl.DataType;
 import io.jccl.RankFailedException;
+import io.jccl.cuda.driver.AllocationQuery;
 import io.jccl.os.NetDevice;
 import io.jccl.plugin.MockPlugin;
 import io.jccl.testing.ThreadRanks;
@@ -112,6 +113,22 @@ class GpuPluginTest {
           .contains("GPU Direct RDMA Disabled: " + reason)
           .doesNotContain("GDRDMA");
     }
+  }
+
+  @Test
+  @Tag("slow")
+  void slotsStayAllocatedIfThePluginFailsToClose() throws Exception {
+    MockPlugin plugin = plugin();
+    run(
+        plugin,
+        DIRECT,
+        DIRECT,
+        comm -> {
+          Buffer data = comm.allocate(DataType.INT32, 10);
+          comm.allReduce(data, data, SUM);
+          plugin.fail("closeRecv");
+        });
+    assertThat(AllocationQuery.forThisThread().idOf(plugin.get("last_gpu_address"))).isNotZero();
   }
 
   @Test

@@ -36,7 +36,7 @@ class GpuSlabTest {
         NetPluginContext context =
             NetPluginContext.start(NetPlugin.load(plugin.file()).orElseThrow());
         GpuSlab slab = new GpuSlab(gpu.address(), gpu.byteSize(), MemoryFile.create(8192))) {
-      GpuLoopback.test(context, context.devices().getFirst(), slab, range);
+      PluginLoopback.testGpu(context, context.devices().getFirst(), slab, range);
       assertThat(plugin.get("dma_bufs")).isEqualTo(dmaBufs);
       assertThat(plugin.get("flushes")).isOne();
     }

@@ -9,6 +9,7 @@ import io.jccl.Communicator;
 import io.jccl.JcclException;
 import io.jccl.ReduceOp;
 import io.jccl.communicator.CommunicatorImpl;
+import io.jccl.os.NetPlugin;
 import io.jccl.peers.AdapterRate;
 import io.jccl.testing.Gcc;
 import io.jccl.testing.LoopbackMachines;
@@ -19,7 +20,10 @@ import java.nio.file.Files;
 import java.nio.file.Path;
 import java.util.List;
 import java.util.Map;
+import java.util.Optional;
 import java.util.concurrent.CopyOnWriteArrayList;
+import java.util.stream.Stream;
+import org.junit.jupiter.api.Tag;
 import org.junit.jupiter.api.Test;
 import org.junit.jupiter.api.Timeout;
 import org.junit.jupiter.api.io.TempDir;
@@ -42,7 +46,7 @@ class PluginSearchTest {
               Communicator.initAll(
                   List.of(config("NCCL_HOSTID=a " + first), config("NCCL_HOSTID=b " + second))),
               ThreadRanks.thenClose(PluginSearchTest::checkSum));
-          return warnings;
+          return warnings.stream().filter(warning -> !warning.contains("SIMD")).toList();
         });
   }
 
@@ -128,6 +132,43 @@ class PluginSearchTest {
   }
 
   @Test
+  void requiredNetworkThatTheNamedLibraryCannotProvideIsAnError() throws Exception {
+    try (MockPlugin plugin = MockPlugin.in(folder)) {
+      assertThatThrownBy(() -> warnings("NCCL_NET=Mock NCCL_NET_PLUGIN=absent"))
+          .hasMessageContaining("NCCL_NET=Mock, but NCCL_NET_PLUGIN asks for");
+      assertThatThrownBy(() -> warnings(plugin.setting() + "NCCL_NET=Other"))
+          .hasMessageContainingAll("NCCL_NET=Other, but", "has another name");
+    }
+  }
+
+  @Test
+  void railOfAPeerMayNameNoDevice() throws Exception {
+    try (MockPlugin plugin = MockPlugin.in(folder)) {
+      StartedPlugin started =
+          StartedPlugin.of(NetPlugin.load(plugin.file()).orElseThrow(), () -> {});
+      assertThat(
+              Stream.of("3", "4", "-1", "mock")
+                  .flatMap(rail -> started.device(Optional.of(rail)).stream()))
+          .containsExactly(started.devices().get(3));
+    }
+  }
+
+  @Test
+  @Tag("slow")
+  void pluginThatNobodyAskedForMustCarryAMessage() throws Exception {
+    MockPlugin.write(folder.resolve("libnccl-net.so"), 12);
+    ProcessRanks.runSingleProcess(
+        Map.of("LD_LIBRARY_PATH", folder.toString(), "MOCK_FAILING", "regMr"),
+        getClass(),
+        "fallBackOnce");
+  }
+
+  static void fallBackOnce() {
+    assertThat(warnings("")).singleElement().asString().contains("regMr returned", "otherwise TCP");
+    assertThat(warnings("")).isEmpty();
+  }
+
+  @Test
   void firstPluginOfTheListThatStartsIsUsed() throws Exception {
     try (MockPlugin broken = MockPlugin.in(folder).fail("init");
         MockPlugin working = MockPlugin.in(folder)) {
@@ -159,7 +200,10 @@ class PluginSearchTest {
     }
   }
 
-  /** The plug-ins take the JVM's SIGSEGV, and log from exit handlers when the JVM has ended. */
+  /**
+   * The plug-ins take the JVM's SIGSEGV, and log from exit handlers when the JVM has ended. The
+   * linker speaks German, where that is installed.
+   */
   @Test
   void libraryPathIsSearchedAndTheProcessExitsWithOpenRanks() throws Exception {
     MockPlugin.write(folder.resolve("libnccl-net.so"), 12);
@@ -171,6 +215,10 @@ class PluginSearchTest {
                     folder.toString(),
                     "NCCL_DEBUG",
                     "INFO",
+                    "LC_ALL",
+                    "C.UTF-8",
+                    "LANGUAGE",
+                    "de",
                     "MOCK_TAKES_SIGSEGV",
                     "1"),
                 getClass(),
@@ -179,6 +227,7 @@ class PluginSearchTest {
   }
 
   static void useBothAndExit() {
+    assertThat(NetPlugin.load("libnccl-net-absent.so")).isEmpty();
     for (String settings : List.of("", "NCCL_NET_PLUGIN=suffix")) {
       ThreadRanks.runConcurrently(
           Thread.ofPlatform(), LoopbackMachines.open("ab", settings), PluginSearchTest::checkSum);

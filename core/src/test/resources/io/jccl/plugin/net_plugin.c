@@ -29,7 +29,7 @@ atomic_long sends_eagerly, never_connects, needs_gpu_context, misroutes_gpu_data
 
 /* What tests read. `aborts` counts the comms that were closed with requests in flight. */
 atomic_long violations, objects, aborts, starts, contexts, flushes, dma_bufs, gpu_bytes;
-atomic_long device_bytes[DEVICES];
+atomic_long device_bytes[DEVICES], last_gpu_address;
 
 typedef void (*Logger)(int, unsigned long, const char *, int, const char *, ...);
 static Logger logger;
@@ -148,10 +148,16 @@ static int has_gpu_context(void) {
   return get_current && get_current(&context) == 0 && context;
 }
 
-/* Like libinfinipath, this takes the signal on which the JVM relies. */
-__attribute__((constructor)) static void take_signal(void) {
+/* Takes the signal on which the JVM relies, and checks that libinfinipath and UCX would not. */
+__attribute__((constructor)) static void read_environment(void) {
   if (getenv("MOCK_TAKES_SIGSEGV")) {
     signal(SIGSEGV, _exit);
+    if (!getenv("IPATH_NO_BACKTRACE") || !getenv("UCX_ERROR_SIGNALS")) {
+      abort();
+    }
+  }
+  if (getenv("MOCK_FAILING")) {
+    snprintf(failing, sizeof failing, "%s", getenv("MOCK_FAILING"));
   }
 }
 
@@ -258,6 +264,9 @@ static int add_registration(Comm *comm, char *start, size_t bytes, int kind, Reg
   *out = comm->registrations[i] = malloc(sizeof **out);
   **out = (Registration){start, bytes, kind == GPU ? calloc(1, bytes) : NULL};
   objects++;
+  if (kind == GPU) {
+    last_gpu_address = (long)start;
+  }
   return OK;
 }
 
@@ -431,6 +440,7 @@ static int close_send(Comm *comm) {
 }
 
 static int close_receive(Comm *comm) {
+  FAIL_IF_TOLD("closeRecv");
   REQUIRE(!comm->sends);
   return close_comm(comm);
 }

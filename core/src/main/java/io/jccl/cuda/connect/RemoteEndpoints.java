@@ -60,8 +60,15 @@ final class RemoteEndpoints {
     states.startSlab(); // The program may later take all of the GPU's memory.
     ProxyLinks links =
         new ProxyLinks(context.peers(), context.log(), device.busId(), device::makeCurrent);
+    CleanupStack slots = new CleanupStack();
+    cleanup.add(
+        () -> {
+          if (!links.mayStillAccessSlots()) {
+            slots.close();
+          }
+        });
     proxy = cleanup.own(new ProxyThread(context.failureDetector(), links), ProxyThread::stop);
-    netBuffers = new NetBuffers(context, links, memory);
+    netBuffers = new NetBuffers(context, links, slots);
   }
 
   /** Creates an endpoint and has the proxy connect it. Returns false if it already exists. */

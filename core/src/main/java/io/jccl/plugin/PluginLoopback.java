@@ -17,26 +17,41 @@ import java.lang.foreign.MemorySegment;
 import java.time.Duration;
 import java.util.SplittableRandom;
 import java.util.function.BooleanSupplier;
+import java.util.function.Consumer;
 import org.jspecify.annotations.Nullable;
 
 /**
- * Tests GPU memory through a connection from a device to itself. A plug-in may claim support that
- * the machine lacks, and with an IOMMU or ACS in the path, data is misrouted without an error.
+ * Tests a device through a connection to itself. A plug-in may claim support that the machine
+ * lacks, and with an IOMMU or ACS in the path, a GPU's data is misrouted without an error.
  */
-final class GpuLoopback {
+final class PluginLoopback {
   private static final Duration LIMIT = Duration.ofSeconds(10);
   private static final int PATTERN_BYTES = 4096;
 
   private final NetPluginContext context;
   private final NetDevice device;
+  private final Arena arena;
   private final CleanupStack cleanup;
+  private final MemorySegment pattern;
   private @Nullable PluginComm sender;
   private @Nullable PluginComm receiver;
 
-  private GpuLoopback(NetPluginContext context, NetDevice device, CleanupStack cleanup) {
+  private PluginLoopback(
+      NetPluginContext context, NetDevice device, Arena arena, CleanupStack cleanup) {
     this.context = context;
     this.device = device;
+    this.arena = arena;
     this.cleanup = cleanup;
+    pattern = arena.allocate(Math.min(PATTERN_BYTES, device.maxMessageBytes()));
+  }
+
+  /**
+   * Sends a message between as much host memory as a stream registers.
+   *
+   * @throws JcclException unless it arrives
+   */
+  static void testHost(NetPluginContext context, NetDevice device) {
+    run(context, device, PluginLoopback::exchangeOnHost);
   }
 
   /**
@@ -44,17 +59,22 @@ final class GpuLoopback {
    *
    * @throws JcclException unless both arrive
    */
-  static void test(NetPluginContext context, NetDevice device, GpuSlab slab, GpuRange range) {
+  static void testGpu(NetPluginContext context, NetDevice device, GpuSlab slab, GpuRange range) {
+    run(context, device, loopback -> loopback.exchangeWithGpu(slab, range));
+  }
+
+  private static void run(
+      NetPluginContext context, NetDevice device, Consumer<PluginLoopback> test) {
     try (Arena arena = Arena.ofConfined();
         CleanupStack cleanup = new CleanupStack()) {
-      GpuLoopback loopback = new GpuLoopback(context, device, cleanup);
-      loopback.connect(arena.allocate(NetPluginContext.HANDLE_BYTES, 8), arena);
-      int bytes = Math.min(PATTERN_BYTES, device.maxMessageBytes());
-      loopback.exchange(slab, range, arena.allocate(bytes));
+      PluginLoopback loopback = new PluginLoopback(context, device, arena, cleanup);
+      loopback.connect();
+      test.accept(loopback);
     }
   }
 
-  private void connect(MemorySegment handle, Arena arena) {
+  private void connect() {
+    MemorySegment handle = arena.allocate(NetPluginContext.HANDLE_BYTES, 8);
     long listener = context.listen(device, handle);
     cleanup.add(() -> context.closeListener(listener));
     MemorySegment copy = arena.allocate(handle.byteSize(), 8).copyFrom(handle);
@@ -70,7 +90,14 @@ final class GpuLoopback {
     return comm == 0 ? null : cleanup.own(new PluginComm(context, comm, sends), PluginComm::close);
   }
 
-  private void exchange(GpuSlab slab, GpuRange range, MemorySegment pattern) {
+  private void exchangeOnHost() {
+    transfer(
+        requireNonNull(sender).allocate(StagingSlots.BYTES),
+        requireNonNull(receiver).allocate(StagingSlots.BYTES),
+        (int) pattern.byteSize());
+  }
+
+  private void exchangeWithGpu(GpuSlab slab, GpuRange range) {
     PluginComm from = requireNonNull(sender);
     PluginComm to = requireNonNull(receiver);
     int bytes = (int) pattern.byteSize();
@@ -78,13 +105,13 @@ final class GpuLoopback {
     MemorySegment arrived = RawMemory.ALL_MEMORY.asSlice(target.address(), bytes);
     requireNonNull(range.write()).copy(0, randomize(pattern));
     transfer(from.register(slab), target, bytes);
-    check(arrived, pattern, "read from");
+    check(arrived, "read from");
 
     CommMemory source = from.allocate(bytes);
     RawMemory.ALL_MEMORY.asSlice(source.address(), bytes).copyFrom(randomize(pattern));
     transfer(source, to.register(slab), bytes);
     requireNonNull(range.read()).copy(0, arrived);
-    check(arrived, pattern, "wrote to");
+    check(arrived, "wrote to");
   }
 
   private static MemorySegment randomize(MemorySegment memory) {
@@ -110,7 +137,7 @@ final class GpuLoopback {
     return comm.completed() == count;
   }
 
-  private void check(MemorySegment arrived, MemorySegment pattern, String direction) {
+  private void check(MemorySegment arrived, String direction) {
     if (arrived.mismatch(pattern) >= 0) {
       throw Errors.system(
           "a pattern that %s %s the GPU did not arrive intact; check PCIe ACS and the IOMMU"
