@@ -3,6 +3,7 @@ package io.jccl.plugin;
 import io.jccl.JcclException;
 import io.jccl.net.Connection;
 import io.jccl.os.Errors;
+import io.jccl.os.NetDevice;
 import io.jccl.os.NetPluginContext;
 import io.jccl.trace.Log;
 import io.jccl.wait.MonotonicClock;
@@ -10,6 +11,8 @@ import io.jccl.wait.Polling;
 import io.jccl.wait.Threads;
 import io.jccl.wait.WakeupSignal;
 import java.io.IOException;
+import java.lang.foreign.Arena;
+import java.lang.foreign.MemorySegment;
 import java.nio.channels.SelectionKey;
 import java.nio.channels.Selector;
 import java.time.Duration;
@@ -19,6 +22,7 @@ import java.util.Queue;
 import java.util.concurrent.ConcurrentLinkedQueue;
 import java.util.concurrent.locks.LockSupport;
 import java.util.function.Consumer;
+import org.jspecify.annotations.Nullable;
 
 /**
  * The thread that connects and closes a transport's connections, and that polls them while their
@@ -39,8 +43,8 @@ final class PluginThread implements AutoCloseable {
   /** How long the peers get to end their side of the connections. */
   private static final long END_NANOS = 1_000_000_000;
 
-  /** How long {@link #close} waits for a plug-in that blocks. */
-  private static final Duration CLOSE_LIMIT = Duration.ofSeconds(10);
+  /** How long the constructor and {@link #close} wait for a plug-in that blocks. */
+  private static final Duration BLOCKING_LIMIT = Duration.ofSeconds(10);
 
   private final NetPluginContext context;
   private final Log log;
@@ -50,12 +54,25 @@ final class PluginThread implements AutoCloseable {
   private final Queue<PluginConnection> arrivals = new ConcurrentLinkedQueue<>();
   private final List<PluginConnection> connections = new ArrayList<>();
   private final Thread thread;
+  private final MemorySegment idleHandle =
+      Arena.ofAuto().allocate(NetPluginContext.HANDLE_BYTES, 8);
+  private long idleListener;
+  private volatile boolean isReady;
   private volatile long lastEventAt = MonotonicClock.nanoTime();
   private volatile boolean isClosing;
   private volatile boolean hasClosedAll;
 
-  /** Starts the thread, which takes ownership of the context. */
-  PluginThread(int rank, NetPluginContext context, Log log, PluginUser user) {
+  /**
+   * Starts the thread, which takes ownership of the context.
+   *
+   * @param earlyDevice a device whose endpoint is made before this returns, or null
+   */
+  PluginThread(
+      int rank,
+      NetPluginContext context,
+      Log log,
+      PluginUser user,
+      @Nullable NetDevice earlyDevice) {
     this.context = context;
     this.log = log;
     this.user = user;
@@ -65,8 +82,9 @@ final class PluginThread implements AutoCloseable {
       context.close();
       throw Errors.system("open a selector", e);
     }
-    thread = Threads.daemon("jccl-plugin-" + rank, this::run);
+    thread = Threads.daemon("jccl-plugin-" + rank, () -> run(earlyDevice));
     thread.start();
+    boolean _ = Polling.until(() -> isReady || !thread.isAlive(), BLOCKING_LIMIT.toNanos());
   }
 
   void add(PluginConnection connection) {
@@ -81,8 +99,12 @@ final class PluginThread implements AutoCloseable {
     LockSupport.unpark(thread);
   }
 
-  private void run() {
+  private void run(@Nullable NetDevice earlyDevice) {
     user.enterGpuContext().run();
+    if (earlyDevice != null) {
+      attempt("opening " + earlyDevice.name(), () -> holdEndpoint(earlyDevice));
+    }
+    isReady = true;
     while (!isClosing) {
       pollAndPause();
     }
@@ -93,8 +115,18 @@ final class PluginThread implements AutoCloseable {
       pollAndPause();
     }
     hasClosedAll = closeConnections();
-    tryToClose(context::close);
+    if (idleListener != 0) {
+      attempt("closing", () -> context.closeListener(idleListener));
+    }
+    attempt("closing", context::close);
     Connection.closeQuietly(selector);
+  }
+
+  /** Opens a listener to which nobody connects, so that this thread's endpoint exists. */
+  private void holdEndpoint(NetDevice device) {
+    synchronized (context) {
+      idleListener = context.listen(device, idleHandle);
+    }
   }
 
   private void pollAndPause() {
@@ -166,18 +198,19 @@ final class PluginThread implements AutoCloseable {
     synchronized (context) {
       boolean hasSucceeded = true;
       for (PluginConnection connection : connections) {
-        hasSucceeded &= tryToClose(connection::close);
+        hasSucceeded &= attempt("closing", connection::close);
       }
       return hasSucceeded;
     }
   }
 
-  private boolean tryToClose(Runnable closing) {
+  /** Returns whether a step has succeeded, and otherwise logs why not. */
+  private boolean attempt(String activity, Runnable step) {
     try {
-      closing.run();
+      step.run();
       return true;
     } catch (JcclException e) {
-      log.warn("NET/Plugin : while closing, " + e.getMessage());
+      log.warn("NET/Plugin : while " + activity + ", " + e.getMessage());
       return false;
     }
   }
@@ -193,6 +226,6 @@ final class PluginThread implements AutoCloseable {
   public void close() {
     isClosing = true;
     pollOften();
-    Threads.join(thread, CLOSE_LIMIT);
+    Threads.join(thread, BLOCKING_LIMIT);
   }
 }

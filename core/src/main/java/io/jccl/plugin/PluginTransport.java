@@ -6,6 +6,7 @@ import io.jccl.JcclException;
 import io.jccl.memory.FifoSlots;
 import io.jccl.net.Connection;
 import io.jccl.net.ConnectionManager.ConnectionId;
+import io.jccl.net.ConnectionManager.LinkOwner;
 import io.jccl.os.Errors;
 import io.jccl.os.NetDevice;
 import io.jccl.os.NetPluginContext;
@@ -53,7 +54,10 @@ public final class PluginTransport implements AutoCloseable {
     }
     ownDevice = plugin.device(remotePeers.pluginRails().of(rank)).orElseThrow();
     gpuSlabs = new GpuSlabs(ownDevice, remotePeers.settings(), log, this::testGpuMemory);
-    thread = new PluginThread(rank, context, log, user);
+    // A plug-in may copy to the GPU when it makes an endpoint. During a call, that copy could wait
+    // for a kernel that waits for the connection.
+    NetDevice earlyDevice = user.owner() == LinkOwner.PROXY ? ownDevice : null;
+    thread = new PluginThread(rank, context, log, user, earlyDevice);
     log.initInfo(LogSubsystem.NET, "NET/" + name() + " : Using " + ownDevice);
   }
 

@@ -132,6 +132,23 @@ class GpuPluginTest {
   }
 
   @Test
+  void noEndpointIsMadeWhileAKernelWaits() throws Exception {
+    try (MockPlugin plugin = plugin().set("device_count", 1)) {
+      CyclicBarrier started = new CyclicBarrier(2, () -> plugin.set("endpoints", 0));
+      run(
+          plugin,
+          PINNED,
+          PINNED,
+          comm -> {
+            Buffer data = comm.allocate(DataType.INT32, 10);
+            started.await();
+            comm.allReduce(data, data, SUM);
+          });
+      assertThat(plugin.get("endpoints")).isZero();
+    }
+  }
+
+  @Test
   void gpuUsesTheDeviceBehindItsSwitch() throws Exception {
     String topology =
         """

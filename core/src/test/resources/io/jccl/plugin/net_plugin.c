@@ -30,6 +30,7 @@ atomic_long sends_eagerly, never_connects, needs_gpu_context, misroutes_gpu_data
 /* What tests read. `aborts` counts the comms that were closed with requests in flight. */
 atomic_long violations, objects, aborts, starts, contexts, flushes, dma_bufs, gpu_bytes;
 atomic_long device_bytes[DEVICES], last_gpu_address;
+atomic_long endpoints; /* One for each thread and device that has listened or connected. */
 
 typedef void (*Logger)(int, unsigned long, const char *, int, const char *, ...);
 static Logger logger;
@@ -208,10 +209,17 @@ static Comm *new_comm(int socket, int device, int sends) {
   return comm;
 }
 
+static void use_endpoint(int device) {
+  static _Thread_local int exists[DEVICES];
+  endpoints += !exists[device];
+  exists[device] = 1;
+}
+
 static int start_listening(SINCE_11(void *context, ) int device, Handle *handle, Comm **listener) {
   ENTER("listen");
   SINCE_11(REQUIRE(context == &contexts));
   REQUIRE(device >= 0 && device < device_count);
+  use_endpoint(device);
   *handle = (Handle){.address.sun_family = AF_UNIX};
   int fd = socket(AF_UNIX, SOCK_STREAM | SOCK_NONBLOCK, 0);
   socklen_t length = sizeof handle->address;
@@ -232,6 +240,7 @@ static int try_connect(SINCE_11(void *context, ) int device, ONLY_10(int *traffi
   SINCE_7(REQUIRE(!*offload));
   REQUIRE(device >= 0 && device < device_count);
   REQUIRE(handle->attempts == 0 || handle->self == handle);
+  use_endpoint(device);
   handle->self = handle;
   *comm = NULL;
   if (++handle->attempts < 3 || never_connects) {
