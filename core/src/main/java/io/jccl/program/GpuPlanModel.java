@@ -5,6 +5,7 @@ import io.jccl.plan.Plan;
 import io.jccl.plan.PlanModel;
 import io.jccl.schedule.Algorithm;
 import io.jccl.settings.Settings;
+import org.jspecify.annotations.Nullable;
 
 /**
  * Chooses the channels and chunks of a program, and predicts its time by a formula, so that
@@ -18,6 +19,7 @@ public final class GpuPlanModel implements PlanModel {
   private static final double OPERATION_SECONDS = 0.15e-6;
   private static final double COST_PER_SECOND = 210e9;
 
+  private static final int KINDS = CallKind.values().length;
   private static final int MIN_CHUNK_BYTES = 16 << 10;
   private static final int MIN_LIMITED_CHUNK_BYTES = 4096;
 
@@ -29,6 +31,10 @@ public final class GpuPlanModel implements PlanModel {
   final boolean hasRails;
 
   private final int ringsPerLink;
+
+  /** The shapes by algorithm, kind and whether there are several channels. */
+  private final @Nullable ScheduleShape[] shapes =
+      new ScheduleShape[2 * Algorithm.values().length * KINDS];
 
   GpuPlanModel(GpuTopology topology, Hierarchy hierarchy, Settings settings) {
     this.topology = topology;
@@ -170,9 +176,17 @@ public final class GpuPlanModel implements PlanModel {
   }
 
   ScheduleShape shape(Algorithm algorithm, CallKind kind, int channels) {
-    return usesLines(algorithm)
-        ? ScheduleShape.line(hierarchy.machineCount())
-        : ScheduleShape.of(algorithm, kind, hierarchy.machineCount(), channels);
+    int index = 2 * (algorithm.ordinal() * KINDS + kind.ordinal()) + (channels > 1 ? 1 : 0);
+    ScheduleShape shape = shapes[index];
+    if (shape == null) {
+      int size = hierarchy.machineCount();
+      shape =
+          usesLines(algorithm)
+              ? ScheduleShape.line(size)
+              : ScheduleShape.of(algorithm, kind, size, channels > 1);
+      shapes[index] = shape;
+    }
+    return shape;
   }
 
   boolean usesLines(Algorithm algorithm) {
@@ -197,7 +211,7 @@ public final class GpuPlanModel implements PlanModel {
     return shape.isPipelined() && !hasRails ? 1 : Program.CHUNKS_PER_BATCH;
   }
 
-  private long maxChunkBytes(Algorithm algorithm, CallKind kind, int channels) {
+  long maxChunkBytes(Algorithm algorithm, CallKind kind, int channels) {
     ScheduleShape shape = shape(algorithm, kind, channels);
     long blocks =
         shape.maxMessageBlocks() * (algorithm == Algorithm.RING ? ringsPerLink(channels) : 1L);

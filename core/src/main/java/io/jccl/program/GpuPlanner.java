@@ -128,6 +128,10 @@ public final class GpuPlanner {
     return !scheduledKinds.isEmpty();
   }
 
+  GpuPlanModel model() {
+    return model;
+  }
+
   /** Returns what chooses among the schedules. */
   public Planner planner() {
     return planner;

@@ -24,7 +24,7 @@ record ScheduleShape(
     int maxMessageBlocks,
     int scratchBlocks,
     boolean isPipelined) {
-  static ScheduleShape of(Algorithm algorithm, CallKind kind, int size, int channels) {
+  static ScheduleShape of(Algorithm algorithm, CallKind kind, int size, boolean hasTwoTrees) {
     int passes = kind == CallKind.ALL_REDUCE ? 2 : 1;
     int depth = Integer.SIZE - Integer.numberOfLeadingZeros(size - 1);
     boolean isPowerOfTwo = Integer.bitCount(size) == 1;
@@ -37,9 +37,9 @@ record ScheduleShape(
       case TREE -> {
         // An inner node has two children and a parent. In the other tree it has only the parent.
         // Empty messages go up and down even if the data go only one way.
-        int hops = Math.min(2 * others, 2 * depth + channels - 1);
+        int hops = Math.min(2 * others, 2 * depth + (hasTwoTrees ? 1 : 0));
         int inOneTree = size == 2 ? 1 : Math.min(others, passes + 1);
-        double sent = channels == 1 || size == 2 ? inOneTree : (inOneTree + passes - 1) / 2.0;
+        double sent = !hasTwoTrees || size == 2 ? inOneTree : (inOneTree + passes - 1) / 2.0;
         double chain = hops * passes / 2.0 * Math.min(1.5, inOneTree);
         yield new ScheduleShape(1, hops, chain, sent, sent, 1, 1, 0, true);
       }

@@ -25,6 +25,7 @@ import java.util.stream.Stream;
 import org.junit.jupiter.api.Test;
 import org.junit.jupiter.api.extension.ExtendWith;
 import org.junit.jupiter.params.ParameterizedTest;
+import org.junit.jupiter.params.provider.CsvSource;
 import org.junit.jupiter.params.provider.EnumSource;
 import org.junit.jupiter.params.provider.ValueSource;
 
@@ -330,10 +331,11 @@ class GpuOrderTest {
   }
 
   @ParameterizedTest
-  @EnumSource(names = {"PRIVATE_STREAM", "EXPOSED_STREAM"})
-  void aWarmEnqueueAllocatesNothing(CallMode mode) {
+  @CsvSource({"PRIVATE_STREAM,''", "EXPOSED_STREAM,''", "EXPOSED_STREAM,NCCL_ALGO=Ring"})
+  void aWarmEnqueueAllocatesNothing(CallMode mode, String settings) {
     ThreadMXBean threads = (ThreadMXBean) ManagementFactory.getThreadMXBean();
-    try (GpuRanks job = new GpuRanks(2, mode)) {
+    try (GpuRanks job =
+        settings.isEmpty() ? new GpuRanks(2, mode) : GpuRanks.asSeparateGpus(2, settings)) {
       List<Buffer> data = job.numbered(4);
       Collectives[] ranks = {job.rank(0).on(job.stream(0)), job.rank(1).on(job.stream(1))};
       long allocated = -1;

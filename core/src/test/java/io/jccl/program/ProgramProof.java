@@ -140,6 +140,9 @@ final class ProgramProof {
 
   /** Channels are independent, so each must get through by itself. */
   private void runPackets(int chunk) {
+    assertThat(ranks)
+        .as("channels would share scratch memory")
+        .noneMatch(rank -> rank.program.channels() > 1 && rank.program.scratchBlocks() > 0);
     Map<List<Integer>, Term[]> packets = new HashMap<>();
     Map<List<Object>, BitSet> heardFrom = new HashMap<>();
     for (int channel = 0; channel < ranks.getFirst().program.channels(); channel++) {

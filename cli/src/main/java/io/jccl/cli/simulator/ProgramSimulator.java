@@ -9,7 +9,6 @@ import io.jccl.program.ProgramStep;
 import io.jccl.program.ReduceCopy;
 import java.util.ArrayDeque;
 import java.util.ArrayList;
-import java.util.Arrays;
 import java.util.Deque;
 import java.util.HashMap;
 import java.util.List;
@@ -40,7 +39,7 @@ final class ProgramSimulator {
   }
 
   /** A step, with the FIFO of each of its accesses. Accesses that are not timed have none. */
-  private record Step(ProgramStep step, @Nullable Fifo[] fifos) {}
+  private record Step(ProgramStep step, List<@Nullable Fifo> fifos) {}
 
   private static final class Rank {
     final List<Step> steps = new ArrayList<>();
@@ -80,8 +79,8 @@ final class ProgramSimulator {
     rank.blocks = blocks;
     rank.slices = program.iterations(layout) * program.steps().size() * layout.batch;
     for (ProgramStep step : program.steps()) {
-      @Nullable Fifo[] used = new Fifo[step.fifos().size()];
-      Arrays.setAll(used, i -> fifoOf(machine, step.fifos().get(i), linkOf));
+      List<@Nullable Fifo> used = new ArrayList<>();
+      step.fifos().forEach(access -> used.add(fifoOf(machine, access, linkOf)));
       rank.steps.add(new Step(step, used));
     }
     ranks.add(rank);
@@ -128,7 +127,7 @@ final class ProgramSimulator {
     boolean isDue = false;
     for (int i = 0; i < chunks.length; i++) {
       chunks[i] = accesses.get(i).timing().chunkAt(layout, iteration, index);
-      Fifo fifo = chunks[i] < 0 ? null : timed(step.fifos[i]);
+      Fifo fifo = chunks[i] < 0 ? null : timed(step.fifos.get(i));
       isDue |= chunks[i] >= 0;
       if (fifo != null && !isReady(fifo, accesses.get(i))) {
         fifo.waiter = rank;
@@ -178,16 +177,16 @@ final class ProgramSimulator {
       if (chunks[i] >= 0) {
         long length = layout.messageBytes(access.pieces(), chunks[i], bytes);
         localBytes[access.sends() ? 0 : 1] += isLocal(access) ? (double) length : 0;
-        Fifo fifo = timed(step.fifos[i]);
+        Fifo fifo = timed(step.fifos.get(i));
         start = Math.max(start, fifo == null ? 0 : readyAt(rank, fifo, access, length));
       }
     }
     boolean waitsForPeers =
-        Arrays.stream(step.fifos).allMatch(fifo -> fifo == null || timed(fifo) != null);
+        step.fifos.stream().allMatch(fifo -> fifo == null || timed(fifo) != null);
     double onLink = waitsForPeers ? localBytes[0] : Math.max(localBytes[0], localBytes[1]);
     rank.time = start + Math.max(work, onLink / topology.local().bandwidth());
     for (int i = 0; i < chunks.length; i++) {
-      Fifo fifo = chunks[i] < 0 ? null : timed(step.fifos[i]);
+      Fifo fifo = chunks[i] < 0 ? null : timed(step.fifos.get(i));
       if (fifo != null) {
         passOn(
             rank,

@@ -94,7 +94,7 @@ final class GpuTopologyExchange {
     words[IS_PCIE] = peerRate.isPcie() || !reachesAll ? 1 : 0;
     words[PEER_RATE] = (long) (1e9 * peerRate.gigabytes());
     if (layout.machines() > 1) {
-      describeAdapter(AdapterRate.of(context.peers(), rank), settings, words);
+      describeAdapter(AdapterRate.of(context.peers(), rank), localPeers.size(), settings, words);
     }
     if (placement != null) {
       describeOrders(placement.rings(), layout.localRankOf(rank), words, RINGS);
@@ -103,13 +103,22 @@ final class GpuTopologyExchange {
     wordsByRank = exchange.allGather(words);
   }
 
-  /** An adapter that does not tell its rate gets the one that {@code jccl tune} has measured. */
-  private static void describeAdapter(AdapterRate adapter, Settings settings, long[] words) {
+  /**
+   * An adapter that does not tell its rate gets its share of the rate that {@code jccl tune} has
+   * measured for a machine.
+   */
+  private static void describeAdapter(
+      AdapterRate adapter, int localRanks, Settings settings, long[] words) {
     NetworkModel estimate = NetworkModel.estimate(adapter.isRdma(), adapter.megabits(), 1);
-    NetworkModel network = TuningFile.of(settings).map(Tuning::network).orElse(estimate);
-    double rate = (adapter.megabits() > 0 ? estimate : network).bandwidth();
+    Optional<NetworkModel> measured = TuningFile.of(settings).map(Tuning::network);
+    NetworkModel network = measured.orElse(estimate);
+    boolean usesMeasured = adapter.megabits() == 0 && measured.isPresent();
     words[IS_TCP] = adapter.isRdma() ? 0 : 1;
-    words[NETWORK_RATE] = (long) (rate / adapter.ranks());
+    words[NETWORK_RATE] =
+        (long)
+            (usesMeasured
+                ? network.bandwidth() / localRanks
+                : estimate.bandwidth() / adapter.ranks());
     words[NETWORK_NANOS] = Math.round(1e9 * network.hopSeconds());
   }
 

@@ -54,7 +54,7 @@ public final class ProgramLauncher {
     this.context = context;
     connections = context.connections;
     grid = connections.grid;
-    programStore = new ProgramStore(context.device, cleanup);
+    programStore = new ProgramStore(context.device, grid.ranks(), cleanup);
     onNewProgram = connections::prepareFor;
     streamWaits = new StreamWaitLauncher(context);
     launcher = new KernelLauncher(context.device, BYTES);
@@ -147,8 +147,9 @@ public final class ProgramLauncher {
   }
 
   /**
-   * Has the stream wait for all of a step's messages in an iteration. The first message from a peer
-   * is awaited alone, since its header may show that no other will come.
+   * Has the stream wait for a step's messages in an iteration. Of a peer's first batch it awaits
+   * only the first message, whose header may show that no other will come. The kernel awaits the
+   * rest.
    */
   private void awaitFifos(List<FifoAccess> fifos, int iteration, long stream) {
     for (int messages = 1; messages <= layout.batch; messages++) {

@@ -31,7 +31,12 @@ final class ProgramStore {
    * Programs that do not fit in this much GPU memory stay in pinned memory, which is slower to
    * read.
    */
-  private static final int GPU_BYTES = 1 << 20;
+  private static final int MIN_GPU_BYTES = 1 << 20;
+
+  /**
+   * A ring takes about 100 bytes for each rank and pass, so this has room for a job's usual ones.
+   */
+  private static final int GPU_BYTES_PER_RANK = 1024;
 
   /** A program's address in pinned memory, and the address at which kernels read it. */
   private static final class StoredProgram {
@@ -50,10 +55,11 @@ final class ProgramStore {
   private long usedOnGpu;
   private long usedOfPage;
 
-  ProgramStore(GpuContext device, CleanupStack cleanup) {
+  ProgramStore(GpuContext device, int ranks, CleanupStack cleanup) {
     this.device = device;
     launcher = new KernelLauncher(device, COPY_PROGRAM_ARGS.bytes());
-    onGpu = cleanup.own(DeviceRegion.pooled(device, GPU_BYTES), DeviceRegion::close);
+    long bytes = Math.max(MIN_GPU_BYTES, (long) ranks * GPU_BYTES_PER_RANK);
+    onGpu = cleanup.own(DeviceRegion.pooled(device, bytes), DeviceRegion::close);
     pages.add(PinnedMemoryPool.allocate(device, PAGE_BYTES));
     cleanup.add(this::close);
   }
@@ -82,10 +88,10 @@ final class ProgramStore {
     StoredProgram stored = new StoredProgram();
     stored.words = words.length;
     stored.source = pages.getLast().address + usedOfPage;
-    stored.isResident = usedOnGpu + bytes > GPU_BYTES;
+    stored.isResident = usedOnGpu + bytes > onGpu.bytes;
     stored.target = stored.isResident ? stored.source : onGpu.address + usedOnGpu;
     usedOfPage += bytes;
-    usedOnGpu += bytes;
+    usedOnGpu += stored.isResident ? 0 : bytes;
     storedPrograms.put(program, stored);
     return stored;
   }

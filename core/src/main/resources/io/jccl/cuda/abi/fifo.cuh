@@ -121,8 +121,8 @@ class FifoCursor {
     return headers[wanted(further) % SLOTS].receive(header, wanted(further));
   }
 
-  // Whether the receiver is done with all messages up to this one. The mirror of a count in host
-  // memory is often far enough ahead, and then spares the first block its read too.
+  // Whether the receiver is done with all messages up to this one. Only the first block reads a
+  // count in host memory, and mirrors it. The mirror is often far enough ahead to spare that read.
   bool isReleased(u64 message) const {
     if (config->isOnHost) {
       if (i64(acquire(&end->mirroredReleased)) >= i64(message)) return true;

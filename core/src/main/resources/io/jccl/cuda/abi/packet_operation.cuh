@@ -28,7 +28,6 @@ struct alignas(16) PacketOperation {
   char* scratch;
   int length;  // of its block
   u8 mode;
-  u8 channel;
   u8 receives;
   u8 sends;
   PacketPiece received[2];
@@ -41,7 +40,6 @@ struct alignas(16) PacketOperation {
     sent[0] = {};
     length = launch.lengthOf(operation);
     mode = operation.mode;
-    channel = operation.channel;
     receives = sends = sourceMoves = 0;
 #pragma unroll 1
     for (u32 i = 0; i < operation.sources + operation.targets; i++) {

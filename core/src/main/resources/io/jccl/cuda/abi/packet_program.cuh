@@ -141,9 +141,7 @@ class PacketFifos {
     const bool sends = isUsed() && fifo.isSending();
     if (fifo.isSending()) fifo.skip(launch.messages - 1);
     auto canGoOn = [&] { return !sends || (fifo.isReady() | !isHealthy); };
-    if (!wait().await(canGoOn, config.peer) || !allLanes(isHealthy)) return false;
-    if (sends) fifo.updateMirror();
-    return true;
+    return wait().await(canGoOn, config.peer) && allLanes(isHealthy);
   }
 
   __forceinline__ bool exchangeHeaders() const {
