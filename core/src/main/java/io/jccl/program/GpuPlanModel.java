@@ -122,6 +122,7 @@ public final class GpuPlanModel implements PlanModel {
    * @param kernel in a rank's kernel, which waits for its stores to local peers
    * @param step the kernel's time for one step
    * @param hop from the start of a step until its message has arrived
+   * @param rest for which the network rests between two batches
    * @param chain along the longest chain of messages
    * @param turn what each further chunk or channel adds to the end of that chain
    */
@@ -130,12 +131,12 @@ public final class GpuPlanModel implements PlanModel {
       double kernel,
       double step,
       double hop,
+      double rest,
       double chain,
       double turn,
       int channels) {
-    /** The network rests for about a hop between two batches. */
     double ofBatch(long chunks) {
-      double busy = Math.max(chunks * kernel, chunks * wire + hop);
+      double busy = Math.max(chunks * kernel, chunks * wire + rest);
       return Math.max(chain + (chunks * channels - 1) * turn, busy);
     }
   }
@@ -172,7 +173,8 @@ public final class GpuPlanModel implements PlanModel {
         sent * pieceSeconds
             + shape.messages() * channels * topology.network().perMessage()
             + (shape.blocks() == 1 && !shape.isPipelined() ? localSeconds : 0);
-    return new ChunkTimes(wire, steps * step, step, hop, shape.hops() * hop + ends, turn, turns);
+    return new ChunkTimes(
+        wire, steps * step, step, hop, hop - message, shape.hops() * hop + ends, turn, turns);
   }
 
   ScheduleShape shape(Algorithm algorithm, CallKind kind, int channels) {
