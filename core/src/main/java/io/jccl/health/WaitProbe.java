@@ -73,7 +73,8 @@ public final class WaitProbe {
         return error;
       }
       if (blocksCaller && next.timeout().warns() && !isCycle) {
-        WaitChain rest = report == null ? WaitChain.EMPTY : report.chain();
+        WaitChain rest =
+            report == null || report.waitsAfter(next.call()) ? WaitChain.EMPTY : report.chain();
         WaitChain whole = rest.prepend(new WaitChain.WaitNode(id, callKey(next)), describe(next));
         isCycle = rest.contains(id) && whole.spansCalls();
         best = isCycle || whole.length() > best.length() ? whole : best;

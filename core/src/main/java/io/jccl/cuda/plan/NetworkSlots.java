@@ -29,9 +29,11 @@ public record NetworkSlots(int ranks, int machines) {
     return among(machines - 1);
   }
 
-  /** Returns the size of a slot for any peer. */
+  /**
+   * Returns the size of a slot for any peer. Only transfers use many of these, so they get half.
+   */
   public int anyPeerBytes() {
-    return among(ranks - 1);
+    return among(2 * (ranks - 1));
   }
 
   /** Returns the size of a slot between two ranks, for both kinds of FIFO. */

@@ -49,6 +49,17 @@ public record ProgressReport(
   }
 
   /**
+   * Returns whether this rank waits in a collective after the one that another rank is in. It has
+   * then done its part, and the other rank only waits for the network.
+   */
+  public boolean waitsAfter(CallRecord call) {
+    return stall != null
+        && !call.kind().isTransfer()
+        && !stall.call().kind().isTransfer()
+        && CallSignature.precedes(call.number(), stall.call().number());
+  }
+
+  /**
    * Returns whether this rank made its end of a transfer in the other kind of memory: host memory
    * where the caller used a GPU's, or the reverse.
    */
