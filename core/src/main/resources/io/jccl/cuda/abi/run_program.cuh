@@ -86,8 +86,10 @@ struct BlockShared {
 // the condition true then comes before this warp's later accesses.
 template <class Condition>
 __forceinline__ void awaitWarp(Condition holds) {
-  for (u32 spin = 0; !holds(); spin++) __nanosleep(spin < 1024 ? 20 : 500);
-  __threadfence_block();
+  if (laneOfWarp() == 0) {
+    for (u32 spin = 0; !holds(); spin++) __nanosleep(spin < 1024 ? 20 : 500);
+    __threadfence_block();
+  }
   __syncwarp();
 }
 
