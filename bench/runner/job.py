@@ -10,7 +10,7 @@ from .system import ROOT, ProgramError, UnavailableError
 KB = 1 << 10
 MB = 1 << 20
 HOSTS = ROOT / "bench/hosts"
-RAIL_MBITS = 1  # On 2 cores, 16 emulated GPUs reduce only about 4 MB a second.
+RAIL_MBITS = 1  # On 2 cores, emulated GPUs take about a second to start and end a call.
 
 
 def size_name(size: int) -> str:
