@@ -115,6 +115,7 @@ class GpuProxyTest {
             GpuRanks.exchange(on, sum, in, 1 - comm.rank());
           };
       try (RawGraph graph = RawGraph.capture(stream, () -> calls.accept(comm.on(stream)))) {
+        graph.upload(stream);
         for (int step = 0; step < 6; step++) {
           comm.barrier();
           if (replaysFirst == (step % 3 != 2)) {

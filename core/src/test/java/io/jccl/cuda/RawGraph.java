@@ -45,6 +45,16 @@ record RawGraph(long graph, long executable) implements AutoCloseable {
     return instantiate(CudaDriver.output(out -> cuda("cuGraphClone", out, graph)));
   }
 
+  /** Graphs that are first launched at the same instant can get the same hardware queue. */
+  void upload(CudaStream stream) {
+    synchronized (RawGraph.class) {
+      if (!NeedsGpu.isEmulated()) {
+        cuda("cuGraphUpload", executable, stream.handle());
+        stream.synchronize();
+      }
+    }
+  }
+
   void launch(CudaStream stream) {
     cuda("cuGraphLaunch", executable, stream.handle());
   }
