@@ -84,11 +84,18 @@ class StatusServerTest {
     }
   }
 
+  /** A socket is listed once it is bound, which is before it listens. */
   private static StatusProtocol awaitOwnEndpoint() throws InterruptedException {
-    while (ownEndpoints().isEmpty()) {
+    while (ownEndpoints().stream().noneMatch(StatusServerTest::isListening)) {
       Thread.sleep(10);
     }
     return ownEndpoints().getFirst();
+  }
+
+  private static boolean isListening(StatusProtocol endpoint) {
+    try (UnixSocket socket = endpoint.connect()) {
+      return socket != null;
+    }
   }
 
   private static List<StatusProtocol> ownEndpoints() {
