@@ -44,6 +44,9 @@ import org.jspecify.annotations.Nullable;
  * It later adds a control connection to any rank for which it has to wait long.
  */
 public final class RemotePeers implements AutoCloseable {
+  /** The value of {@code NCCL_CROSS_NIC} with which each end of a link uses its own rail. */
+  private static final int ANY_NIC = 1;
+
   /**
    * How long to wait for a failure message that explains a lost link, before blaming the link's
    * peer.
@@ -172,6 +175,15 @@ public final class RemotePeers implements AutoCloseable {
 
   public Rails pluginRails() {
     return pluginRails;
+  }
+
+  /**
+   * Returns whether this end of a link over RDMA or a plug-in uses the peer's rail. By default both
+   * ends use the rail of the rank that accepts the link, which for a one-way link is the receiver,
+   * since a fabric may have no path between rails.
+   */
+  public boolean usesPeersRail(ConnectionId connectionId) {
+    return connectionId.isOutgoing() && settings.get(Settings.CROSS_NIC) != ANY_NIC;
   }
 
   /** Returns whether all ranks have started the same network plug-in, which links then use. */

@@ -16,7 +16,6 @@ import io.jccl.peers.RemotePeers;
 import io.jccl.rdma.GpuDirect.GpuRange;
 import io.jccl.rdma.GpuDirect.GpuRegistration;
 import io.jccl.settings.LogSubsystem;
-import io.jccl.settings.Settings;
 import io.jccl.trace.Log;
 import java.util.Map;
 import java.util.concurrent.ConcurrentHashMap;
@@ -25,9 +24,6 @@ import org.jspecify.annotations.Nullable;
 
 /** Sets up the connections of either a rank's host calls or its proxy thread through a plug-in. */
 public final class PluginTransport implements AutoCloseable {
-  /** The value of {@code NCCL_CROSS_NIC} with which a sender keeps to its own device. */
-  private static final int ANY_NIC = 1;
-
   private final int rank;
   private final RemotePeers remotePeers;
   private final StartedPlugin plugin;
@@ -157,14 +153,10 @@ public final class PluginTransport implements AutoCloseable {
     thread.add(connection);
   }
 
-  /**
-   * Returns this rank's device for a connection. As with RDMA, both ends use the receiver's rail,
-   * since a fabric may have no path between rails.
-   */
+  /** Returns this rank's device for a connection. */
   private NetDevice deviceOf(ConnectionId connectionId) {
     Rails rails = remotePeers.pluginRails();
-    boolean followsPeer =
-        connectionId.isOutgoing() && remotePeers.settings().get(Settings.CROSS_NIC) != ANY_NIC;
+    boolean followsPeer = remotePeers.usesPeersRail(connectionId);
     return plugin
         .device(rails.of(followsPeer ? connectionId.peer() : rank, connectionId))
         .or(() -> plugin.device(rails.of(rank, connectionId)))

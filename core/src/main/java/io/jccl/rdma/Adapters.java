@@ -28,9 +28,6 @@ import org.jspecify.annotations.Nullable;
 
 /** Opens a rank's RDMA ports, of which there may be none, and sets up its links over them. */
 public final class Adapters implements AutoCloseable {
-  /** The value of {@code NCCL_CROSS_NIC} with which each end of a link uses its own rail. */
-  private static final int ANY_NIC = 1;
-
   private final int rank;
   private final RemotePeers remotePeers;
   private final Settings settings;
@@ -146,12 +143,9 @@ public final class Adapters implements AutoCloseable {
     return new QueuePairGroup(ports.open(portOf(connectionId)), connectionId, pairs);
   }
 
-  /**
-   * Returns this rank's port for a link. Both ends use the rail of the rank that accepts the link,
-   * which for a one-way link is the receiver, since a fabric may have no path between rails.
-   */
+  /** Returns this rank's port for a link. */
   private SelectedPort portOf(ConnectionId connectionId) {
-    boolean followsPeer = connectionId.isOutgoing() && settings.get(Settings.CROSS_NIC) != ANY_NIC;
+    boolean followsPeer = remotePeers.usesPeersRail(connectionId);
     Rails rails = remotePeers.rdmaRails();
     return ports.portOf(rails.of(followsPeer ? connectionId.peer() : rank, connectionId));
   }
