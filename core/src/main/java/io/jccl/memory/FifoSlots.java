@@ -1,7 +1,9 @@
 package io.jccl.memory;
 
 import io.jccl.DataType;
+import io.jccl.os.RawMemory;
 import java.lang.foreign.Arena;
+import java.lang.foreign.MemorySegment;
 
 /**
  * The slots at one end of a FIFO between two machines, through which a GPU's proxy hands messages
@@ -46,6 +48,20 @@ public final class FifoSlots {
   /** Returns the address of a message's header, in host memory. */
   public long header(long number) {
     return headers.start() + (long) indexOf(number) * HEADER_BYTES;
+  }
+
+  /** Copies a message's header to an address. */
+  public void copyHeaderTo(long number, long target) {
+    copyHeader(header(number), target);
+  }
+
+  /** Sets a message's header to the one at an address. */
+  public void copyHeaderFrom(long number, long source) {
+    copyHeader(source, header(number));
+  }
+
+  private static void copyHeader(long source, long target) {
+    MemorySegment.copy(RawMemory.ALL_MEMORY, source, RawMemory.ALL_MEMORY, target, HEADER_BYTES);
   }
 
   /** Returns the length of the data of a message that has been offered for sending. */

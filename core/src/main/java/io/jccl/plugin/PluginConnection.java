@@ -41,9 +41,9 @@ abstract sealed class PluginConnection permits PluginSender, PluginReceiver, Plu
   private static final String PEER_HAS_GONE = "has closed its communicator or died";
 
   final NetPluginContext context;
+  final boolean sends;
   private final PluginRoute route;
   private final Connection socket;
-  private final boolean sends;
   private final MemorySegment handle = Arena.ofAuto().allocate(NetPluginContext.HANDLE_BYTES, 8);
   private long listener;
   private boolean hasStarted;

@@ -6,9 +6,7 @@ import static java.util.Objects.requireNonNull;
 import io.jccl.memory.FifoSlots;
 import io.jccl.net.Connection;
 import io.jccl.os.NetPluginContext;
-import io.jccl.os.RawMemory;
 import io.jccl.plugin.PluginComm.CommMemory;
-import java.lang.foreign.MemorySegment;
 import org.jspecify.annotations.Nullable;
 
 /**
@@ -20,7 +18,6 @@ import org.jspecify.annotations.Nullable;
  * connection brings, never passes for a message.
  */
 public final class PluginFifo extends PluginConnection {
-  private final boolean sends;
   private @Nullable FifoSlots slots;
   private @Nullable GpuSlab slab;
   private @Nullable CommMemory data;
@@ -36,7 +33,6 @@ public final class PluginFifo extends PluginConnection {
 
   PluginFifo(NetPluginContext context, PluginRoute route, Connection socket, boolean sends) {
     super(context, route, socket, sends, Integer.MAX_VALUE);
-    this.sends = sends;
   }
 
   /** Sets the slots, which are in {@code slab} or else in pinned host memory. */
@@ -56,7 +52,7 @@ public final class PluginFifo extends PluginConnection {
       tryAdvance();
       while (own.finished() < done) {
         if (!sends) {
-          copyHeader(headerOf(own.finished() + 1), own.header(own.finished() + 1));
+          own.copyHeaderFrom(own.finished() + 1, headerOf(own.finished() + 1));
         }
         own.finishNext();
       }
@@ -107,7 +103,7 @@ public final class PluginFifo extends PluginConnection {
     }
     if (part == parts - 1) {
       if (sends) {
-        copyHeader(own.header(number), headerOf(number));
+        own.copyHeaderTo(number, headerOf(number));
       }
       return open.post(requireNonNull(headers), headerOf(number), HEADER_BYTES);
     }
@@ -119,10 +115,6 @@ public final class PluginFifo extends PluginConnection {
 
   private long headerOf(long number) {
     return requireNonNull(headers).address() + (long) FifoSlots.indexOf(number) * HEADER_BYTES;
-  }
-
-  private static void copyHeader(long from, long to) {
-    MemorySegment.copy(RawMemory.ALL_MEMORY, from, RawMemory.ALL_MEMORY, to, HEADER_BYTES);
   }
 
   @Override

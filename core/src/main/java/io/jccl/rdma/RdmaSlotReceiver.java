@@ -1,12 +1,8 @@
 package io.jccl.rdma;
 
-import static io.jccl.memory.FifoSlots.HEADER_BYTES;
-
 import io.jccl.memory.FifoSlots;
 import io.jccl.os.QueuePair;
-import io.jccl.os.RawMemory;
 import io.jccl.os.RdmaDevice.Registration;
-import java.lang.foreign.MemorySegment;
 import org.jspecify.annotations.Nullable;
 
 /**
@@ -17,11 +13,7 @@ final class RdmaSlotReceiver extends RdmaSlots {
   /** While this many credits are unacknowledged, later ones wait and are then sent as one. */
   private static final int MAX_CREDIT_WRITES = 2 * FifoSlots.COUNT;
 
-  private final RdmaStream stream;
-  private final QueuePairGroup queuePairs;
   private final LoopbackQueuePair loopback;
-  private final FifoSlots slots;
-  private final @Nullable Registration registration;
 
   /** For each slot, the kind of the header that has arrived and is not yet accepted, or 0. */
   private final int[] arrivals = new int[FifoSlots.COUNT];
@@ -40,10 +32,7 @@ final class RdmaSlotReceiver extends RdmaSlots {
       QueuePairGroup queuePairs,
       FifoSlots slots,
       @Nullable Registration registration) {
-    this.stream = stream;
-    this.queuePairs = queuePairs;
-    this.slots = slots;
-    this.registration = registration;
+    super(stream, queuePairs, slots, registration);
     loopback = queuePairs.adapter.loopback;
   }
 
@@ -66,9 +55,7 @@ final class RdmaSlotReceiver extends RdmaSlots {
     for (long number = slots.finished() + 1;
         number <= accepted && loopback.isComplete(flushes[FifoSlots.indexOf(number)]);
         number++) {
-      long header = queuePairs.receiveArea() + headerOffset(number);
-      MemorySegment.copy(
-          RawMemory.ALL_MEMORY, header, RawMemory.ALL_MEMORY, slots.header(number), HEADER_BYTES);
+      slots.copyHeaderFrom(number, queuePairs.receiveArea() + headerOffset(number));
       slots.finishNext();
       moved = true;
     }

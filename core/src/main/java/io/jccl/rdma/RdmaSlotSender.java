@@ -5,9 +5,7 @@ import static java.util.Objects.requireNonNull;
 
 import io.jccl.memory.FifoSlots;
 import io.jccl.os.QueuePair;
-import io.jccl.os.RawMemory;
 import io.jccl.os.RdmaDevice.Registration;
-import java.lang.foreign.MemorySegment;
 import org.jspecify.annotations.Nullable;
 
 /** The sending end of {@link RdmaSlots}. Messages use the queue pairs round-robin. */
@@ -15,10 +13,6 @@ final class RdmaSlotSender extends RdmaSlots {
   /** The id of every write of data. A header's id is {@link #FIRST_ID} plus its slot's index. */
   private static final int DATA_ID = FIRST_ID + FifoSlots.COUNT;
 
-  private final RdmaStream stream;
-  private final QueuePairGroup queuePairs;
-  private final FifoSlots slots;
-  private final @Nullable Registration registration;
   private final boolean[] isAcknowledged = new boolean[FifoSlots.COUNT];
   private long credit;
   private long posted;
@@ -28,10 +22,7 @@ final class RdmaSlotSender extends RdmaSlots {
       QueuePairGroup queuePairs,
       FifoSlots slots,
       @Nullable Registration registration) {
-    this.stream = stream;
-    this.queuePairs = queuePairs;
-    this.slots = slots;
-    this.registration = registration;
+    super(stream, queuePairs, slots, registration);
   }
 
   @Override
@@ -72,8 +63,7 @@ final class RdmaSlotSender extends RdmaSlots {
       pair.postWrite(DATA_ID, ClearToSend.address(target) + offset, ClearToSend.key(target));
     }
     long header = queuePairs.sendArea() + headerOffset(number);
-    MemorySegment.copy(
-        RawMemory.ALL_MEMORY, slots.header(number), RawMemory.ALL_MEMORY, header, HEADER_BYTES);
+    slots.copyHeaderTo(number, header);
     int index = FifoSlots.indexOf(number);
     pair.addSge(header, HEADER_BYTES, queuePairs.registration);
     pair.postWrite(

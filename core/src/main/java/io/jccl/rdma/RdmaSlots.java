@@ -1,6 +1,8 @@
 package io.jccl.rdma;
 
 import io.jccl.memory.FifoSlots;
+import io.jccl.os.RdmaDevice.Registration;
+import org.jspecify.annotations.Nullable;
 
 /**
  * One end of a FIFO whose messages go slot to slot, over the queue pairs of an {@link RdmaStream}.
@@ -23,7 +25,23 @@ public abstract sealed class RdmaSlots permits RdmaSlotSender, RdmaSlotReceiver 
   /** A credit travels modulo this mask plus one, which is far more than can be outstanding. */
   static final int CREDIT_MASK = 0xffff;
 
-  RdmaSlots() {}
+  final RdmaStream stream;
+  final QueuePairGroup queuePairs;
+  final FifoSlots slots;
+
+  /** Null if the slots could not be registered. */
+  final @Nullable Registration registration;
+
+  RdmaSlots(
+      RdmaStream stream,
+      QueuePairGroup queuePairs,
+      FifoSlots slots,
+      @Nullable Registration registration) {
+    this.stream = stream;
+    this.queuePairs = queuePairs;
+    this.slots = slots;
+    this.registration = registration;
+  }
 
   /** Returns the offset of a message's header in an area. */
   static int headerOffset(long number) {

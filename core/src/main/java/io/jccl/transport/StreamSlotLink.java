@@ -8,7 +8,6 @@ import io.jccl.memory.HostBuffer;
 import io.jccl.os.Errors;
 import io.jccl.os.RawMemory;
 import java.lang.foreign.Arena;
-import java.lang.foreign.MemorySegment;
 
 /**
  * Moves a FIFO's messages over any {@link Link}. Each starts with a frame: its header, the length
@@ -103,20 +102,16 @@ final class StreamSlotLink implements SlotLink {
   private boolean moveFrame() {
     if (sends && frameProgress == 0) {
       int length = slots.length(number);
-      copyHeader(slots.header(number), frame.start());
+      slots.copyHeaderTo(number, frame.start());
       RawMemory.set(frame.start() + LENGTH, length);
       RawMemory.set(frame.start() + STRIPES, link.isSocket() ? stripes.countFor(length) : 0);
     }
     frameProgress = transfer(frame, 0, frameProgress, FRAME_BYTES);
     if (!sends && frameProgress == FRAME_BYTES) {
       checkFrame();
-      copyHeader(frame.start(), slots.header(number));
+      slots.copyHeaderFrom(number, frame.start());
     }
     return frameProgress == FRAME_BYTES;
-  }
-
-  private static void copyHeader(long from, long to) {
-    MemorySegment.copy(RawMemory.ALL_MEMORY, from, RawMemory.ALL_MEMORY, to, HEADER_BYTES);
   }
 
   private void checkFrame() {
