@@ -7,6 +7,7 @@ import io.jccl.rdma.FakeVerbs;
 import io.jccl.rdma.FakeVerbs.Scenario;
 import io.jccl.testing.LoopbackMachines;
 import io.jccl.testing.ThreadRanks;
+import java.nio.file.Files;
 import java.nio.file.Path;
 import java.util.List;
 import java.util.stream.Stream;
@@ -76,6 +77,38 @@ class RdmaRailsTest {
   static void sendTakesTheReceiversRail() throws Exception {
     assertThat(megabytesByRail("aaabbb", "", RdmaRailsTest::sendAcrossRails))
         .containsExactly(0L, 0L, 2L, 0L);
+  }
+
+  @Scenario
+  static void aBrokenSparePortLeavesTheLinksOnRdma() throws Exception {
+    FakeVerbs.install("roce0", "stuck0");
+    LoopbackMachines.run("ab", RDMA + "NCCL_MIN_NCHANNELS=2", RdmaRailsTest::sum);
+  }
+
+  /** The second port of one machine has the name of the first port of the other. */
+  @Scenario
+  static void machinesWithOtherPortNamesKeepEachRankOnItsOwnPort() throws Exception {
+    FakeVerbs.install("roce0", "roce1", "slow0");
+    Path log = Files.createTempFile(Path.of(System.getenv("SYSFS_PATH")), "log", "");
+    String first = RDMA + "NCCL_HOSTID=a NCCL_IB_HCA=roce0,roce1";
+    String second =
+        RDMA + "NCCL_HOSTID=b NCCL_IB_HCA=roce1,slow0 NCCL_DEBUG=INFO NCCL_DEBUG_FILE=" + log;
+    ThreadRanks.runConcurrently(
+        Thread.ofPlatform(),
+        Communicator.initAll(
+            Stream.of(first, first, second, second).map(LoopbackMachines::config).toList()),
+        ThreadRanks.thenClose(
+            comm -> {
+              Buffer data = comm.allocate(DataType.INT8, 8);
+              if (comm.rank() < 2) {
+                comm.recv(data, comm.rank() + 2);
+              } else {
+                comm.send(data, comm.rank() - 2);
+              }
+            }));
+    assertThat(Files.readString(log))
+        .containsPattern("2\\[-1] -> 0\\[-1] \\[send] .*roce1")
+        .containsPattern("3\\[-1] -> 1\\[-1] \\[send] .*slow0");
   }
 
   @Scenario

@@ -2,6 +2,8 @@ package io.jccl.net;
 
 import io.jccl.net.InterfaceSelector.NetInterface;
 import io.jccl.net.NearestAdapters.AdapterCandidate;
+import io.jccl.settings.InterfaceNames;
+import io.jccl.settings.InterfaceNames.NamePattern;
 import io.jccl.settings.Settings;
 import io.jccl.topology.Nic;
 import io.jccl.topology.Topology;
@@ -11,6 +13,7 @@ import java.nio.file.Files;
 import java.nio.file.Path;
 import java.util.Comparator;
 import java.util.List;
+import java.util.Optional;
 import org.jspecify.annotations.Nullable;
 
 /** Chooses the network interfaces at which a rank receives data by TCP. */
@@ -19,14 +22,15 @@ public final class RailInterfaces {
 
   /**
    * Returns the nearest of the fastest interfaces that {@code NCCL_SOCKET_IFNAME} selects. Unless
-   * that selects several, data takes the route of the control connections, to the address {@code
-   * control}. The result then has only that interface's rate.
+   * that gives several {@link #rails}, data takes the route of the control connections, to the
+   * address {@code control}. The result then has only that interface's rate.
    */
   public static NearestAdapters nearest(
       Settings settings, InetAddress control, @Nullable String gpuBusId) {
     List<NetInterface> selected = InterfaceSelector.forData(settings);
-    if (selected.size() > 1 && settings.isSet(Settings.SOCKET_IFNAME)) {
-      return nearest(selected, settings, gpuBusId);
+    List<NetInterface> rails = rails(selected, settings);
+    if (rails.size() > 1) {
+      return nearest(rails, settings, gpuBusId);
     }
     int megabits =
         selected.stream()
@@ -37,6 +41,24 @@ public final class RailInterfaces {
     return new NearestAdapters(List.of(), 0, megabits);
   }
 
+  /**
+   * Returns the selected interfaces that may be rails. A list that only excludes names also lets
+   * tunnels and bridges through, so it then counts only hardware.
+   */
+  static List<NetInterface> rails(List<NetInterface> selected, Settings settings) {
+    Optional<InterfaceNames> names = settings.find(Settings.SOCKET_IFNAME);
+    if (names.isEmpty() || selected.size() < 2) {
+      return List.of();
+    } else if (!names.get().entries().stream().allMatch(NamePattern::excluded)) {
+      return selected;
+    }
+    Topology topology = Topology.detect(settings);
+    return selected.stream()
+        .filter(
+            each -> topology.nicOfInterface(each.name()).filter(nic -> !nic.virtual()).isPresent())
+        .toList();
+  }
+
   static NearestAdapters nearest(
       List<NetInterface> selected, Settings settings, @Nullable String gpuBusId) {
     List<AdapterCandidate> all =
@@ -44,12 +66,11 @@ public final class RailInterfaces {
             .sorted(Comparator.comparing(NetInterface::name))
             .map(nic -> candidate(nic, Topology.detect(settings)))
             .toList();
-    // A slow interface beside fast ones is taken for a management interface.
+    // A slow interface beside fast ones is taken for a management interface, and so is one with no
+    // rate.
     int fastest = all.stream().mapToInt(AdapterCandidate::megabits).max().orElseThrow();
     return NearestAdapters.among(
-        all.stream().filter(each -> each.megabits() == 0 || each.megabits() == fastest).toList(),
-        settings,
-        gpuBusId);
+        all.stream().filter(each -> each.megabits() == fastest).toList(), settings, gpuBusId);
   }
 
   private static AdapterCandidate candidate(NetInterface nic, Topology topology) {

@@ -6,6 +6,7 @@ import java.util.List;
 import java.util.Optional;
 import java.util.function.IntFunction;
 import java.util.stream.IntStream;
+import java.util.stream.Stream;
 
 /**
  * Assigns each rank one of its nearest adapters of one kind: its <i>rail</i>. Ranks of a machine
@@ -59,6 +60,12 @@ public final class Rails {
     int[] loads = new int[adapters];
     ranks.forEach(rank -> loads[nearestOf.apply(rank).gpuIndex() % adapters]++);
     return IntStream.of(loads).allMatch(load -> load <= Math.ceilDiv(ranks.size(), adapters));
+  }
+
+  /** Returns the adapters that the ranks of one rank's machine have named. */
+  public Stream<String> namesOnMachineOf(int rank) {
+    return layout.ranksOnMachineOf(rank).stream()
+        .flatMap(each -> nearestOf.apply(each).names().stream());
   }
 
   /** Returns the rate of a rank's adapter in megabits per second, or 0 if it is unknown. */

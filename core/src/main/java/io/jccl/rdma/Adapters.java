@@ -3,6 +3,7 @@ package io.jccl.rdma;
 import static java.util.Objects.requireNonNull;
 import static java.util.stream.Collectors.joining;
 
+import io.jccl.JcclException;
 import io.jccl.memory.HostBuffer;
 import io.jccl.memory.Region;
 import io.jccl.net.Connection;
@@ -140,13 +141,27 @@ public final class Adapters implements AutoCloseable {
       throw Errors.system(earlier);
     }
     int pairs = Math.min(settings.get(Settings.IB_QPS_PER_CONNECTION), QueuePairGroup.MAX_PAIRS);
-    return new QueuePairGroup(ports.open(portOf(connectionId)), connectionId, pairs);
+    return new QueuePairGroup(openPortOrOwn(connectionId), connectionId, pairs);
   }
 
-  /** Returns this rank's port for a link. */
+  private Adapter openPortOrOwn(ConnectionId connectionId) {
+    try {
+      return ports.open(portOf(connectionId));
+    } catch (JcclException e) {
+      warnings.warn(e.getMessage() + ". Going on with the other RDMA ports");
+      return ports.own();
+    }
+  }
+
+  /**
+   * Returns this rank's port for a link. If the two machines name their ports differently, a name
+   * does not identify a rail, so each end uses its own port.
+   */
   private SelectedPort portOf(ConnectionId connectionId) {
-    boolean followsPeer = remotePeers.usesPeersRail(connectionId);
     Rails rails = remotePeers.rdmaRails();
+    boolean followsPeer =
+        remotePeers.usesPeersRail(connectionId)
+            && rails.namesOnMachineOf(connectionId.peer()).allMatch(ports::hasName);
     return ports.portOf(rails.of(followsPeer ? connectionId.peer() : rank, connectionId));
   }
 

@@ -1,10 +1,14 @@
 package io.jccl.rdma;
 
+import static java.util.stream.Collectors.toSet;
+
 import io.jccl.JcclException;
 import io.jccl.settings.Settings;
 import java.util.ArrayList;
 import java.util.List;
 import java.util.Optional;
+import java.util.Set;
+import java.util.concurrent.ConcurrentHashMap;
 import java.util.concurrent.CopyOnWriteArrayList;
 import java.util.stream.Stream;
 
@@ -21,6 +25,12 @@ final class OpenPorts implements AutoCloseable {
   /** The ports that the rank may use, less those that have failed their self-test at the start. */
   private final List<SelectedPort> usable;
 
+  /** The names of all ports that the rank might have used. */
+  private final Set<String> names;
+
+  /** The ports that have failed their self-test later. */
+  private final Set<SelectedPort> broken = ConcurrentHashMap.newKeySet();
+
   /**
    * Opens the port of the rank's rail or, if that does not work, the next nearest one that does.
    * Adds a message to {@code failures} for each port that does not work.
@@ -28,6 +38,7 @@ final class OpenPorts implements AutoCloseable {
   OpenPorts(PortSelector ports, Optional<String> rail, Settings settings, List<String> failures) {
     this.settings = settings;
     usable = new ArrayList<>(ports.usable());
+    names = usable.stream().map(each -> each.port().name()).collect(toSet());
     List<SelectedPort> inTurn =
         Stream.concat(find(rail).stream(), ports.chosen().stream()).distinct().toList();
     for (int i = 0; i < inTurn.size() && adapters.isEmpty(); i++) {
@@ -49,9 +60,15 @@ final class OpenPorts implements AutoCloseable {
     return adapters.getFirst();
   }
 
-  /** Returns the port of a rail, or the rank's own port if the machine has none of that name. */
+  /**
+   * Returns the port of a rail, or the rank's own port if the machine has no such port that works.
+   */
   SelectedPort portOf(Optional<String> rail) {
-    return find(rail).orElse(own().selected());
+    return find(rail).filter(port -> !broken.contains(port)).orElse(own().selected());
+  }
+
+  boolean hasName(String name) {
+    return names.contains(name);
   }
 
   private Optional<SelectedPort> find(Optional<String> name) {
@@ -65,7 +82,12 @@ final class OpenPorts implements AutoCloseable {
         return adapter;
       }
     }
-    adapters.add(new Adapter(port, settings));
+    try {
+      adapters.add(new Adapter(port, settings));
+    } catch (JcclException e) {
+      broken.add(port);
+      throw e;
+    }
     return adapters.getLast();
   }
 

@@ -13,6 +13,7 @@ import java.nio.file.Path;
 import java.util.List;
 import java.util.Map;
 import java.util.stream.IntStream;
+import org.junit.jupiter.api.Test;
 import org.junit.jupiter.api.io.TempDir;
 import org.junit.jupiter.params.ParameterizedTest;
 import org.junit.jupiter.params.provider.CsvSource;
@@ -21,7 +22,7 @@ import org.junit.jupiter.params.provider.CsvSource;
 class RailInterfacesTest {
   /** The system lists them in this order. The nth has the address 10.0.n.1. */
   private static final List<String> INTERFACES =
-      List.of("docker0", "admin", "far", "near1", "near0");
+      List.of("docker0", "admin", "far", "near1", "near0", "tunnel0");
 
   private static final String TOPOLOGY =
       """
@@ -49,25 +50,38 @@ class RailInterfacesTest {
           ^lo          | 12 | 10.0.4.1 10.0.3.1          | 1 | 100000
           ^lo          | 21 | 10.0.2.1                   | 0 | 100000
           ^lo          | 99 | 10.0.2.1 10.0.4.1 10.0.3.1 | 0 | 100000
+          near,tunnel  | 99 | 10.0.4.1 10.0.3.1          | 0 | 100000
           near         | 21 | 10.0.4.1 10.0.3.1          | 2 | 100000
-          docker,admin | 11 | 10.0.1.1                   | 0 | 1000
+          far,admin    | 11 | 10.0.2.1                   | 0 | 100000
           """)
   void gpuTakesTheNearestOfTheFastestInterfacesThatLeadToOtherMachines(
       String ifname, int gpu, String addresses, int gpuIndex, int megabits, @TempDir Path folder)
       throws Exception {
+    Settings settings = settings(ifname, folder);
+    assertThat(RailInterfaces.nearest(rails(settings), settings, "00a1:" + gpu + ":00.0"))
+        .isEqualTo(new NearestAdapters(List.of(addresses.split(" ")), gpuIndex, megabits));
+  }
+
+  @Test
+  void aListThatOnlyExcludesMakesNoTunnelARail(@TempDir Path folder) throws Exception {
+    assertThat(rails(settings("^near,far", folder)))
+        .map(NetInterface::name)
+        .containsExactly("admin");
+  }
+
+  private static Settings settings(String ifname, Path folder) throws Exception {
     assumeTrue(Nvml.gpus(Nvml.LIBRARY).isEmpty(), "with GPUs, made-up NICs are cut from the file");
     Path file = Files.writeString(folder.resolve("topo.xml"), TOPOLOGY);
-    Settings settings =
-        Settings.of(Map.of("NCCL_TOPO_FILE", "" + file, "NCCL_SOCKET_IFNAME", ifname));
+    return Settings.of(Map.of("NCCL_TOPO_FILE", "" + file, "NCCL_SOCKET_IFNAME", ifname));
+  }
+
+  private static List<NetInterface> rails(Settings settings) {
     List<InterfaceEntry> entries =
         IntStream.range(0, INTERFACES.size())
             .mapToObj(
                 i -> new NetInterface(INTERFACES.get(i), InetAddress.ofLiteral("10.0." + i + ".1")))
             .map(nic -> new InterfaceEntry(nic, 24, true))
             .toList();
-    assertThat(
-            RailInterfaces.nearest(
-                InterfaceSelector.forData(entries, settings), settings, "00a1:" + gpu + ":00.0"))
-        .isEqualTo(new NearestAdapters(List.of(addresses.split(" ")), gpuIndex, megabits));
+    return RailInterfaces.rails(InterfaceSelector.forData(entries, settings), settings);
   }
 }

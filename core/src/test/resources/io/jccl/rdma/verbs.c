@@ -48,6 +48,7 @@ static const struct model {
     {"shut0", 1, 1, 32, 1, 0, EACCES},
     {"rail0", 10, 1, 32, 1, 0, 0}, {"rail1", 11, 1, 32, 1, 0, 0},
     {"rail2", 12, 1, 32, 1, 0, 0}, {"rail3", 13, 1, 32, 1, 0, 0},
+    {"stuck0", 1, 1, 32, 1, 0, 0}, /* It looks healthy, but has no protection domain to give. */
 };
 enum { MODELS = sizeof models / sizeof *models };
 static struct ibv_device devices[MODELS];
@@ -557,6 +558,7 @@ ssize_t _ibv_query_gid_table(struct ibv_context *context, struct ibv_gid_entry *
 }
 
 struct ibv_pd *ibv_alloc_pd(struct ibv_context *context) {
+  if (strcmp(models[model_of(context)].name, "stuck0") == 0) return fail_with(EIO);
   struct ibv_pd *domain = new_object(sizeof *domain);
   domain->context = context;
   return domain;
