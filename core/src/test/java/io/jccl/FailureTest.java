@@ -185,16 +185,20 @@ class FailureTest {
   }
 
   static void continueAfterRankTwoCloses(Communicator comm) throws Exception {
-    if (comm.rank() == 2) {
-      return;
-    }
-    if (comm.rank() == 0) {
-      Thread.sleep(200);
-      comm.send(ints(1), 1);
-      comm.recv(ints(1), 1);
-    } else {
-      comm.recv(ints(1), 0);
-      comm.send(ints(1), 0);
+    try (Communicator pair = comm.split(comm.rank() == 2 ? -1 : 0, 0)) {
+      if (comm.rank() == 2) {
+        return;
+      }
+      if (comm.rank() == 0) {
+        Thread.sleep(200);
+        comm.send(ints(1), 1);
+        comm.recv(ints(1), 1);
+      } else {
+        comm.recv(ints(1), 0);
+        comm.send(ints(1), 0);
+      }
+      // The next call fails the communicator, so both ranks must first have ended their transfers.
+      pair.barrier();
     }
     assertThatExceptionOfType(RankFailedException.class)
         .isThrownBy(comm::barrier)

@@ -108,7 +108,7 @@ class PeerExitTest {
 
   private static void continueAfterRankTwoLeaves(Communicator comm, Runnable leave)
       throws Exception {
-    comm.barrier();
+    Communicator pair = comm.split(comm.rank() == 2 ? -1 : 0, 0);
     if (comm.rank() == 2) {
       comm.send(Buffer.of(new int[] {42}), 0);
       leave.run();
@@ -126,6 +126,9 @@ class PeerExitTest {
       comm.send(Buffer.of(data), 0);
     }
     assertThat(data).containsExactly(42);
+    // The next call fails the communicator, so both ranks must first have ended their transfers.
+    pair.barrier();
+    pair.close();
     RankFailedException failure = catchThrowableOfType(RankFailedException.class, comm::barrier);
     IO.println(failure.ranks() + " " + failure.getMessage());
   }
