@@ -94,6 +94,9 @@ final class ControlConnections {
   /** The latest progress request for each peer that has no connection yet. */
   private final Map<Integer, Frame> pendingRequests = new HashMap<>(); // guarded by this
 
+  /** The id of the latest progress request to each peer, unless its connection has ended since. */
+  private final Map<Integer, Long> latestRequests = new HashMap<>(); // guarded by this
+
   /** The peers whose final consensus states this rank has broadcast. */
   private final Set<Integer> broadcastPeers = new HashSet<>(); // guarded by this
 
@@ -193,6 +196,7 @@ final class ControlConnections {
   private void remove(int peer, Connection connection) {
     connection.close();
     connections.remove(connection);
+    latestRequests.remove(peer);
     if (connection.equals(primaries.get(peer))) {
       primaries.compute(peer, (_, _) -> connectionsTo(peer).stream().findFirst().orElse(null));
     }
@@ -331,6 +335,7 @@ final class ControlConnections {
   /** Requests a peer's progress report as soon as it is connected. Returns the request's id. */
   synchronized long requestReport(int peer) {
     long number = ++requestCount;
+    latestRequests.put(peer, number);
     Frame request = new Frame(FrameKind.REPORT_REQUEST, out -> out.writeLong(number));
     Connection connection = primaries.get(peer);
     if (connection == null) {
@@ -339,6 +344,17 @@ final class ControlConnections {
       connection.post(request);
     }
     return number;
+  }
+
+  /**
+   * Requests a newer report, unless the last request is still unanswered. On a congested link,
+   * requests that pile up would take the bandwidth for which the stalled call waits.
+   */
+  synchronized void refreshReport(int peer) {
+    Long latest = latestRequests.get(peer);
+    if (latest == null || reportFor(peer, latest) != null) {
+      long _ = requestReport(peer);
+    }
   }
 
   @Nullable ProgressReport reportFor(int peer, long request) {

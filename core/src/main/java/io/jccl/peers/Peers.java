@@ -155,9 +155,7 @@ public record Peers(
     if (remotePeers == null || isLocalPeer(peer)) {
       return sharedStateOf(peer).report();
     }
-    remotePeers.reachability().monitor(peer); // unacknowledged requests suspend keep-alive
-    long _ = remotePeers.requestReport(peer);
-    return remotePeers.reportFor(peer, 0);
+    return remotePeers.latestReport(peer);
   }
 
   /** Returns the exception to throw if a local peer has failed or died, or else null. */

@@ -418,6 +418,14 @@ public final class RemotePeers implements AutoCloseable {
     return controlConnections.requestReport(peer);
   }
 
+  /** Returns a peer's latest known report, and asks for a newer one. */
+  @Nullable ProgressReport latestReport(int peer) {
+    reachability.monitor(peer); // An unacknowledged request suspends keep-alive.
+    ensureConnected(peer);
+    controlConnections.refreshReport(peer);
+    return controlConnections.reportFor(peer, 0);
+  }
+
   /**
    * Returns the peer's report for the given request or a later one, or null if none has arrived.
    */
