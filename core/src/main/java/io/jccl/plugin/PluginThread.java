@@ -22,7 +22,6 @@ import java.util.Queue;
 import java.util.concurrent.ConcurrentLinkedQueue;
 import java.util.concurrent.locks.LockSupport;
 import java.util.function.Consumer;
-import org.jspecify.annotations.Nullable;
 
 /**
  * The thread that connects and closes a transport's connections, and that polls them while their
@@ -43,7 +42,7 @@ final class PluginThread implements AutoCloseable {
   /** How long the peers get to end their side of the connections. */
   private static final long END_NANOS = 1_000_000_000;
 
-  /** How long the constructor and {@link #close} wait for a plug-in that blocks. */
+  /** How long a plug-in may block while it opens one device, or in {@link #close}. */
   private static final Duration BLOCKING_LIMIT = Duration.ofSeconds(10);
 
   private final NetPluginContext context;
@@ -56,7 +55,7 @@ final class PluginThread implements AutoCloseable {
   private final Thread thread;
   private final MemorySegment idleHandle =
       Arena.ofAuto().allocate(NetPluginContext.HANDLE_BYTES, 8);
-  private long idleListener;
+  private final List<Long> idleListeners = new ArrayList<>();
   private volatile boolean isReady;
   private volatile long lastEventAt = MonotonicClock.nanoTime();
   private volatile boolean isClosing;
@@ -65,14 +64,10 @@ final class PluginThread implements AutoCloseable {
   /**
    * Starts the thread, which takes ownership of the context.
    *
-   * @param earlyDevice a device whose endpoint is made before this returns, or null
+   * @param earlyDevices the devices whose endpoints are made before this returns
    */
   PluginThread(
-      int rank,
-      NetPluginContext context,
-      Log log,
-      PluginUser user,
-      @Nullable NetDevice earlyDevice) {
+      int rank, NetPluginContext context, Log log, PluginUser user, List<NetDevice> earlyDevices) {
     this.context = context;
     this.log = log;
     this.user = user;
@@ -82,9 +77,10 @@ final class PluginThread implements AutoCloseable {
       context.close();
       throw Errors.system("open a selector", e);
     }
-    thread = Threads.daemon("jccl-plugin-" + rank, () -> run(earlyDevice));
+    thread = Threads.daemon("jccl-plugin-" + rank, () -> run(earlyDevices));
     thread.start();
-    boolean _ = Polling.until(() -> isReady || !thread.isAlive(), BLOCKING_LIMIT.toNanos());
+    long limitNanos = BLOCKING_LIMIT.toNanos() * Math.max(1, earlyDevices.size());
+    boolean _ = Polling.until(() -> isReady || !thread.isAlive(), limitNanos);
   }
 
   void add(PluginConnection connection) {
@@ -99,10 +95,10 @@ final class PluginThread implements AutoCloseable {
     LockSupport.unpark(thread);
   }
 
-  private void run(@Nullable NetDevice earlyDevice) {
+  private void run(List<NetDevice> earlyDevices) {
     user.enterGpuContext().run();
-    if (earlyDevice != null) {
-      attempt("opening " + earlyDevice.name(), () -> holdEndpoint(earlyDevice));
+    for (NetDevice device : earlyDevices) {
+      attempt("opening " + device.name(), () -> holdEndpoint(device));
     }
     isReady = true;
     while (!isClosing) {
@@ -115,8 +111,8 @@ final class PluginThread implements AutoCloseable {
       pollAndPause();
     }
     hasClosedAll = closeConnections();
-    if (idleListener != 0) {
-      attempt("closing", () -> context.closeListener(idleListener));
+    for (long listener : idleListeners) {
+      attempt("closing", () -> context.closeListener(listener));
     }
     attempt("closing", context::close);
     Connection.closeQuietly(selector);
@@ -125,7 +121,7 @@ final class PluginThread implements AutoCloseable {
   /** Opens a listener to which nobody connects, so that this thread's endpoint exists. */
   private void holdEndpoint(NetDevice device) {
     synchronized (context) {
-      idleListener = context.listen(device, idleHandle);
+      idleListeners.add(context.listen(device, idleHandle));
     }
   }
 

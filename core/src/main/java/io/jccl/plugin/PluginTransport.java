@@ -17,9 +17,11 @@ import io.jccl.rdma.GpuDirect.GpuRange;
 import io.jccl.rdma.GpuDirect.GpuRegistration;
 import io.jccl.settings.LogSubsystem;
 import io.jccl.trace.Log;
+import java.util.List;
 import java.util.Map;
 import java.util.concurrent.ConcurrentHashMap;
 import java.util.stream.IntStream;
+import java.util.stream.Stream;
 import org.jspecify.annotations.Nullable;
 
 /** Sets up the connections of either a rank's host calls or its proxy thread through a plug-in. */
@@ -52,8 +54,9 @@ public final class PluginTransport implements AutoCloseable {
     gpuSlabs = new GpuSlabs(ownDevice, remotePeers.settings(), log, this::testGpuMemory);
     // A plug-in may copy to the GPU when it makes an endpoint. During a call, that copy could wait
     // for a kernel that waits for the connection.
-    NetDevice earlyDevice = user.owner() == LinkOwner.PROXY ? ownDevice : null;
-    thread = new PluginThread(rank, context, log, user, earlyDevice);
+    List<NetDevice> earlyDevices =
+        user.owner() == LinkOwner.PROXY ? proxyDevices(peers) : List.of();
+    thread = new PluginThread(rank, context, log, user, earlyDevices);
     log.initInfo(LogSubsystem.NET, "NET/" + name() + " : Using " + ownDevice);
   }
 
@@ -161,6 +164,15 @@ public final class PluginTransport implements AutoCloseable {
         .device(rails.of(followsPeer ? connectionId.peer() : rank, connectionId))
         .or(() -> plugin.device(rails.of(rank, connectionId)))
         .orElseThrow();
+  }
+
+  /** Returns every device that a connection of the proxy may use. */
+  private List<NetDevice> proxyDevices(Peers peers) {
+    Stream<NetDevice> forSending =
+        IntStream.range(0, peers.size())
+            .filter(peer -> !peers.layout().areLocalPeers(rank, peer))
+            .mapToObj(peer -> deviceOf(new ConnectionId(peer, LinkOwner.PROXY.firstTag, true)));
+    return Stream.concat(Stream.of(ownDevice), forSending).distinct().toList();
   }
 
   /** Returns the sending end of an outgoing stream, or null until its socket is connected. */

@@ -26,6 +26,7 @@ import org.junit.jupiter.api.extension.ExtendWith;
 import org.junit.jupiter.api.io.TempDir;
 import org.junit.jupiter.params.ParameterizedTest;
 import org.junit.jupiter.params.provider.CsvSource;
+import org.junit.jupiter.params.provider.ValueSource;
 
 /** Tests GPU ranks on different machines that are connected by a network plug-in. */
 @ExtendWith(NeedsGpu.class)
@@ -131,19 +132,27 @@ class GpuPluginTest {
     assertThat(AllocationQuery.forThisThread().idOf(plugin.get("last_gpu_address"))).isNotZero();
   }
 
-  @Test
-  void noEndpointIsMadeWhileAKernelWaits() throws Exception {
-    try (MockPlugin plugin = plugin().set("device_count", 1)) {
-      CyclicBarrier started = new CyclicBarrier(2, () -> plugin.set("endpoints", 0));
-      run(
-          plugin,
-          PINNED,
-          PINNED,
+  /** Ranks 0 and 3 are on different rails. */
+  @ParameterizedTest
+  @ValueSource(ints = {1, 2})
+  void noEndpointIsMadeWhileAKernelWaits(int crossNic) throws Exception {
+    try (MockPlugin plugin = plugin()) {
+      CyclicBarrier started = new CyclicBarrier(4, () -> plugin.set("endpoints", 0));
+      HostComparison.inThreads(
+          "aabb",
+          plugin.setting() + PINNED + " JCCL_TIMEOUT=20 NCCL_CROSS_NIC=" + crossNic,
           comm -> {
-            Buffer data = comm.allocate(DataType.INT32, 10);
-            started.await();
-            comm.allReduce(data, data, SUM);
+            try (Buffer data = comm.allocate(DataType.INT32, 10)) {
+              started.await();
+              comm.allReduce(data, data, SUM);
+              if (comm.rank() == 0) {
+                comm.send(data, 3);
+              } else if (comm.rank() == 3) {
+                comm.recv(data, 0);
+              }
+            }
           });
+      assertThat(plugin.sentBytes()).filteredOn(bytes -> bytes > 0).hasSize(2);
       assertThat(plugin.get("endpoints")).isZero();
     }
   }

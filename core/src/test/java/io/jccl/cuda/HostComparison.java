@@ -81,14 +81,14 @@ final class HostComparison implements AutoCloseable {
    * Runs ranks of this process on GPU 0. {@code layout} has a letter for each rank that names its
    * machine.
    */
-  static void inThreads(String layout, String settings, Consumer<Communicator> body) {
+  static void inThreads(String layout, String settings, ThreadRanks.Body<Communicator> body) {
     List<Config> configs =
         layout
             .chars()
             .mapToObj(host -> config(0, "NCCL_HOSTID=" + (char) host + " " + settings))
             .toList();
     ThreadRanks.runConcurrently(
-        Thread.ofPlatform(), Communicator.initAll(configs), ThreadRanks.thenClose(body::accept));
+        Thread.ofPlatform(), Communicator.initAll(configs), ThreadRanks.thenClose(body));
   }
 
   /** Runs a comparison on each rank of {@link #inThreads}. */
