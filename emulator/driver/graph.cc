@@ -100,6 +100,14 @@ API cuGraphInstantiateWithFlags(Executable** out, Graph* graph, unsigned long lo
   });
 }
 
+// Only checks its arguments, since the emulator has nothing to upload.
+API cuGraphUpload(Executable* executable, Stream* handle) {
+  return api([&] {
+    executables.get(executable);
+    uncapturedStreamOf(handle);
+  });
+}
+
 API cuGraphLaunch(Executable* executable, Stream* handle) {
   return api([&] { executables.get(executable)->launch(uncapturedStreamOf(handle)->next()); });
 }

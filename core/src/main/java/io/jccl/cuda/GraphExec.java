@@ -4,6 +4,7 @@ import static io.jccl.cuda.driver.CudaDriver.cuGraphDestroy;
 import static io.jccl.cuda.driver.CudaDriver.cuGraphExecDestroy;
 import static io.jccl.cuda.driver.CudaDriver.cuGraphInstantiateWithFlags;
 import static io.jccl.cuda.driver.CudaDriver.cuGraphLaunch;
+import static io.jccl.cuda.driver.CudaDriver.cuGraphUpload;
 import static io.jccl.cuda.driver.CudaDriver.cuStreamBeginCapture_v2;
 import static io.jccl.cuda.driver.CudaDriver.cuStreamEndCapture;
 
@@ -31,6 +32,12 @@ public final class GraphExec implements AutoCloseable {
     long graph = CudaDriver.output(out -> device.call(cuStreamEndCapture, stream, out));
     executable = CudaDriver.output(out -> device.call(cuGraphInstantiateWithFlags, out, graph));
     device.call(cuGraphDestroy, graph);
+    // Graphs that are first used at the same instant can get the same hardware queue, on which
+    // their kernels would wait for each other.
+    synchronized (GraphExec.class) {
+      device.call(cuGraphUpload, executable, stream);
+      on.synchronize();
+    }
   }
 
   public void launch() {

@@ -48,10 +48,8 @@ record RawGraph(long graph, long executable) implements AutoCloseable {
   /** Graphs that are first launched at the same instant can get the same hardware queue. */
   void upload(CudaStream stream) {
     synchronized (RawGraph.class) {
-      if (!NeedsGpu.isEmulated()) {
-        cuda("cuGraphUpload", executable, stream.handle());
-        stream.synchronize();
-      }
+      cuda("cuGraphUpload", executable, stream.handle());
+      stream.synchronize();
     }
   }
 

@@ -92,6 +92,7 @@ public enum CudaDriver {
   cuStreamBeginCapture_v2,
   cuStreamEndCapture,
   cuGraphInstantiateWithFlags,
+  cuGraphUpload,
   cuGraphLaunch,
   cuGraphDestroy,
   cuGraphExecDestroy,
