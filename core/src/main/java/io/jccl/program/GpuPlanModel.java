@@ -104,7 +104,7 @@ public final class GpuPlanModel implements PlanModel {
     ScheduleShape shape = shape(plan.algorithm(), kind, plan.channels());
     long length = blockBytes(shape, kind, plan.channels(), bytes);
     long chunks = Math.max(1, Math.ceilDiv(length, plan.segmentBytes()));
-    ChunkTimes chunk = timesOf(shape, kind, plan.channels(), (double) length / chunks);
+    ChunkTimes chunk = timesOf(plan, shape, kind, (double) length / chunks);
     int batch = batch(shape);
     if (shape.isPipelined()) {
       double interval = Math.max(Math.max(chunk.wire, chunk.kernel), chunk.hop / batch);
@@ -141,7 +141,8 @@ public final class GpuPlanModel implements PlanModel {
     }
   }
 
-  private ChunkTimes timesOf(ScheduleShape shape, CallKind kind, int channels, double chunkBytes) {
+  private ChunkTimes timesOf(Plan plan, ScheduleShape shape, CallKind kind, double chunkBytes) {
+    int channels = plan.channels();
     int passes = kind == CallKind.ALL_REDUCE ? 2 : 1;
     int width = hierarchy.piecesPerBlock(kind);
     int turns = hasRails || shape.isPipelined() ? channels : 1;
@@ -162,7 +163,9 @@ public final class GpuPlanModel implements PlanModel {
         Math.max(
             localSeconds / steps,
             stepSeconds(operations / steps, cost / topology.threadBlocks() / steps));
-    double pieceSeconds = chunkBytes / topology.network().bandwidth();
+    boolean hasOneFlow = plan.algorithm() == Algorithm.RING || hierarchy.machineCount() == 2;
+    double sharingCost = hasOneFlow ? 1 : topology.network().sharingCost();
+    double pieceSeconds = sharingCost * chunkBytes / topology.network().bandwidth();
     double message = shape.chainBlocks() * width * pieceSeconds / shape.hops();
     double hop = step + message + topology.network().latency();
     double ends = step + (local == 0 ? 0 : passes * (step + topology.local().latency()));

@@ -25,6 +25,10 @@ public final class Clusters {
   }
 
   public static GpuTopology topology(RankLayout layout) {
+    return topology(layout, LinkModel.network(false, LinkModel.RDMA_SECONDS, 50e9));
+  }
+
+  static GpuTopology topology(RankLayout layout, LinkModel network) {
     GridSizer grid = grid(layout);
     int areas = Math.max(1, IntStream.of(layout.ranksPerMachine()).max().orElseThrow() - 1);
     return new ProgramLinks(
@@ -32,7 +36,7 @@ public final class Clusters {
             List.of(IntStream.range(0, layout.size()).boxed().toList()),
             List.of(),
             LinkModel.local(false, 450e9),
-            LinkModel.network(false, LinkModel.RDMA_SECONDS, 50e9),
+            network,
             false)
         .topology(grid, FifoLayout.forPrograms(grid, areas, layout.machines() == 1));
   }

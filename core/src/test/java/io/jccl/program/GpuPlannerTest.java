@@ -1,0 +1,27 @@
+package io.jccl.program;
+
+import static io.jccl.call.CallKind.ALL_REDUCE;
+import static org.assertj.core.api.Assertions.assertThat;
+
+import io.jccl.peers.RankLayout;
+import io.jccl.plan.LinkModel;
+import io.jccl.plan.Planner;
+import io.jccl.schedule.Algorithm;
+import io.jccl.settings.Settings;
+import java.util.Map;
+import org.junit.jupiter.params.ParameterizedTest;
+import org.junit.jupiter.params.provider.CsvSource;
+
+/** Tests the choice of algorithms for GPUs that are joined by TCP. */
+class GpuPlannerTest {
+  @ParameterizedTest
+  @CsvSource({"4, 125e3", "4, 1.25e9", "16, 1.25e9"})
+  void onlyLongCallsTakeTheRingWhichHasOneFlowOnEachLink(int machines, double rate) {
+    RankLayout layout = new RankLayout(4 * machines, rank -> rank / 4);
+    GpuTopology topology = Clusters.topology(layout, LinkModel.network(true, 50e-6, rate));
+    Planner planner = new GpuPlanner(0, topology, Settings.of(Map.of())).planner();
+    assertThat(planner.plan(ALL_REDUCE, 8).algorithm()).isNotEqualTo(Algorithm.RING);
+    assertThat(planner.plan(ALL_REDUCE, machines * (8L << 20)).algorithm())
+        .isEqualTo(Algorithm.RING);
+  }
+}
