@@ -79,7 +79,7 @@ public final class GpuWatchdog {
     }
     JcclException cause = diagnose(scheduler, stall, awaited, gaveUp ? Long.MAX_VALUE : waited);
     if (cause == null) {
-      cause = gaveUp ? findDepartedPeer(scheduler) : probe(queue, stall, awaited, waited);
+      cause = gaveUp ? findDepartedPeer(scheduler) : probe(queue, stall, awaited);
     }
     if (cause != null) {
       if (onGpu && !gaveUp && !queue.stallTracker.confirmsStall(stalledAt)) {
@@ -126,14 +126,15 @@ public final class GpuWatchdog {
    * assumes that one does.
    */
   private static @Nullable JcclException probe(
-      OrderedCallQueue queue, GpuStall stall, List<Integer> awaited, long waited) {
+      OrderedCallQueue queue, GpuStall stall, List<Integer> awaited) {
+    long progress = queue.index == 0 ? queue.scheduler.connections.collectiveProgress() : 0;
     return queue.stallTracker.probe.check(
         () ->
             awaited.stream()
                 .map(p -> new WaitDependency(stall.call(), p, stall.timeout()))
                 .toList(),
         true,
-        waited);
+        queue.stallTracker.quietNanos(progress));
   }
 
   /**

@@ -20,6 +20,8 @@ final class StallTracker {
   private @Nullable GpuStall stall;
   private long since;
   private long lastStalledAt;
+  private long networkProgress;
+  private long quietSince;
   private int reports;
   private volatile List<Integer> awaited = List.of();
 
@@ -36,11 +38,26 @@ final class StallTracker {
     if (seen == null || !seen.equals(stall)) {
       stall = seen;
       since = now;
+      quietSince = now;
       reports = 0;
       probe.end();
     }
     awaited = peers;
     return now - since;
+  }
+
+  /**
+   * Returns for how many nanoseconds of the current wait a count of the network's progress has not
+   * changed. A change restarts the probe, since a message that is still moving is no stall.
+   */
+  long quietNanos(long progress) {
+    long now = MonotonicClock.nanoTime();
+    if (progress != networkProgress) {
+      networkProgress = progress;
+      quietSince = now;
+      probe.end();
+    }
+    return now - quietSince;
   }
 
   /**

@@ -76,6 +76,31 @@ class GpuProxyTest {
         });
   }
 
+  /** Transfers may go on for ever beside a stalled collective, so they must not count. */
+  @Test
+  void onlyACollectivesOwnBytesPostponeItsProbe() {
+    HostComparison.inThreads(
+        "ab",
+        SETTINGS,
+        comm -> {
+          RankInternals internals = new RankInternals(comm);
+          StallTracker tracker = internals.newStallTracker();
+          tracker.observe(null, List.of());
+          try (Buffer data = filled(comm, 1)) {
+            if (comm.rank() == 0) {
+              comm.send(data, 1);
+            } else {
+              comm.recv(data, 0);
+            }
+            assertThat(internals.collectiveProgress()).isZero();
+            assertThat(tracker.quietNanos(0)).isPositive();
+            comm.allReduce(data, data, SUM);
+            Polling.until(() -> internals.collectiveProgress() > 0);
+            assertThat(tracker.quietNanos(internals.collectiveProgress())).isZero();
+          }
+        });
+  }
+
   @Test
   void aFirstUseWaitsForNoKernel() {
     HostComparison.inThreads(

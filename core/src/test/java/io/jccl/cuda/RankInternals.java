@@ -58,6 +58,14 @@ final class RankInternals {
     return CudaDevice.of(scheduler.device.ordinal());
   }
 
+  long collectiveProgress() {
+    return scheduler.connections.collectiveProgress();
+  }
+
+  StallTracker newStallTracker() {
+    return new StallTracker(scheduler.failureDetector.newProbe());
+  }
+
   /** Returns the size of the slabs that hold the rank's slots for other machines. */
   long networkSlotBytes() {
     Object remote = field(GpuConnections.class, "remote", scheduler.connections);

@@ -46,6 +46,11 @@ public record FifoEndpoint(
     return 2 * (fifoKind * size + peer);
   }
 
+  /** Returns whether the endpoint with an {@link #index} is the sending one. */
+  public static boolean sends(int index) {
+    return index % 2 == 1;
+  }
+
   /** Returns the FIFO kind of the endpoint with an {@link #index}. */
   public static int kindOf(int index, int size) {
     return index / 2 / size;

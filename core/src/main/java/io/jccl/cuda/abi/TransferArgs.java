@@ -38,7 +38,7 @@ public final class TransferArgs {
   public long endpointAddress;
 
   public boolean sends() {
-    return endpoint % 2 == 1;
+    return FifoEndpoint.sends(endpoint);
   }
 
   public boolean isLowLatency() {

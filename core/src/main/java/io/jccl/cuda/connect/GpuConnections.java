@@ -188,6 +188,11 @@ public final class GpuConnections {
     }
   }
 
+  /** Returns a count that grows whenever the network moves bytes of this rank's collectives. */
+  public long collectiveProgress() {
+    return remote == null ? 0 : remote.proxy.collectiveProgress();
+  }
+
   /** Returns the reason why a kernel cannot use its link from a peer, or null. */
   public @Nullable JcclException linkFailure(int peer) {
     if (workspace.isFreed()) {
@@ -201,7 +206,7 @@ public final class GpuConnections {
    * Returns the address of the flag on which a stream waits for an endpoint in stream-wait mode.
    */
   public long waitFlag(int endpoint) {
-    return endpoint(endpoint).waitFlag(endpoint % 2 == 1);
+    return endpoint(endpoint).waitFlag(FifoEndpoint.sends(endpoint));
   }
 
   /** Returns the addresses of all flags on which this rank's streams may wait. */
@@ -211,7 +216,7 @@ public final class GpuConnections {
     }
     return LongStream.concat(
         IntStream.range(0, localEndpoints.size())
-            .mapToLong(i -> localEndpoints.get(i).waitFlag(i % 2 == 1)),
+            .mapToLong(i -> localEndpoints.get(i).waitFlag(FifoEndpoint.sends(i))),
         remote == null ? LongStream.empty() : remote.waitFlags());
   }
 

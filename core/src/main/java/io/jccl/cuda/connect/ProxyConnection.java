@@ -14,6 +14,7 @@ import io.jccl.transport.SlotLink;
 final class ProxyConnection {
   final int peer;
   final boolean sends;
+  final int fifoKind;
   boolean hasFailed;
 
   private final SlotLink link;
@@ -24,7 +25,9 @@ final class ProxyConnection {
   /** The number of the last message of which the kernels have been told. */
   private long reported;
 
-  ProxyConnection(FifoEndpoint endpoint, boolean sends, FifoSlots slots, SlotLink link) {
+  ProxyConnection(
+      FifoEndpoint endpoint, int fifoKind, boolean sends, FifoSlots slots, SlotLink link) {
+    this.fifoKind = fifoKind;
     this.sends = sends;
     this.slots = slots;
     this.link = link;

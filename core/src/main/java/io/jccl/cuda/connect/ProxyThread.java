@@ -53,6 +53,7 @@ final class ProxyThread {
   private volatile boolean hasUnsent;
   private final AtomicInteger drainWaiters = new AtomicInteger();
   private final AtomicLong iterations = new AtomicLong();
+  private final AtomicLong collectiveProgress = new AtomicLong();
   private volatile boolean hasEnded;
   private volatile boolean isAsleep;
   private volatile boolean isStopping;
@@ -70,7 +71,11 @@ final class ProxyThread {
     toOpen.add(
         () ->
             new ProxyConnection(
-                endpoint, sends, slots, links.open(endpoint.peer(), fifoKind, sends, slots)));
+                endpoint,
+                fifoKind,
+                sends,
+                slots,
+                links.open(endpoint.peer(), fifoKind, sends, slots)));
   }
 
   void wake() {
@@ -81,6 +86,10 @@ final class ProxyThread {
 
   @Nullable JcclException linkFailure(int peer) {
     return linkFailures.get(peer);
+  }
+
+  long collectiveProgress() {
+    return collectiveProgress.getOpaque();
   }
 
   void start(BooleanSupplier kernelsMayRun) {
@@ -214,7 +223,11 @@ final class ProxyThread {
 
   private boolean poll(ProxyConnection connection) {
     try {
-      return !connection.hasFailed && connection.poll();
+      boolean moved = !connection.hasFailed && connection.poll();
+      if (moved && connection.fifoKind == FifoEndpoint.COLLECTIVES) {
+        collectiveProgress.setOpaque(collectiveProgress.getPlain() + 1);
+      }
+      return moved;
     } catch (JcclException e) {
       if (connection.sends) {
         throw e;

@@ -78,7 +78,7 @@ final class RemoteEndpoints {
       return false;
     }
     int peer = FifoEndpoint.peerOf(index, layout.size());
-    boolean sends = index % 2 == 1;
+    boolean sends = FifoEndpoint.sends(index);
     int slotBytes = new NetworkSlots(layout).slotBytes(layout, rank, peer);
     HostBuffer slots;
     long control;
