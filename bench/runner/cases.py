@@ -26,13 +26,15 @@ def on_host(title: str, ranks: int, *sweeps: Sweep, collective: str = "all_reduc
     return plain_case("host", f"{title}, {ranks} ranks", job, PLAIN | ALLOCATE, MPIS)
 
 
-def on_rails(hosts: int, rails: int) -> Case:
+def on_rails(hosts: int, rails: int, congestion_control: str) -> Case:
     size = 2 * rails * MB
     sweep = Sweep(size, size, factor=2, iterations=1, cycles=1, warm_up=False)
+    links = f"each on a rail of {RAIL_MBITS} Mbit/s with {congestion_control.upper()}"
+    job = Job(hosts * rails, (sweep,), transport=Transport.RAILS, rails=rails)
     return plain_case(
         "other",
-        f"{hosts} hosts of {rails} emulated GPUs, each on a rail of {RAIL_MBITS} Mbit/s",
-        Job(hosts * rails, (sweep,), transport=Transport.RAILS, rails=rails),
+        f"{hosts} hosts of {rails} emulated GPUs, {links}",
+        replace(job, congestion_control=congestion_control),
         {"jccl": RailShare()},
         {},
         {"percent": f"an all-reduce of {size // MB} MB, % of the links' sum"},
@@ -90,7 +92,11 @@ CASES = {
         {"default": JcclPerf()},
     ),
     **GPU_CASES,
-    **{f"rails-{hosts}x{rails}": on_rails(hosts, rails) for hosts, rails in ((2, 8), (4, 4))},
+    **{
+        f"rails-{hosts}x{rails}{suffix}": on_rails(hosts, rails, congestion_control)
+        for suffix, congestion_control in (("", "cubic"), ("-bbr", "bbr"))
+        for hosts, rails in ((2, 8), (4, 4))
+    },
     "startup": plain_case(
         "other",
         "2 ranks",

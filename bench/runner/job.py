@@ -85,6 +85,7 @@ class Job:
     settings: Mapping[str, str] = field(default_factory=dict)
     min_cpus: int = 2
     rails: int = 1  # This many ranks share a host, as threads of one process.
+    congestion_control: str = "cubic"  # TCP uses this on rails, whatever the machine's default is.
 
     @property
     def on_gpu(self) -> bool:
@@ -117,7 +118,8 @@ class Job:
     def namespaces(self) -> list[object]:
         """Returns the words before a launcher that make the job's hosts, if it has any."""
         if self.transport is Transport.RAILS:
-            return [HOSTS, "up", "-r", RAIL_MBITS, "-R", self.rails, self.processes]
+            links = ("-r", RAIL_MBITS, "-R", self.rails, "-c", self.congestion_control)
+            return [HOSTS, "up", *links, self.processes]
         return [HOSTS, "up", "-r", 1000, self.ranks] if self.transport is Transport.GIGABIT else []
 
     def require(self) -> None:
