@@ -34,7 +34,7 @@ public final class Planner {
   private final ClusterShape cluster;
   private final PlanModel model;
   private final boolean hasTuningFile;
-  private final Winners winners;
+  private final FastestAlgorithms winners;
   private final Map<CallKind, @Nullable Plan[]> plans = new EnumMap<>(CallKind.class);
   private @Nullable Algorithm forced;
 
@@ -64,11 +64,14 @@ public final class Planner {
 
   /** {@code winners} is empty if there is no tuning file. */
   private Planner(
-      Settings settings, ClusterShape cluster, PlanModel model, Optional<Winners> winners) {
+      Settings settings,
+      ClusterShape cluster,
+      PlanModel model,
+      Optional<FastestAlgorithms> winners) {
     this.settings = settings;
     this.cluster = cluster;
     this.model = model;
-    this.winners = winners.orElse(Winners.NONE);
+    this.winners = winners.orElse(FastestAlgorithms.NONE);
     hasTuningFile = winners.isPresent();
   }
 

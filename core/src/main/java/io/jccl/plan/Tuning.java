@@ -24,14 +24,16 @@ public record Tuning(
   }
 
   /** Returns the winners for a communicator's host memory: none if it has another shape. */
-  Winners onHost(ClusterShape shape) {
-    return cluster.hasSameRanks(shape) ? new Winners(winners, STEADY_BYTES) : Winners.NONE;
+  FastestAlgorithms onHost(ClusterShape shape) {
+    return cluster.hasSameRanks(shape)
+        ? new FastestAlgorithms(winners, STEADY_BYTES)
+        : FastestAlgorithms.NONE;
   }
 
   /** Returns the winners for a communicator's GPU memory: none if it has another shape. */
-  Winners onGpus(ClusterShape shape) {
+  FastestAlgorithms onGpus(ClusterShape shape) {
     return cluster.hasSameRanks(shape)
-        ? new Winners(gpuWinners, STEADY_BYTES * cluster.ranks())
-        : Winners.NONE;
+        ? new FastestAlgorithms(gpuWinners, STEADY_BYTES * cluster.ranks())
+        : FastestAlgorithms.NONE;
   }
 }

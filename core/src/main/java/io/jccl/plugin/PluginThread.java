@@ -47,7 +47,7 @@ final class PluginThread implements AutoCloseable {
 
   private final NetPluginContext context;
   private final Log log;
-  private final PluginUser user;
+  private final TransportClient client;
   private final Selector selector;
   private final Consumer<SelectionKey> onReadable = this::onReadable;
   private final Queue<PluginConnection> arrivals = new ConcurrentLinkedQueue<>();
@@ -67,10 +67,14 @@ final class PluginThread implements AutoCloseable {
    * @param earlyDevices the devices whose endpoints are made before this returns
    */
   PluginThread(
-      int rank, NetPluginContext context, Log log, PluginUser user, List<NetDevice> earlyDevices) {
+      int rank,
+      NetPluginContext context,
+      Log log,
+      TransportClient client,
+      List<NetDevice> earlyDevices) {
     this.context = context;
     this.log = log;
-    this.user = user;
+    this.client = client;
     try {
       selector = Selector.open();
     } catch (IOException e) {
@@ -96,7 +100,7 @@ final class PluginThread implements AutoCloseable {
   }
 
   private void run(List<NetDevice> earlyDevices) {
-    user.enterGpuContext().run();
+    client.enterGpuContext().run();
     for (NetDevice device : earlyDevices) {
       attempt("opening " + device.name(), () -> holdEndpoint(device));
     }
@@ -174,7 +178,7 @@ final class PluginThread implements AutoCloseable {
   private void wakeRank() {
     if (!isClosing) {
       WakeupSignal.fence();
-      user.wake().run();
+      client.wake().run();
     }
   }
 

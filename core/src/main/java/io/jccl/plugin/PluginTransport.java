@@ -29,7 +29,7 @@ public final class PluginTransport implements AutoCloseable {
   private final int rank;
   private final RemotePeers remotePeers;
   private final StartedPlugin plugin;
-  private final PluginUser user;
+  private final TransportClient client;
   private final NetPluginContext context;
   private final NetDevice ownDevice;
   private final GpuSlabs gpuSlabs;
@@ -37,15 +37,16 @@ public final class PluginTransport implements AutoCloseable {
   private final Map<ConnectionId, PluginConnection> connections = new ConcurrentHashMap<>();
   private boolean isClosed; // guarded by this
 
-  private PluginTransport(StartedPlugin plugin, Peers peers, Log log, PluginUser user) {
+  private PluginTransport(StartedPlugin plugin, Peers peers, Log log, TransportClient client) {
     rank = peers.rank();
     remotePeers = requireNonNull(peers.remotePeers());
     this.plugin = plugin;
-    this.user = user;
+    this.client = client;
     try {
       long id = remotePeers.communicatorId();
       context =
-          PluginCall.run(user.enterGpuContext(), () -> NetPluginContext.open(plugin.library(), id))
+          TimeLimitedCall.run(
+                  client.enterGpuContext(), () -> NetPluginContext.open(plugin.library(), id))
               .result();
     } catch (JcclException e) {
       throw Errors.system("the network plug-in " + name() + " has failed: " + e.getMessage());
@@ -55,23 +56,23 @@ public final class PluginTransport implements AutoCloseable {
     // A plug-in may copy to the GPU when it makes an endpoint. During a call, that copy could wait
     // for a kernel that waits for the connection.
     List<NetDevice> earlyDevices =
-        user.owner() == LinkOwner.PROXY ? proxyDevices(peers) : List.of();
-    thread = new PluginThread(rank, context, log, user, earlyDevices);
+        client.owner() == LinkOwner.PROXY ? proxyDevices(peers) : List.of();
+    thread = new PluginThread(rank, context, log, client, earlyDevices);
     log.initInfo(LogSubsystem.NET, "NET/" + name() + " : Using " + ownDevice);
   }
 
   /** Opens the transport if all ranks have started the same plug-in, and otherwise returns null. */
-  public static @Nullable PluginTransport open(Peers peers, Log log, PluginUser user) {
+  public static @Nullable PluginTransport open(Peers peers, Log log, TransportClient client) {
     RemotePeers remotePeers = requireNonNull(peers.remotePeers());
     if (!remotePeers.usesPlugin()) {
       reportDisagreement(peers, remotePeers);
       return null;
     }
-    PluginSearch search = PluginSearch.run(remotePeers.settings(), log, user.enterGpuContext());
+    PluginSearch search = PluginSearch.run(remotePeers.settings(), log, client.enterGpuContext());
     PluginTransport transport =
-        new PluginTransport(requireNonNull(search.plugin()), peers, log, user);
+        new PluginTransport(requireNonNull(search.plugin()), peers, log, client);
     // A plug-in never gets a user's buffer, so nothing has to be halted when the rank fails.
-    remotePeers.setRdmaNegotiator(user.owner(), transport::negotiate, () -> {});
+    remotePeers.setRdmaNegotiator(client.owner(), transport::negotiate, () -> {});
     return transport;
   }
 
@@ -118,8 +119,8 @@ public final class PluginTransport implements AutoCloseable {
 
   /** Runs the test on a new thread, since a failed one may destroy its thread's endpoint. */
   private void testGpuMemory(GpuSlab slab, GpuRange range) {
-    PluginCall.run(
-            user.enterGpuContext(),
+    TimeLimitedCall.run(
+            client.enterGpuContext(),
             () -> {
               synchronized (context) {
                 PluginLoopback.testGpu(context, ownDevice, slab, range);
@@ -145,7 +146,7 @@ public final class PluginTransport implements AutoCloseable {
         new PluginRoute(name(), deviceOf(connectionId), rank, connectionId.peer(), remotePeers);
     boolean sends = connectionId.isOutgoing();
     PluginConnection connection =
-        switch (user.owner()) {
+        switch (client.owner()) {
           case PROXY -> new PluginFifo(context, route, socket, sends);
           case HOST ->
               sends

@@ -25,9 +25,9 @@ import org.jspecify.annotations.Nullable;
  */
 public record StartedPlugin(NetPlugin library, NetPluginContext context, List<NetDevice> devices) {
   /** The outcome of starting each plug-in, by the address of its table. */
-  private static final Map<Long, PluginCall<StartedPlugin>> STARTS = new ConcurrentHashMap<>();
+  private static final Map<Long, TimeLimitedCall<StartedPlugin>> STARTS = new ConcurrentHashMap<>();
 
-  private static final Map<Long, PluginCall<Boolean>> SELF_TESTS = new ConcurrentHashMap<>();
+  private static final Map<Long, TimeLimitedCall<Boolean>> SELF_TESTS = new ConcurrentHashMap<>();
 
   /**
    * Starts a plug-in, unless that has been done.
@@ -38,7 +38,7 @@ public record StartedPlugin(NetPlugin library, NetPluginContext context, List<Ne
   static StartedPlugin of(NetPlugin library, Runnable enterGpuContext) {
     return STARTS
         .computeIfAbsent(
-            library.table(), _ -> PluginCall.run(enterGpuContext, () -> start(library)))
+            library.table(), _ -> TimeLimitedCall.run(enterGpuContext, () -> start(library)))
         .result();
   }
 
@@ -75,7 +75,7 @@ public record StartedPlugin(NetPlugin library, NetPluginContext context, List<Ne
   void testOnce(Runnable enterGpuContext) {
     Runnable test = () -> PluginLoopback.testHost(context, devices.getFirst());
     SELF_TESTS
-        .computeIfAbsent(library.table(), _ -> PluginCall.run(enterGpuContext, test))
+        .computeIfAbsent(library.table(), _ -> TimeLimitedCall.run(enterGpuContext, test))
         .result();
   }
 

@@ -12,7 +12,7 @@ import io.jccl.schedule.Algorithm;
  * @param sentBlocks what the busiest rank sends
  * @param messages how many messages those are
  * @param maxMessageBlocks a bound on a message, and on what a step reads or stores of the buffers
- * @param isPipelined whether it has {@linkplain MoveLags lags}
+ * @param isPipelined whether it has {@linkplain PipelineLags lags}
  */
 record ScheduleShape(
     int blocks,

@@ -144,7 +144,7 @@ final class ScheduledPrograms {
       int root = call.kind.hasRoot() ? order.machineOf(call.peer) : 0;
       int variant = isLine ? TreeNode.LINE : index % 2;
       schedule = algorithm.schedule(call.kind, size, machine, root, variant);
-      lagOf = MoveLags.of(algorithm, call.kind, size, machine, root, variant);
+      lagOf = PipelineLags.of(algorithm, call.kind, size, machine, root, variant);
       rails = new RailCompiler(order, call.kind, rank, call.peer, schedule.blocks());
     }
 

@@ -7,7 +7,7 @@ import io.jccl.net.ConnectionManager.LinkOwner;
 import io.jccl.peers.Peers;
 import io.jccl.peers.RemotePeers;
 import io.jccl.plugin.PluginTransport;
-import io.jccl.plugin.PluginUser;
+import io.jccl.plugin.TransportClient;
 import io.jccl.rdma.Adapters;
 import io.jccl.trace.Log;
 import java.util.function.Consumer;
@@ -34,7 +34,7 @@ final class LinkFactory implements AutoCloseable {
     sockets = new TcpSockets(remotePeers);
     Runnable wake = owner == LinkOwner.HOST ? peers.sharedState().wakeup()::signal : sockets::wake;
     try {
-      plugin = PluginTransport.open(peers, log, new PluginUser(owner, enterGpuContext, wake));
+      plugin = PluginTransport.open(peers, log, new TransportClient(owner, enterGpuContext, wake));
       adapters = plugin == null ? new Adapters(peers, log, gpuBusId, wake) : null;
     } catch (RuntimeException e) {
       sockets.close();

@@ -11,8 +11,8 @@ import java.util.Optional;
  *
  * @param steadyBytes the size from which the winner no longer changes
  */
-record Winners(List<Winner> measured, long steadyBytes) {
-  static final Winners NONE = new Winners(List.of(), 0);
+record FastestAlgorithms(List<Winner> measured, long steadyBytes) {
+  static final FastestAlgorithms NONE = new FastestAlgorithms(List.of(), 0);
 
   /** A measurement below the steady size only applies to calls up to this many times as large. */
   private static final int MAX_EXTRAPOLATION = 2;

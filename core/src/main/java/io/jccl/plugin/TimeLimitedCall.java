@@ -11,10 +11,10 @@ import java.util.function.Supplier;
  * The outcome of a plug-in's work that has run on a thread of its own. There it gets the GPU's
  * context, and cannot block a rank for ever.
  */
-record PluginCall<T>(CompletableFuture<T> outcome) {
+record TimeLimitedCall<T>(CompletableFuture<T> outcome) {
   private static final Duration LIMIT = Duration.ofMinutes(2);
 
-  static <T> PluginCall<T> run(Runnable enterGpuContext, Supplier<T> work) {
+  static <T> TimeLimitedCall<T> run(Runnable enterGpuContext, Supplier<T> work) {
     CompletableFuture<T> outcome =
         CompletableFuture.supplyAsync(
             () -> {
@@ -28,10 +28,10 @@ record PluginCall<T>(CompletableFuture<T> outcome) {
             });
     outcome.completeExceptionally(
         Errors.system("a call to it has not returned in " + LIMIT.toSeconds() + " s"));
-    return new PluginCall<>(outcome);
+    return new TimeLimitedCall<>(outcome);
   }
 
-  static PluginCall<Boolean> run(Runnable enterGpuContext, Runnable work) {
+  static TimeLimitedCall<Boolean> run(Runnable enterGpuContext, Runnable work) {
     return run(
         enterGpuContext,
         () -> {

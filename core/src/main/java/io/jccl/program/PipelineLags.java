@@ -13,8 +13,8 @@ import java.util.function.ToIntFunction;
  * trip, and both ends of a FIFO see its messages in the same order. The other algorithms keep all
  * links busy in each round, and have no lags.
  */
-final class MoveLags {
-  private MoveLags() {}
+final class PipelineLags {
+  private PipelineLags() {}
 
   /** The arguments are those of {@link Algorithm#schedule}. Lags may be negative. */
   static ToIntFunction<Move> of(
