@@ -161,7 +161,7 @@ public final class Adapters implements AutoCloseable {
     Rails rails = remotePeers.rdmaRails();
     boolean followsPeer =
         remotePeers.usesPeersRail(connectionId)
-            && rails.namesOnMachineOf(connectionId.peer()).allMatch(ports::hasName);
+            && rails.namesOnMachineOf(connectionId.peer()).allMatch(ports::hasRailNamed);
     return ports.portOf(rails.of(followsPeer ? connectionId.peer() : rank, connectionId));
   }
 

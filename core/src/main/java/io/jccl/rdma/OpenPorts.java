@@ -3,6 +3,7 @@ package io.jccl.rdma;
 import static java.util.stream.Collectors.toSet;
 
 import io.jccl.JcclException;
+import io.jccl.os.RdmaPort;
 import io.jccl.settings.Settings;
 import java.util.ArrayList;
 import java.util.List;
@@ -25,7 +26,7 @@ final class OpenPorts implements AutoCloseable {
   /** The ports that the rank may use, less those that have failed their self-test at the start. */
   private final List<SelectedPort> usable;
 
-  /** The names of all ports that the rank might have used. */
+  /** The names of the ports that are rails, or may be rails that are down. */
   private final Set<String> names;
 
   /** The ports that have failed their self-test later. */
@@ -38,7 +39,11 @@ final class OpenPorts implements AutoCloseable {
   OpenPorts(PortSelector ports, Optional<String> rail, Settings settings, List<String> failures) {
     this.settings = settings;
     usable = new ArrayList<>(ports.usable());
-    names = usable.stream().map(each -> each.port().name()).collect(toSet());
+    Stream<RdmaPort> down = ports.all().stream().filter(port -> !port.isActive());
+    names =
+        Stream.concat(usable.stream().map(SelectedPort::port), down)
+            .map(RdmaPort::name)
+            .collect(toSet());
     List<SelectedPort> inTurn =
         Stream.concat(find(rail).stream(), ports.chosen().stream()).distinct().toList();
     for (int i = 0; i < inTurn.size() && adapters.isEmpty(); i++) {
@@ -67,7 +72,7 @@ final class OpenPorts implements AutoCloseable {
     return find(rail).filter(port -> !broken.contains(port)).orElse(own().selected());
   }
 
-  boolean hasName(String name) {
+  boolean hasRailNamed(String name) {
     return names.contains(name);
   }
 

@@ -15,6 +15,7 @@ import io.jccl.DataType;
 import io.jccl.ReduceOp;
 import io.jccl.communicator.NcclSplit;
 import io.jccl.rdma.FakeVerbs.Scenario;
+import io.jccl.settings.Settings;
 import io.jccl.testing.LoopbackMachines;
 import io.jccl.testing.ThreadRanks;
 import java.io.ByteArrayOutputStream;
@@ -22,7 +23,9 @@ import java.io.PrintStream;
 import java.lang.foreign.MemorySegment;
 import java.nio.file.Files;
 import java.nio.file.Path;
+import java.util.ArrayList;
 import java.util.List;
+import java.util.Optional;
 import java.util.stream.Stream;
 import org.junit.jupiter.api.DynamicTest;
 import org.junit.jupiter.api.TestFactory;
@@ -43,6 +46,19 @@ class PortSelectorTest {
     assertThatIllegalArgumentException()
         .isThrownBy(() -> Config.builder().set("NCCL_IB_HCA", names))
         .withMessageContainingAll("NCCL_IB_HCA=" + names, "name:port");
+  }
+
+  /** Otherwise one dead port would make a machine's names look unlike those of its peers. */
+  @Scenario
+  static void aPortThatIsDownKeepsItsRailsName() throws Exception {
+    install("roce0", "down0", "slow0");
+    Settings settings = settings("");
+    try (OpenPorts ports =
+        new OpenPorts(
+            PortSelector.of(settings, null), Optional.empty(), settings, new ArrayList<>())) {
+      assertThat(Stream.of("roce0 port 1", "down0 port 1", "slow0 port 1").map(ports::hasRailNamed))
+          .containsExactly(true, true, false);
+    }
   }
 
   private static List<String> chosen(String settings, String gpu) {
