@@ -28,7 +28,7 @@ public final class RailInterfaces {
   public static NearestAdapters nearest(
       Settings settings, InetAddress control, @Nullable String gpuBusId) {
     List<NetInterface> selected = InterfaceSelector.forData(settings);
-    List<NetInterface> rails = rails(selected, settings);
+    List<NetInterface> rails = rails(selected, control, settings);
     if (rails.size() > 1) {
       return nearest(rails, settings, gpuBusId);
     }
@@ -43,9 +43,11 @@ public final class RailInterfaces {
 
   /**
    * Returns the selected interfaces that may be rails. A list that only excludes names also lets
-   * tunnels and bridges through, so it then counts only hardware.
+   * tunnels and bridges through, so it then counts only hardware. That must be as fast as the
+   * interface of the address {@code control}, which may be a bond.
    */
-  static List<NetInterface> rails(List<NetInterface> selected, Settings settings) {
+  static List<NetInterface> rails(
+      List<NetInterface> selected, InetAddress control, Settings settings) {
     Optional<InterfaceNames> names = settings.find(Settings.SOCKET_IFNAME);
     if (names.isEmpty() || selected.size() < 2) {
       return List.of();
@@ -53,9 +55,16 @@ public final class RailInterfaces {
       return selected;
     }
     Topology topology = Topology.detect(settings);
+    int controlMegabits =
+        selected.stream()
+            .filter(each -> each.address().equals(control))
+            .mapToInt(each -> candidate(each, topology).megabits())
+            .findFirst()
+            .orElse(0);
     return selected.stream()
         .filter(
             each -> topology.nicOfInterface(each.name()).filter(nic -> !nic.virtual()).isPresent())
+        .filter(each -> candidate(each, topology).megabits() >= controlMegabits)
         .toList();
   }
 

@@ -22,7 +22,7 @@ import org.junit.jupiter.params.provider.CsvSource;
 class RailInterfacesTest {
   /** The system lists them in this order. The nth has the address 10.0.n.1. */
   private static final List<String> INTERFACES =
-      List.of("docker0", "admin", "far", "near1", "near0", "tunnel0");
+      List.of("docker0", "admin", "far", "near1", "near0", "tunnel0", "bond0");
 
   private static final String TOPOLOGY =
       """
@@ -38,6 +38,7 @@ class RailInterfacesTest {
           <pci busid="00a1:21:00.0" class="0x030200"><gpu dev="2" sm="90"/></pci>
           <pci busid="00a1:22:00.0"><nic><net name="far" speed="100000"/></nic></pci>
         </pci>
+        <nic><net name="bond0" speed="200000"/></nic>
       </cpu></system>
       """;
 
@@ -69,6 +70,11 @@ class RailInterfacesTest {
         .containsExactly("admin");
   }
 
+  @Test
+  void aBondKeepsItsDataIfTheHardwareBesideItIsSlower(@TempDir Path folder) throws Exception {
+    assertThat(rails(settings("^lo", folder), "10.0.6.1")).isEmpty();
+  }
+
   private static Settings settings(String ifname, Path folder) throws Exception {
     assumeTrue(Nvml.gpus(Nvml.LIBRARY).isEmpty(), "with GPUs, made-up NICs are cut from the file");
     Path file = Files.writeString(folder.resolve("topo.xml"), TOPOLOGY);
@@ -76,12 +82,17 @@ class RailInterfacesTest {
   }
 
   private static List<NetInterface> rails(Settings settings) {
+    return rails(settings, "10.0.1.1");
+  }
+
+  private static List<NetInterface> rails(Settings settings, String control) {
     List<InterfaceEntry> entries =
         IntStream.range(0, INTERFACES.size())
             .mapToObj(
                 i -> new NetInterface(INTERFACES.get(i), InetAddress.ofLiteral("10.0." + i + ".1")))
             .map(nic -> new InterfaceEntry(nic, 24, true))
             .toList();
-    return RailInterfaces.rails(InterfaceSelector.forData(entries, settings), settings);
+    return RailInterfaces.rails(
+        InterfaceSelector.forData(entries, settings), InetAddress.ofLiteral(control), settings);
   }
 }
