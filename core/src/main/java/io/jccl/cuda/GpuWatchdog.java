@@ -127,7 +127,7 @@ public final class GpuWatchdog {
    */
   private static @Nullable JcclException probe(
       OrderedCallQueue queue, GpuStall stall, List<Integer> awaited) {
-    long progress = queue.index == 0 ? queue.scheduler.connections.collectiveProgress() : 0;
+    long progress = queue.isForCollectives() ? queue.scheduler.connections.collectiveProgress() : 0;
     return queue.stallTracker.probe.check(
         () ->
             awaited.stream()
@@ -150,7 +150,7 @@ public final class GpuWatchdog {
    * a kernel, or if its call is queued behind the user's own kernels.
    */
   private @Nullable GpuStall stallOnHost(OrderedCallQueue queue) {
-    return queue.index != 0 || queue.isBusy()
+    return !queue.isForCollectives() || queue.isBusy()
         ? null
         : gpuGroup.fusedLauncher.stall(queue.scheduler.collectives);
   }

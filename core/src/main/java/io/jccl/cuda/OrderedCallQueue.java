@@ -55,6 +55,10 @@ final class OrderedCallQueue {
     stallTracker = new StallTracker(scheduler.failureDetector.newProbe());
   }
 
+  boolean isForCollectives() {
+    return index == 0;
+  }
+
   /** Returns the sequence number that a call gets if it is this queue's next. */
   long sequenceOf(Call call) {
     return CallInfo.sequenceAfter(enqueued, call.signature);

@@ -37,7 +37,7 @@ final class ReplayOrder implements AutoCloseable {
 
     private QueueEvent(OrderedCallQueue queue) {
       this.queue = queue;
-      eagerEvent = queue.index == 0 ? event : new CudaEvent(device);
+      eagerEvent = queue.isForCollectives() ? event : new CudaEvent(device);
     }
 
     List<CudaEvent> events() {

@@ -34,7 +34,7 @@ public final class Planner {
   private final ClusterShape cluster;
   private final PlanModel model;
   private final boolean hasTuningFile;
-  private final FastestAlgorithms winners;
+  private final FastestAlgorithms fastest;
   private final Map<CallKind, @Nullable Plan[]> plans = new EnumMap<>(CallKind.class);
   private @Nullable Algorithm forced;
 
@@ -62,17 +62,17 @@ public final class Planner {
         tuning.map(measured -> measured.onHost(cluster)));
   }
 
-  /** {@code winners} is empty if there is no tuning file. */
+  /** {@code fastest} is empty if there is no tuning file. */
   private Planner(
       Settings settings,
       ClusterShape cluster,
       PlanModel model,
-      Optional<FastestAlgorithms> winners) {
+      Optional<FastestAlgorithms> fastest) {
     this.settings = settings;
     this.cluster = cluster;
     this.model = model;
-    this.winners = winners.orElse(FastestAlgorithms.NONE);
-    hasTuningFile = winners.isPresent();
+    this.fastest = fastest.orElse(FastestAlgorithms.NONE);
+    hasTuningFile = fastest.isPresent();
   }
 
   /**
@@ -185,7 +185,7 @@ public final class Planner {
   }
 
   private Optional<Algorithm> winner(CallKind kind, long bytes) {
-    return winners.at(kind, bytes).filter(candidates(kind)::contains);
+    return fastest.at(kind, bytes).filter(candidates(kind)::contains);
   }
 
   private Plan choose(CallKind kind, long bytes) {
