@@ -47,19 +47,16 @@ class PartitionTest {
               prefix.add(NO_TIMEOUT);
               prefix.addAll(List.of(extraPrefix));
               return prefix;
-            }),
-        layout.length());
+            }));
   }
 
   private static ProcessRanks start(NamespaceHosts hosts, String layout) throws Exception {
     return start(hosts, layout, "recoverAtEndOfInput");
   }
 
-  private static ProcessRanks awaitReady(ProcessRanks job, int size) throws Exception {
+  private static ProcessRanks awaitReady(ProcessRanks job) throws Exception {
     try {
-      for (int rank = 0; rank < size; rank++) {
-        job.awaitOutput(rank, "ready");
-      }
+      job.awaitOutputOfAll("ready");
       return job;
     } catch (Exception | AssertionError e) {
       job.close();
@@ -185,8 +182,7 @@ class PartitionTest {
                 size,
                 PartitionTest.class,
                 "recoverAtEndOfInput",
-                rank -> List.of("env", NO_TIMEOUT, "NCCL_HOSTID=" + rank)),
-            size)) {
+                rank -> List.of("env", NO_TIMEOUT, "NCCL_HOSTID=" + rank)))) {
       for (int rank = 0; rank < size - 1; rank++) {
         kill(job, rank);
       }

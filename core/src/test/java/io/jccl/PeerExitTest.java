@@ -24,8 +24,7 @@ class PeerExitTest {
   @CsvSource({"aa,true", "ab,true", "aa,false"})
   void checkReportsAKilledPeerWithNoCallPending(String layout, boolean forcibly) throws Exception {
     try (ProcessRanks job = start(layout, "checkUntilFailure")) {
-      job.awaitOutput(0, "ready");
-      job.awaitOutput(1, "ready");
+      job.awaitOutputOfAll("ready");
       if (forcibly) {
         job.process(1).destroyForcibly();
       } else {

@@ -197,7 +197,7 @@ class GpuProcessesTest {
   @Tag("slow")
   void survivorsNameADeadRankAndShrink(String layout, String settings) throws Exception {
     try (var job = start(layout, settings, "loseRankOne")) {
-      job.awaitOutput(1, "ready");
+      job.awaitOutputOfAll("ready");
       job.process(1).destroyForcibly();
       job.awaitSuccess(0);
       job.awaitSuccess(2);
@@ -210,8 +210,8 @@ class GpuProcessesTest {
       Buffer data = comm.allocate(DataType.INT32, 300_000);
       comm.allReduce(data, data, SUM);
       comm.barrier();
+      System.out.println("ready");
       if (comm.rank() == 1) {
-        System.out.println("ready");
         Thread.sleep(100_000);
       }
       assertThatThrownBy(

@@ -150,8 +150,8 @@ class GpuProtocolFailureTest {
     try (StreamBlocker blocker = new StreamBlocker()) {
       blocker.block(ranks.stream(1));
       Duration limit = Duration.ofMillis(failure == Failure.TIME_OUT ? 300 : 60_000);
-      ranks.start(0, on -> calls.make(on.withTimeout(limit), 0, out.get(0), in.get(0)));
       ranks.start(1, on -> calls.make(on, 1, out.get(1), in.get(1)));
+      ranks.start(0, on -> calls.make(on.withTimeout(limit), 0, out.get(0), in.get(0)));
       if (failure == Failure.ABORT) {
         ranks.internals(0).awaitStall();
         ranks.rank(0).abort();

@@ -78,7 +78,7 @@ class GpuProxyTest {
 
   /** Transfers may go on for ever beside a stalled collective, so they must not count. */
   @Test
-  void onlyACollectivesOwnBytesPostponeItsProbe() {
+  void onlyCollectivesCountAsTheNetworksProgress() {
     HostComparison.inThreads(
         "ab",
         SETTINGS,

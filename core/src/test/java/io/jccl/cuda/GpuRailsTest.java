@@ -64,9 +64,9 @@ class GpuRailsTest {
     Files.writeString(folder.resolve("topology.xml"), TOPOLOGY);
     cutHosts = new NamespaceHosts("-r 50 -R 2 2");
     cutGpuJob = start(cutHosts, "0011", 2, "callUntilFailureAndShrink");
-    cutGpuJob.awaitOutput(3, "running");
+    cutGpuJob.awaitOutputOfAll("running");
     cutHostJob = start(cutHosts, "01", 2, "sumOnHostUntilFailure");
-    cutHostJob.awaitOutput(1, "running");
+    cutHostJob.awaitOutputOfAll("running");
     cutHosts.run(NamespaceHosts.SWITCH, "ip link set port1-1 nomaster");
   }
 
@@ -182,7 +182,7 @@ class GpuRailsTest {
   void killedRankIsNamedAndTheOthersContinue() throws Exception {
     try (NamespaceHosts hosts = new NamespaceHosts("-r 200 -R 2 2");
         ProcessRanks job = start(hosts, "0011", 2, "callUntilFailureAndShrink")) {
-      job.awaitOutput(3, "running");
+      job.awaitOutputOfAll("running");
       job.process(3).destroyForcibly();
       for (int rank = 0; rank < 3; rank++) {
         assertThat(job.awaitSuccess(rank)).contains("blames [3]: rank 3", "3 ranks continue");

@@ -94,7 +94,7 @@ class PluginFailureTest {
             rank ->
                 List.of(
                     "env", "NCCL_HOSTID=" + rank, "NCCL_NET=Mock", "NCCL_NET_PLUGIN=" + library))) {
-      job.awaitOutput(2, "running");
+      job.awaitOutputOfAll("running");
       job.process(2).destroyForcibly();
       assertThat(job.awaitSuccess(0) + job.awaitSuccess(1)).doesNotContain("broken");
     }

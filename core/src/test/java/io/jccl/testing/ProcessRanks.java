@@ -145,6 +145,16 @@ public final class ProcessRanks implements AutoCloseable {
     }
   }
 
+  /**
+   * Waits until all ranks have printed some text. A test needs this before it injects a fault,
+   * since that fails whichever call a slower rank is still in.
+   */
+  public void awaitOutputOfAll(String text) throws Exception {
+    for (int rank = 0; rank < processes.size(); rank++) {
+      awaitOutput(rank, text);
+    }
+  }
+
   @Override
   public void close() throws IOException {
     processes.forEach(Process::destroyForcibly);
