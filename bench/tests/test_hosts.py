@@ -64,6 +64,7 @@ class HostsTest(TimedTest):
             ("up 33", "N is '33'"),
             ("up -r 1G 2", "-r is '1G'"),
             ("up -R 17 2", "-R is '17'"),
+            ("up -c cubic 2", "needs -R"),
             ("on", "a host"),
         ]:
             done = subprocess.run([HOSTS, *words.split()], capture_output=True, text=True)
