@@ -56,7 +56,7 @@ class PortSelectorTest {
     try (OpenPorts ports =
         new OpenPorts(
             PortSelector.of(settings, null), Optional.empty(), settings, new ArrayList<>())) {
-      assertThat(Stream.of("roce0 port 1", "down0 port 1", "slow0 port 1").map(ports::hasRailNamed))
+      assertThat(Stream.of("roce0:1", "down0:1", "slow0:1").map(ports::hasRailNamed))
           .containsExactly(true, true, false);
     }
   }
