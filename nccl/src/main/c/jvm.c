@@ -114,6 +114,9 @@ static JNIEnv *create_vm(void *library, const char *jars) {
       {"-XX:-C1ProfileCheckcasts", NULL},
       {"-XX:-C1ProfileInlinedCalls", NULL},
       {"-XX:-C1ProfileVirtualCalls", NULL},
+      /* C2 would otherwise test for null by a fault, which could reach a handler that the program
+       * has just installed. Only safepoints then cause faults. */
+      {"-XX:-ImplicitNullChecks", NULL},
       {"-XX:-UsePerfData", NULL},
       {"-XX:+DisableAttachMechanism", NULL},
       {"-XX:+DisplayVMOutputToStderr", NULL},
