@@ -38,9 +38,13 @@ class GpuPluginTest {
 
   @TempDir Path folder;
 
+  private MockPlugin hostMemoryPlugin() throws Exception {
+    return MockPlugin.in(folder).set("needs_gpu_context", 1);
+  }
+
   private MockPlugin plugin() throws Exception {
     assumeTrue(NeedsGpu.isEmulated(), "the plug-in can only access the emulator's memory");
-    return MockPlugin.in(folder).set("memory_kinds", HOST_AND_GPU).set("needs_gpu_context", 1);
+    return hostMemoryPlugin().set("memory_kinds", HOST_AND_GPU);
   }
 
   /** Runs two ranks, each on a machine of its own, and returns their log. */
@@ -82,6 +86,17 @@ class GpuPluginTest {
           .doesNotContain("via NET/Socket");
       assertThat(plugin.get("gpu_bytes")).isGreaterThan(70_001);
       assertThat(plugin.get("aborts")).as("comms closed with requests in flight").isZero();
+    }
+  }
+
+  @Test
+  @Tag("slow")
+  void everyCallThroughAPluginForHostMemory() throws Exception {
+    try (MockPlugin plugin = hostMemoryPlugin()) {
+      assertThat(run(plugin, DIRECT, DIRECT, GpuPluginTest::compareEveryCall))
+          .contains("[receive] via NET/Mock/0 (mock0)")
+          .doesNotContain("GDRDMA", "via NET/Socket");
+      assertThat(plugin.get("aborts")).isZero();
     }
   }
 
@@ -136,7 +151,7 @@ class GpuPluginTest {
   @ParameterizedTest
   @ValueSource(ints = {1, 2})
   void noEndpointIsMadeWhileAKernelWaits(int crossNic) throws Exception {
-    try (MockPlugin plugin = plugin()) {
+    try (MockPlugin plugin = hostMemoryPlugin()) {
       CyclicBarrier started = new CyclicBarrier(4, () -> plugin.set("endpoints", 0));
       HostComparison.inThreads(
           "aabb",
