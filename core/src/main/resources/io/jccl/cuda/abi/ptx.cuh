@@ -75,17 +75,20 @@ void acquirePair(const volatile void* at, unsigned long long& low, unsigned long
                : "memory");
 }
 
-// These tell the compiler a pointer's address space, which saves a check at each access.
+// These tell the compiler a pointer's address space, which saves a check at each access. They must
+// not use __builtin_assume: NVRTC 12.0 to 13.3 can take it for false, and then delete the caller.
 template <class T>
 __forceinline__ T* inShared(T* pointer) {
-  __builtin_assume(__isShared(pointer));
-  return pointer;
+  unsigned long long address;
+  asm("cvta.to.shared.u64 %0, %1;" : "=l"(address) : "l"(pointer));
+  return (T*)__cvta_shared_to_generic(address);
 }
 
 template <class T>
 __forceinline__ T* inGlobal(T* pointer) {
-  __builtin_assume(__isGlobal(pointer));
-  return pointer;
+  unsigned long long address;
+  asm("cvta.to.global.u64 %0, %1;" : "=l"(address) : "l"(pointer));
+  return (T*)__cvta_global_to_generic(address);
 }
 
 float halfToFloat(unsigned short half) {
