@@ -1,6 +1,7 @@
 package io.jccl.health;
 
 import io.jccl.call.CallRecord;
+import io.jccl.call.CallSignature;
 import io.jccl.os.HostInfo;
 import java.util.List;
 import org.jspecify.annotations.Nullable;
@@ -30,11 +31,14 @@ public record RankProgress(
     DEAD
   }
 
-  /** Returns a sentence that says why this rank holds up the others. */
-  String explanation() {
+  /** Returns a sentence that says why this rank holds up the others, who may be in a call. */
+  String explanation(@Nullable CallRecord stalled) {
     String doing =
         switch (activity) {
-          case WORKING -> call == null || call.done() ? "has not arrived" : "does not go on";
+          case WORKING ->
+              hasEnqueued(stalled)
+                  ? "has enqueued the call, but its GPU has not done its part"
+                  : call == null || call.done() ? "has not arrived" : "does not go on";
           case WAITING -> "has not arrived, and has work in the background";
           case SILENT -> "does not answer, so it is stopped or cut off";
           case FAILED -> "has failed";
@@ -45,5 +49,14 @@ public record RankProgress(
             ? "it has made no call"
             : "its last " + (activity == RankActivity.SILENT ? "known " : "") + "call was " + call;
     return "R" + HostInfo.describe(rank, pid, host).substring(1) + " " + doing + "; " + last;
+  }
+
+  private boolean hasEnqueued(@Nullable CallRecord stalled) {
+    return stalled != null
+        && stalled.onGpu()
+        && !stalled.kind().isTransfer()
+        && call != null
+        && !call.kind().isTransfer()
+        && !CallSignature.precedes(call.number(), stalled.number());
   }
 }

@@ -31,6 +31,7 @@ public final class StallReporter {
   private final Supplier<@Nullable JcclException> peerFailure;
   private boolean isStopped; // guarded by this
   private @Nullable CallRecord warnedOf; // guarded by this
+  private long warnedAt; // guarded by this
 
   /**
    * Whether a wait with no time-out has been reported. Such waits are normal, so only the first is
@@ -73,7 +74,9 @@ public final class StallReporter {
         pollAllRanks().stream()
             .filter(rank -> rank.activity() == RankProgress.RankActivity.SILENT)
             .toList();
-    return silent.isEmpty() ? null : timeoutException(what, timeout, silent, List.of(), "");
+    return silent.isEmpty()
+        ? null
+        : timeoutException(what, timeout, silent, List.of(), explanations(silent, null));
   }
 
   /**
@@ -86,9 +89,17 @@ public final class StallReporter {
     }
     boolean isLowest =
         call.kind().isTransfer() || IntStream.range(0, peers.rank()).allMatch(awaited::contains);
-    if (stalledNanos > limit.warningAfter().toNanos() && isLowest && mayWarnOf(call, limit)) {
+    if (stalledNanos > limit.warningAfter().toNanos()
+        && isLowest
+        && !hasWarnedWithin(stalledNanos)
+        && mayWarnOf(call, limit)) {
       warn(call, limit, findStragglers(call, awaited), awaited);
     }
+  }
+
+  /** Several of a GPU rank's queues may stall together, and one warning then serves them all. */
+  private synchronized boolean hasWarnedWithin(long nanos) {
+    return warnedOf != null && MonotonicClock.nanoTime() - warnedAt < nanos;
   }
 
   synchronized boolean mayWarnOf(CallRecord call, Timeout limit) {
@@ -118,10 +129,11 @@ public final class StallReporter {
       CallRecord call, Timeout limit, List<RankProgress> stragglers, List<Integer> awaited) {
     if (mayWarnOf(call, limit)) {
       warnedOf = call;
+      warnedAt = MonotonicClock.nanoTime();
       warnedWithoutLimit |= !limit.isLimited();
       Log.warnUser(
           TimeoutMessages.warning(subject(call), ranksToName(stragglers, awaited), limit)
-              + explanations(stragglers)
+              + explanations(stragglers, call)
               + advice(call));
     }
   }
@@ -133,8 +145,8 @@ public final class StallReporter {
       List<RankProgress> stragglers,
       List<Integer> awaited,
       WaitProbe probe) {
-    return timeoutException(
-        subject(call), limit, stragglers, awaited, probe.describeCycle() + advice(call));
+    String details = explanations(stragglers, call) + probe.describeCycle() + advice(call);
+    return timeoutException(subject(call), limit, stragglers, awaited, details);
   }
 
   /**
@@ -156,7 +168,7 @@ public final class StallReporter {
       Timeout limit,
       List<RankProgress> stragglers,
       List<Integer> awaited,
-      String advice) {
+      String details) {
     JcclException earlier = peerFailure.get();
     if (earlier != null) {
       return earlier;
@@ -165,8 +177,7 @@ public final class StallReporter {
     return new JcclTimeoutException(
         ranks(stragglers),
         TimeoutMessages.timedOut(what, ranksToName(stragglers, awaited), limit.limit(), source)
-            + explanations(stragglers)
-            + advice);
+            + details);
   }
 
   private String subject(CallRecord call) {
@@ -181,11 +192,11 @@ public final class StallReporter {
     return progresses.stream().map(RankProgress::rank).toList();
   }
 
-  private String explanations(List<RankProgress> stragglers) {
+  private String explanations(List<RankProgress> stragglers, @Nullable CallRecord stalled) {
     RemotePeers remotePeers = peers.remotePeers();
     return stragglers.stream()
             .limit(MAX_EXPLAINED_RANKS)
-            .map(rank -> ". " + rank.explanation())
+            .map(rank -> ". " + rank.explanation(stalled))
             .collect(joining())
         + (stragglers.isEmpty()
             ? ". No rank is late: they wait for each other, the network or a GPU"

@@ -16,9 +16,11 @@ import io.jccl.JcclException;
 import io.jccl.JcclTimeoutException;
 import io.jccl.MismatchException;
 import io.jccl.RankFailedException;
+import io.jccl.trace.Log;
 import java.time.Duration;
 import java.util.List;
 import java.util.concurrent.CompletableFuture;
+import java.util.concurrent.CopyOnWriteArrayList;
 import java.util.concurrent.TimeoutException;
 import org.junit.jupiter.api.AfterEach;
 import org.junit.jupiter.api.Tag;
@@ -255,6 +257,45 @@ class GpuFailureTest {
       blocker.release();
       closing.get(10_000, MILLISECONDS);
     }
+  }
+
+  @Test
+  void aLateStreamIsToldFromALateRank() {
+    try (GpuRanks ranks = new GpuRanks(2, CallMode.EXPOSED_STREAM, Duration.ofMillis(400));
+        StreamBlocker blocker = new StreamBlocker()) {
+      List<Buffer> data = ranks.numbered(10);
+      blocker.block(ranks.stream(1));
+      ranks.startSum(0, data.get(0));
+      ranks.startSum(1, data.get(1));
+      assertFails(
+          ranks, 0, JcclTimeoutException.class, "has enqueued the call, but its GPU has not done");
+    }
+  }
+
+  @Test
+  void queuesThatStallTogetherGiveOneWarning() {
+    List<String> warnings = new CopyOnWriteArrayList<>();
+    try (GpuRanks ranks = new GpuRanks(3, CallMode.EXPOSED_STREAM, Duration.ofSeconds(1))) {
+      List<Buffer> data = List.of(ranks.filled(0, 10, 0), ranks.filled(0, 10, 0));
+      ranks.start(
+          0,
+          calls ->
+              calls.group(
+                  group -> {
+                    group.recv(data.get(0), 1);
+                    group.recv(data.get(1), 2);
+                  }));
+      assertThatThrownBy(
+              () ->
+                  Log.withWarningListener(
+                      warnings::add,
+                      () -> {
+                        ranks.finish(0);
+                        return true;
+                      }))
+          .isInstanceOf(JcclTimeoutException.class);
+    }
+    assertThat(warnings).filteredOn(text -> text.contains("has waited")).hasSize(1);
   }
 
   @ParameterizedTest
