@@ -110,7 +110,12 @@ final class FailureAnalysis {
     }
     // If the rank had no local peer, only the exception's message shows that it died.
     boolean died = suspect(blamed.getFirst()).wasObservedAs("dead") || report.reportsDeath();
-    String otherwise = report.text().isEmpty() ? "died, failed or left" : "failed or left";
+    String otherwise =
+        report.text().isEmpty()
+            ? "died, failed or left"
+            : report.reportsSilence()
+                ? "could not be reached, so its machine or a network was down"
+                : "failed or left";
     return died ? blame("rank-died", blamed, "died") : blame("rank-failed", blamed, otherwise);
   }
 

@@ -111,7 +111,7 @@ final class RecordParser {
             fields.containsKey("type") ? elements + fields.get("type") : null,
             fields.get("op"),
             fields.containsKey("root") ? "root " + fields.get("root") : null,
-            "gpu".equals(fields.get("memory")) ? "on a GPU" : null)
+            "gpu".equals(fields.get("memory")) ? RecordedCall.ON_GPU : null)
         .filter(Objects::nonNull)
         .collect(joining(", "));
   }

@@ -8,6 +8,7 @@ package io.jccl.cli.flight;
  */
 record RecordedCall(String kind, long sequence, int peer, String arguments, boolean isOpen) {
   static final int ALL = -1;
+  static final String ON_GPU = "on a GPU";
 
   /**
    * The calls that share a sequence counter: all collectives, or the sends to or receives from one
@@ -19,6 +20,10 @@ record RecordedCall(String kind, long sequence, int peer, String arguments, bool
 
   boolean isCollective() {
     return peer == ALL;
+  }
+
+  boolean isOnGpu() {
+    return arguments.endsWith(ON_GPU);
   }
 
   boolean involves(int rank) {

@@ -50,6 +50,11 @@ record RecordedFailure(
     return text.contains(") is cut off:");
   }
 
+  /** Whether a link to the blamed rank fell silent. GpuRailsTest checks this phrase. */
+  boolean reportsSilence() {
+    return text.contains(") does not answer rank ");
+  }
+
   boolean foundSilent(int suspect) {
     return found(suspect, "does not answer");
   }

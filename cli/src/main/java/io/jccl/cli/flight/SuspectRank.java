@@ -86,8 +86,10 @@ record SuspectRank(int rank, CommunicatorRecords communicator, ProcessIndex proc
       return record.isComplete() ? "had made no call" : "left a record without its calls";
     }
     List<RecordedCall> open = record.openCalls();
+    RecordedCall last = record.calls().getFirst();
+    // A call on a stream returns before its kernel has run.
     return open.isEmpty()
-        ? "had last finished " + record.calls().getFirst()
+        ? (last.isOnGpu() ? "had last made " : "had last finished ") + last
         : "was in " + open.getFirst();
   }
 

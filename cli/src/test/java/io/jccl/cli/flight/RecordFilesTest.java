@@ -142,6 +142,14 @@ class RecordFilesTest {
         .doesNotContain("was in");
   }
 
+  @Test
+  void aRankBehindASilentLinkIsNotSaidToHaveLeftOrFinishedItsGpuCall() {
+    String text = "text rank 2 (pid 25964 on vm) does not answer rank 0 on rail1:10.0.1.1";
+    String all = (first + others).replaceAll("text .*", text).replace("dead", "alive");
+    assertThat(causeIn(all.replace("barrier 3 ", "barrier 3 memory=gpu ")))
+        .contains("rank 2 could not be reached", "had last made collective #3");
+  }
+
   /** Returns rank 0's record, edited as if it had timed out waiting for rank 2. */
   private String timedOut(String status) {
     String text =
