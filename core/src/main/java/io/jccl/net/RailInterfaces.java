@@ -14,22 +14,25 @@ import java.nio.file.Path;
 import java.util.Comparator;
 import java.util.List;
 import java.util.Optional;
+import java.util.function.Predicate;
 import org.jspecify.annotations.Nullable;
 
 /** Chooses the network interfaces at which a rank receives data by TCP. */
 public final class RailInterfaces {
+  private static final Path INTERFACES = Path.of("/sys/class/net");
+
   private RailInterfaces() {}
 
   /**
    * Returns the nearest of the fastest interfaces that {@code NCCL_SOCKET_IFNAME} selects. Unless
-   * that gives several {@link #rails}, data takes the route of the control connections, to the
-   * address {@code control}. The result then has only that interface's rate.
+   * that gives other {@link #rails} than the interface of the control connections, data takes their
+   * route, to the address {@code control}. The result then has only that interface's rate.
    */
   public static NearestAdapters nearest(
       Settings settings, InetAddress control, @Nullable String gpuBusId) {
     List<NetInterface> selected = InterfaceSelector.forData(settings);
-    List<NetInterface> rails = rails(selected, control, settings);
-    if (rails.size() > 1) {
+    List<NetInterface> rails = rails(selected, control, settings, INTERFACES);
+    if (rails.stream().anyMatch(rail -> !rail.address().equals(control))) {
       return nearest(rails, settings, gpuBusId);
     }
     int megabits =
@@ -43,11 +46,13 @@ public final class RailInterfaces {
 
   /**
    * Returns the selected interfaces that may be rails. A list that only excludes names also lets
-   * tunnels and bridges through, so it then counts only hardware. That must be as fast as the
-   * interface of the address {@code control}, which may be a bond.
+   * tunnels and bridges through. It then counts only hardware that is as fast as the interface of
+   * the address {@code control}, and bonds and VLANs that are faster.
+   *
+   * @param interfaces the folder in which Linux describes the interfaces
    */
   static List<NetInterface> rails(
-      List<NetInterface> selected, InetAddress control, Settings settings) {
+      List<NetInterface> selected, InetAddress control, Settings settings, Path interfaces) {
     Optional<InterfaceNames> names = settings.find(Settings.SOCKET_IFNAME);
     if (names.isEmpty() || selected.size() < 2) {
       return List.of();
@@ -61,11 +66,24 @@ public final class RailInterfaces {
             .mapToInt(each -> candidate(each, topology).megabits())
             .findFirst()
             .orElse(0);
-    return selected.stream()
-        .filter(
-            each -> topology.nicOfInterface(each.name()).filter(nic -> !nic.virtual()).isPresent())
-        .filter(each -> candidate(each, topology).megabits() >= controlMegabits)
-        .toList();
+    Predicate<NetInterface> isRail =
+        each -> {
+          int megabits = candidate(each, topology).megabits();
+          return topology.nicOfInterface(each.name()).filter(nic -> !nic.virtual()).isPresent()
+              ? megabits >= controlMegabits
+              : megabits > controlMegabits && isBondOrVlan(interfaces.resolve(each.name()));
+        };
+    // An interface with no rate, as in many virtual machines, may be faster than all the others.
+    return controlMegabits == 0 ? List.of() : selected.stream().filter(isRail).toList();
+  }
+
+  private static boolean isBondOrVlan(Path folder) {
+    try {
+      List<String> lines = Files.readAllLines(folder.resolve("uevent"));
+      return lines.contains("DEVTYPE=bond") || lines.contains("DEVTYPE=vlan");
+    } catch (IOException e) {
+      return false;
+    }
   }
 
   static NearestAdapters nearest(
@@ -93,7 +111,7 @@ public final class RailInterfaces {
 
   private static int reportedMegabits(String name) {
     try {
-      Path speed = Path.of("/sys/class/net", name, "speed");
+      Path speed = INTERFACES.resolve(name, "speed");
       return Math.max(0, Integer.parseInt(Files.readString(speed).strip()));
     } catch (IOException | NumberFormatException e) {
       return 0; // Loopback and many virtual interfaces have no rate.

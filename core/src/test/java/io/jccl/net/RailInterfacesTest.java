@@ -42,6 +42,8 @@ class RailInterfacesTest {
       </cpu></system>
       """;
 
+  @TempDir Path folder;
+
   @ParameterizedTest
   @CsvSource(
       delimiter = '|',
@@ -56,36 +58,43 @@ class RailInterfacesTest {
           far,admin    | 11 | 10.0.2.1                   | 0 | 100000
           """)
   void gpuTakesTheNearestOfTheFastestInterfacesThatLeadToOtherMachines(
-      String ifname, int gpu, String addresses, int gpuIndex, int megabits, @TempDir Path folder)
-      throws Exception {
-    Settings settings = settings(ifname, folder);
+      String ifname, int gpu, String addresses, int gpuIndex, int megabits) throws Exception {
+    Settings settings = settings(ifname);
     assertThat(RailInterfaces.nearest(rails(settings), settings, "00a1:" + gpu + ":00.0"))
         .isEqualTo(new NearestAdapters(List.of(addresses.split(" ")), gpuIndex, megabits));
   }
 
-  @Test
-  void aListThatOnlyExcludesMakesNoTunnelARail(@TempDir Path folder) throws Exception {
-    assertThat(rails(settings("^near,far", folder)))
+  @ParameterizedTest
+  @CsvSource({"bond, admin bond0", "vlan, admin bond0", "vxlan, admin", "bridge, admin"})
+  void aListThatOnlyExcludesMakesNoTunnelOrBridgeARail(String type, String names) throws Exception {
+    Path described = Files.createDirectory(folder.resolve("bond0"));
+    Files.writeString(described.resolve("uevent"), "DEVTYPE=" + type + "\nINTERFACE=bond0\n");
+    assertThat(rails(settings("^near,far")))
         .map(NetInterface::name)
-        .containsExactly("admin");
+        .containsExactly(names.split(" "));
   }
 
   @Test
-  void aBondKeepsItsDataIfTheHardwareBesideItIsSlower(@TempDir Path folder) throws Exception {
-    assertThat(rails(settings("^lo", folder), "10.0.6.1")).isEmpty();
+  void anInterfaceWithNoRateKeepsItsData() throws Exception {
+    assertThat(rails(settings("^near,far"), "10.0.5.1")).isEmpty();
   }
 
-  private static Settings settings(String ifname, Path folder) throws Exception {
+  @Test
+  void aBondKeepsItsDataIfTheHardwareBesideItIsSlower() throws Exception {
+    assertThat(rails(settings("^lo"), "10.0.6.1")).isEmpty();
+  }
+
+  private Settings settings(String ifname) throws Exception {
     assumeTrue(Nvml.gpus(Nvml.LIBRARY).isEmpty(), "with GPUs, made-up NICs are cut from the file");
     Path file = Files.writeString(folder.resolve("topo.xml"), TOPOLOGY);
     return Settings.of(Map.of("NCCL_TOPO_FILE", "" + file, "NCCL_SOCKET_IFNAME", ifname));
   }
 
-  private static List<NetInterface> rails(Settings settings) {
+  private List<NetInterface> rails(Settings settings) {
     return rails(settings, "10.0.1.1");
   }
 
-  private static List<NetInterface> rails(Settings settings, String control) {
+  private List<NetInterface> rails(Settings settings, String control) {
     List<InterfaceEntry> entries =
         IntStream.range(0, INTERFACES.size())
             .mapToObj(
@@ -93,6 +102,9 @@ class RailInterfacesTest {
             .map(nic -> new InterfaceEntry(nic, 24, true))
             .toList();
     return RailInterfaces.rails(
-        InterfaceSelector.forData(entries, settings), InetAddress.ofLiteral(control), settings);
+        InterfaceSelector.forData(entries, settings),
+        InetAddress.ofLiteral(control),
+        settings,
+        folder);
   }
 }
