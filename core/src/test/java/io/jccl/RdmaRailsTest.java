@@ -80,6 +80,22 @@ class RdmaRailsTest {
   }
 
   @Scenario
+  static void aMachineThatLacksOnePortStillFollowsTheOtherRails() throws Exception {
+    FakeVerbs.install("rail0", "rail1", "rail2", "rail3");
+    FakeVerbs.clearCounts();
+    String first = RDMA + "NCCL_HOSTID=a NCCL_IB_HCA=^rail3";
+    String second = RDMA + "NCCL_HOSTID=b";
+    ThreadRanks.runConcurrently(
+        Thread.ofPlatform(),
+        Communicator.initAll(
+            Stream.of(first, first, first, second, second, second)
+                .map(LoopbackMachines::config)
+                .toList()),
+        ThreadRanks.thenClose(RdmaRailsTest::sendAcrossRails));
+    assertThat(FakeVerbs.bytesByRail()).map(bytes -> bytes / MB).containsExactly(0L, 0L, 2L, 0L);
+  }
+
+  @Scenario
   static void aBrokenSparePortLeavesTheLinksOnRdma() throws Exception {
     FakeVerbs.install("roce0", "stuck0");
     LoopbackMachines.run("ab", RDMA + "NCCL_MIN_NCHANNELS=2", RdmaRailsTest::sum);

@@ -2,6 +2,7 @@ package io.jccl.rdma;
 
 import static java.util.Objects.requireNonNull;
 import static java.util.stream.Collectors.joining;
+import static java.util.stream.Collectors.toSet;
 
 import io.jccl.JcclException;
 import io.jccl.memory.HostBuffer;
@@ -159,10 +160,11 @@ public final class Adapters implements AutoCloseable {
    */
   private SelectedPort portOf(ConnectionId connectionId) {
     Rails rails = remotePeers.rdmaRails();
+    int peer = connectionId.peer();
     boolean followsPeer =
         remotePeers.usesPeersRail(connectionId)
-            && rails.namesOnMachineOf(connectionId.peer()).allMatch(ports::hasRailNamed);
-    return ports.portOf(rails.of(followsPeer ? connectionId.peer() : rank, connectionId));
+            && ports.areNamedLike(rails.namesOnMachineOf(peer).collect(toSet()));
+    return ports.portOf(rails.of(followsPeer ? peer : rank, connectionId));
   }
 
   /** Returns whether a link uses the port of the rank's own rail. */
@@ -236,7 +238,11 @@ public final class Adapters implements AutoCloseable {
   /** Tries to register memory of some GPU with a link's port. Throws if that port does not work. */
   public GpuDirect.GpuRegistration register(
       GpuDirect.GpuRange range, ConnectionId connectionId, String busId) {
-    return register(range, List.of(ports.open(portOf(connectionId))), busId);
+    Adapter adapter = openPortOrOwn(connectionId);
+    if (adapter.equals(ports.own())) {
+      throw Errors.system("the port of another rail does not work");
+    }
+    return register(range, List.of(adapter), busId);
   }
 
   private GpuDirect.GpuRegistration register(

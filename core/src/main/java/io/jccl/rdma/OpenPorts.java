@@ -72,8 +72,13 @@ final class OpenPorts implements AutoCloseable {
     return find(rail).filter(port -> !broken.contains(port)).orElse(own().selected());
   }
 
-  boolean hasRailNamed(String name) {
-    return names.contains(name);
+  /**
+   * Returns whether another machine's ports have the same names. Either machine may lack some,
+   * since a port that is slow or has no address is not used.
+   */
+  boolean areNamedLike(Set<String> others) {
+    return names.containsAll(others)
+        || usable.stream().allMatch(each -> others.contains(each.port().name()));
   }
 
   private Optional<SelectedPort> find(Optional<String> name) {

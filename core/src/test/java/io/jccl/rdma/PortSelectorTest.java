@@ -26,6 +26,7 @@ import java.nio.file.Path;
 import java.util.ArrayList;
 import java.util.List;
 import java.util.Optional;
+import java.util.Set;
 import java.util.stream.Stream;
 import org.junit.jupiter.api.DynamicTest;
 import org.junit.jupiter.api.TestFactory;
@@ -56,7 +57,9 @@ class PortSelectorTest {
     try (OpenPorts ports =
         new OpenPorts(
             PortSelector.of(settings, null), Optional.empty(), settings, new ArrayList<>())) {
-      assertThat(Stream.of("roce0:1", "down0:1", "slow0:1").map(ports::hasRailNamed))
+      assertThat(
+              Stream.of("roce0:1", "down0:1", "slow0:1")
+                  .map(name -> ports.areNamedLike(Set.of(name))))
           .containsExactly(true, true, false);
     }
   }

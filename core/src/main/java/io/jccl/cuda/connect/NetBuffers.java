@@ -80,14 +80,16 @@ final class NetBuffers {
    * that test with its adapter in its own rank. This is part of init.
    */
   void useRailGpus(List<RailGpu> candidates) {
-    try {
-      for (RailGpu gpu : candidates) {
+    for (RailGpu gpu : candidates) {
+      try {
         if (links.sendsOnOtherRail(gpu.rank()) && !onRailGpus.containsKey(gpu.rail())) {
           useRailGpu(gpu);
         }
+      } catch (JcclException e) {
+        if (stopUsingRailGpusUnlessPortFailed(gpu.rank(), e)) {
+          return;
+        }
       }
-    } catch (JcclException e) {
-      stopUsingRailGpus(e);
     }
   }
 
@@ -112,12 +114,12 @@ final class NetBuffers {
         stopUsingGpuMemory(e);
       }
     }
-    SlabAllocator onRailGpu = sends ? rails.of(peer).map(onRailGpus::get).orElse(null) : null;
-    if (onRailGpu != null) {
+    SlabAllocator onRailGpu = rails.of(peer).map(onRailGpus::get).orElse(null);
+    if (sends && onRailGpu != null && links.sendsOnOtherRail(peer)) {
       try {
         return bufferAt(onRailGpu.allocate(bytes), bytes);
       } catch (JcclException e) {
-        stopUsingRailGpus(e);
+        boolean _ = stopUsingRailGpusUnlessPortFailed(peer, e);
       }
     }
     return bufferAt(onHost.allocate(bytes), bytes);
@@ -132,9 +134,17 @@ final class NetBuffers {
     log.initInfo(LogSubsystem.NET, "NET : New slots are in host memory. " + cause.getMessage());
   }
 
-  private void stopUsingRailGpus(JcclException cause) {
+  /**
+   * Returns whether it has stopped. If only the port of the peer's rail has failed, links take the
+   * rank's own port instead, and the other rails keep their GPUs.
+   */
+  private boolean stopUsingRailGpusUnlessPortFailed(int peer, JcclException cause) {
+    if (!links.sendsOnOtherRail(peer)) {
+      return false;
+    }
     onRailGpus.clear();
     log.initInfo(LogSubsystem.NET, "NET/IB : PXN is off for new slots. " + cause.getMessage());
+    return true;
   }
 
   private HostBuffer bufferAt(long address, long bytes) {
