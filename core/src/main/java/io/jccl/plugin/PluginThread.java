@@ -84,7 +84,12 @@ final class PluginThread implements AutoCloseable {
     thread = Threads.daemon("jccl-plugin-" + rank, () -> run(earlyDevices));
     thread.start();
     long limitNanos = BLOCKING_LIMIT.toNanos() * Math.max(1, earlyDevices.size());
-    boolean _ = Polling.until(() -> isReady || !thread.isAlive(), limitNanos);
+    if (!Polling.until(() -> isReady || !thread.isAlive(), limitNanos)) {
+      isClosing = true;
+      throw Errors.system(
+          "the network plug-in has not opened its devices in %d s. Set NCCL_NET_PLUGIN=none to do without it"
+              .formatted(Duration.ofNanos(limitNanos).toSeconds()));
+    }
   }
 
   void add(PluginConnection connection) {
@@ -102,7 +107,7 @@ final class PluginThread implements AutoCloseable {
   private void run(List<NetDevice> earlyDevices) {
     client.enterGpuContext().run();
     for (NetDevice device : earlyDevices) {
-      attempt("opening " + device.name(), () -> holdEndpoint(device));
+      holdEndpoint(device);
     }
     isReady = true;
     while (!isClosing) {
@@ -116,16 +121,22 @@ final class PluginThread implements AutoCloseable {
     }
     hasClosedAll = closeConnections();
     for (long listener : idleListeners) {
-      attempt("closing", () -> context.closeListener(listener));
+      attemptToClose(() -> context.closeListener(listener));
     }
-    attempt("closing", context::close);
+    attemptToClose(context::close);
     Connection.closeQuietly(selector);
   }
 
   /** Opens a listener to which nobody connects, so that this thread's endpoint exists. */
   private void holdEndpoint(NetDevice device) {
     synchronized (context) {
-      idleListeners.add(context.listen(device, idleHandle));
+      try {
+        idleListeners.add(context.listen(device, idleHandle));
+      } catch (JcclException e) {
+        Log.warnUserOnce(
+            "the network plug-in cannot open %s, so calls that need it will fail: %s"
+                .formatted(device.name(), e.getMessage()));
+      }
     }
   }
 
@@ -198,19 +209,19 @@ final class PluginThread implements AutoCloseable {
     synchronized (context) {
       boolean hasSucceeded = true;
       for (PluginConnection connection : connections) {
-        hasSucceeded &= attempt("closing", connection::close);
+        hasSucceeded &= attemptToClose(connection::close);
       }
       return hasSucceeded;
     }
   }
 
   /** Returns whether a step has succeeded, and otherwise logs why not. */
-  private boolean attempt(String activity, Runnable step) {
+  private boolean attemptToClose(Runnable step) {
     try {
       step.run();
       return true;
     } catch (JcclException e) {
-      log.warn("NET/Plugin : while " + activity + ", " + e.getMessage());
+      log.warn("NET/Plugin : while closing, " + e.getMessage());
       return false;
     }
   }

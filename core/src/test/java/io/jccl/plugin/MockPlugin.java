@@ -90,7 +90,11 @@ public final class MockPlugin implements AutoCloseable {
     assertThat(get("violations")).as("breaches of the interface").isZero();
     assertThat(get("objects")).as("comms and registrations left").isZero();
     assertThat(get("contexts")).as("contexts left besides the process's").isLessThanOrEqualTo(1);
-    assertThat(Thread.getAllStackTraces().keySet())
-        .noneMatch(thread -> thread.getName().startsWith("jccl-plugin"));
+    assertThat(hasThreads()).as("threads left that serve a plug-in").isFalse();
+  }
+
+  public static boolean hasThreads() {
+    return Thread.getAllStackTraces().keySet().stream()
+        .anyMatch(thread -> thread.getName().startsWith("jccl-plugin"));
   }
 }

@@ -26,6 +26,7 @@ enum { DEVICES = 4, MAX_REQUESTS = 8, MAX_REGISTRATIONS = 8, HANDLE_BYTES = 128 
 char failing[32];
 atomic_long device_count = DEVICES, memory_kinds = HOST, max_bytes = 1 << 30, offload_type;
 atomic_long sends_eagerly, never_connects, needs_gpu_context, misroutes_gpu_data;
+atomic_long max_endpoints = 1 << 30; /* The making of any further one blocks. */
 
 /* What tests read. `aborts` counts the comms that were closed with requests in flight. */
 atomic_long violations, objects, aborts, starts, contexts, flushes, dma_bufs, gpu_bytes;
@@ -211,7 +212,8 @@ static Comm *new_comm(int socket, int device, int sends) {
 
 static void use_endpoint(int device) {
   static _Thread_local int exists[DEVICES];
-  endpoints += !exists[device];
+  long number = exists[device] ? 0 : ++endpoints;
+  while (number > max_endpoints) usleep(1000);
   exists[device] = 1;
 }
 
