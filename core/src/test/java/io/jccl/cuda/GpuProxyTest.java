@@ -24,9 +24,11 @@ import io.jccl.memory.FifoSlots;
 import io.jccl.os.Errors;
 import io.jccl.program.Program;
 import io.jccl.wait.Polling;
+import java.time.Duration;
 import java.util.Arrays;
 import java.util.List;
 import java.util.SplittableRandom;
+import java.util.concurrent.CountDownLatch;
 import java.util.concurrent.CyclicBarrier;
 import java.util.function.Consumer;
 import org.junit.jupiter.api.Test;
@@ -84,8 +86,6 @@ class GpuProxyTest {
         SETTINGS,
         comm -> {
           RankInternals internals = new RankInternals(comm);
-          StallTracker tracker = internals.newStallTracker();
-          tracker.observe(null, List.of());
           try (Buffer data = filled(comm, 1)) {
             if (comm.rank() == 0) {
               comm.send(data, 1);
@@ -93,10 +93,35 @@ class GpuProxyTest {
               comm.recv(data, 0);
             }
             assertThat(internals.collectiveProgress()).isZero();
-            assertThat(tracker.quietNanos(0)).isPositive();
             comm.allReduce(data, data, SUM);
             Polling.until(() -> internals.collectiveProgress() > 0);
-            assertThat(tracker.quietNanos(internals.collectiveProgress())).isZero();
+          }
+        });
+  }
+
+  /** Rank 1 is late, while the test makes it seem to rank 0 that the network moves bytes. */
+  @Test
+  void aWaitingCollectiveAsksForNoReportWhileBytesMove() {
+    CountDownLatch hasAsked = new CountDownLatch(1);
+    HostComparison.inThreads(
+        "ab",
+        SETTINGS,
+        comm -> {
+          try (Buffer data = filled(comm, 1)) {
+            if (comm.rank() == 1) {
+              hasAsked.await();
+            }
+            RankInternals internals = new RankInternals(comm);
+            long before = internals.reportRequests();
+            Work sum = comm.submit(calls -> calls.allReduce(data, data, SUM));
+            if (comm.rank() == 0) {
+              Duration longestPause = internals.feignProgress(Duration.ofMillis(900));
+              long whileMoving = internals.reportRequests() - before;
+              Polling.until(() -> internals.reportRequests() > before);
+              hasAsked.countDown();
+              assertThat(whileMoving == 0 || longestPause.toMillis() > 400).isTrue();
+            }
+            sum.await();
           }
         });
   }

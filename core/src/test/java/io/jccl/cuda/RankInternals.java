@@ -21,6 +21,7 @@ import io.jccl.cuda.connect.GpuConnections;
 import io.jccl.cuda.plan.AreaLayout;
 import io.jccl.cuda.plan.GridSizer;
 import io.jccl.memory.HostBuffer;
+import io.jccl.peers.RemotePeers;
 import io.jccl.program.ChunkLayout;
 import io.jccl.program.FifoAccess;
 import io.jccl.program.Program;
@@ -32,6 +33,7 @@ import java.util.Arrays;
 import java.util.List;
 import java.util.Map;
 import java.util.Objects;
+import java.util.concurrent.atomic.AtomicLong;
 import java.util.function.BooleanSupplier;
 import java.util.function.Predicate;
 import java.util.stream.IntStream;
@@ -62,8 +64,28 @@ final class RankInternals {
     return scheduler.connections.collectiveProgress();
   }
 
-  StallTracker newStallTracker() {
-    return new StallTracker(scheduler.failureDetector.newProbe());
+  /** Counts progress of the network for a while. Returns the longest pause between two counts. */
+  Duration feignProgress(Duration time) throws InterruptedException {
+    Object remote = field(GpuConnections.class, "remote", scheduler.connections);
+    Object proxy = field(remote.getClass(), "proxy", remote);
+    AtomicLong progress = (AtomicLong) field(proxy.getClass(), "collectiveProgress", proxy);
+    long longest = 0;
+    for (long start = System.nanoTime(), last = start; last - start < time.toNanos(); ) {
+      Thread.sleep(10);
+      progress.incrementAndGet();
+      longest = Math.max(longest, System.nanoTime() - last);
+      last = System.nanoTime();
+    }
+    return Duration.ofNanos(longest);
+  }
+
+  /** Returns how often the rank has asked a peer on another machine for a progress report. */
+  long reportRequests() {
+    RemotePeers remotePeers = ((CommunicatorImpl) comm).peers().remotePeers();
+    Object connections = field(RemotePeers.class, "controlConnections", remotePeers);
+    synchronized (connections) {
+      return (long) field(connections.getClass(), "requestCount", connections);
+    }
   }
 
   /** Returns the size of the slabs that hold the rank's slots for other machines. */

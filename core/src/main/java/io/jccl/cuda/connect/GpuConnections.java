@@ -99,7 +99,9 @@ public final class GpuConnections {
   int localIndex(int endpoint) {
     int peer = FifoEndpoint.peerOf(endpoint, layout.size());
     int fifoKind = FifoEndpoint.kindOf(endpoint, layout.size());
-    return isRemote(peer) ? -1 : 4 * layout.localRankOf(peer) + 2 * fifoKind + endpoint % 2;
+    return isRemote(peer)
+        ? -1
+        : 4 * layout.localRankOf(peer) + 2 * fifoKind + (FifoEndpoint.sends(endpoint) ? 1 : 0);
   }
 
   /** Returns the constants of a {@linkplain #prepare prepared} endpoint. */
@@ -188,7 +190,10 @@ public final class GpuConnections {
     }
   }
 
-  /** Returns a count that grows whenever the network moves bytes of this rank's collectives. */
+  /**
+   * Returns a count that grows whenever the network moves bytes of this rank's collectives. A
+   * message that is spread over several sockets counts only at its start and its end.
+   */
   public long collectiveProgress() {
     return remote == null ? 0 : remote.proxy.collectiveProgress();
   }
