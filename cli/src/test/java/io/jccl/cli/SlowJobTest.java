@@ -40,6 +40,18 @@ class SlowJobTest {
       wait
       """;
 
+  /** A script that runs its arguments twice on each of two hosts, whose second rail is slow. */
+  private static final String RAILS =
+      """
+      for host in host0 host1; do
+        bench/hosts on $host tc qdisc add dev rail1 root tbf rate 40mbit burst 32k latency 50ms || exit 77
+      done
+      export NCCL_SOCKET_IFNAME=rail NCCL_COMM_ID=10.77.0.1:7000 JCCL_SECRET=of-this-test JCCL_SIZE=4
+      export CUDA_VISIBLE_DEVICES= NCCL_DEBUG=INFO
+      for rank in 0 1 2 3; do JCCL_RANK=$rank bench/hosts on host$((rank / 2)) "$@" & done
+      wait
+      """;
+
   @TempDir Path folder;
 
   /** A training loop in which rank 1 is slow in every step. */
@@ -63,6 +75,18 @@ class SlowJobTest {
             "warning +slow-link +rank 0 \\(host0\\) to rank 2 \\(host2\\) by TCP on eth0: 0.00\\d+ GB/s.*"
                 + "\n +Fix: .*tc qdisc")
         .containsPattern("ok +all-reduce +correct across 3 ranks");
+  }
+
+  @Test
+  void doctorAndTheLogNameEachLinksRail() throws Exception {
+    Result result = onHosts("-R 2 2", RAILS, List.of(Jccl.COMMAND, "doctor"));
+    assertThat(result.out())
+        .containsPattern("slow-link +rank 1 \\(host0\\) to rank 3 \\(host1\\) by TCP on rail1");
+    assertThat(result.err())
+        .contains(
+            "0[-1] -> 2[-1] [send] via NET/Socket/0 (rail0)",
+            "1[-1] -> 3[-1] [send] via NET/Socket/1 (rail1)",
+            "1[-1] -> 3[-1] [receive] via NET/Socket/1 (rail1)");
   }
 
   @Test
@@ -101,8 +125,14 @@ class SlowJobTest {
   }
 
   private static Result onCluster(List<String> command) throws Exception {
-    List<String> words =
-        new ArrayList<>(List.of(Jccl.ROOT + "/bench/hosts", "up", "3", "sh", "-c", CLUSTER, "sh"));
+    return onHosts("3", CLUSTER, command);
+  }
+
+  private static Result onHosts(String hosts, String script, List<String> command)
+      throws Exception {
+    List<String> words = new ArrayList<>(List.of(Jccl.ROOT + "/bench/hosts", "up"));
+    words.addAll(List.of(hosts.split(" ")));
+    words.addAll(List.of("sh", "-c", script, "sh"));
     words.addAll(command);
     Result result = Jccl.run(Jccl.command().command(words).directory(Jccl.ROOT.toFile()));
     assumeTrue(result.status() != UNAVAILABLE, result.err());

@@ -81,6 +81,7 @@ public final class RemotePeers implements AutoCloseable {
   private final Map<Integer, Boolean> cutOffByPeer = new ConcurrentHashMap<>();
 
   private final Map<Integer, String> rdmaPorts = new ConcurrentHashMap<>();
+  private final Map<Integer, InetAddress> tcpAddresses = new ConcurrentHashMap<>();
 
   private final List<Runnable> failureHooks = new CopyOnWriteArrayList<>();
   private volatile Runnable extraWakeup = () -> {};
@@ -226,7 +227,16 @@ public final class RemotePeers implements AutoCloseable {
    * be, the link is recorded as lost.
    */
   public @Nullable SocketChannel takeSocket(ConnectionId connectionId) {
-    return hasSocket(connectionId) ? connectionManager.take(connectionId) : null;
+    SocketChannel socket = hasSocket(connectionId) ? connectionManager.take(connectionId) : null;
+    if (socket != null && connectionId.isOutgoing()) {
+      tcpAddresses.put(connectionId.peer(), socket.socket().getLocalAddress());
+    }
+    return socket;
+  }
+
+  /** Returns this rank's address on the latest TCP link that it has opened to a peer. */
+  public Optional<InetAddress> tcpAddress(int peer) {
+    return Optional.ofNullable(tcpAddresses.get(peer));
   }
 
   /**

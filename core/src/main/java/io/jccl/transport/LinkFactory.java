@@ -4,13 +4,18 @@ import static java.util.Objects.requireNonNull;
 
 import io.jccl.net.ConnectionManager.ConnectionId;
 import io.jccl.net.ConnectionManager.LinkOwner;
+import io.jccl.net.InterfaceSelector;
+import io.jccl.net.InterfaceSelector.NetInterface;
 import io.jccl.peers.Peers;
 import io.jccl.peers.RemotePeers;
 import io.jccl.plugin.PluginTransport;
 import io.jccl.plugin.TransportClient;
 import io.jccl.rdma.Adapters;
 import io.jccl.trace.Log;
+import java.net.InetAddress;
+import java.util.List;
 import java.util.function.Consumer;
+import java.util.function.Supplier;
 import org.jspecify.annotations.Nullable;
 
 /**
@@ -27,10 +32,19 @@ final class LinkFactory implements AutoCloseable {
   final @Nullable Adapters adapters;
 
   private final RemotePeers remotePeers;
+  private final Log log;
+  private final List<String> loggedInterfaces;
 
   LinkFactory(
       Peers peers, LinkOwner owner, Log log, @Nullable String gpuBusId, Runnable enterGpuContext) {
     remotePeers = requireNonNull(peers.remotePeers());
+    this.log = log;
+    loggedInterfaces =
+        log.isAnyEnabled()
+            ? InterfaceSelector.usable(remotePeers.settings()).stream()
+                .map(NetInterface::name)
+                .toList()
+            : List.of();
     sockets = new TcpSockets(remotePeers);
     Runnable wake = owner == LinkOwner.HOST ? peers.sharedState().wakeup()::signal : sockets::wake;
     try {
@@ -54,11 +68,21 @@ final class LinkFactory implements AutoCloseable {
     if (plugin != null) {
       return new PluginLink(plugin, sockets, connectionId, logTransport);
     }
-    if (adapters != null && adapters.isEnabled()) {
-      return new RdmaLink(adapters, sockets, remotePeers, connectionId, zeroCopy, logTransport);
+    Supplier<Link> openTcp =
+        () -> sockets.open(connectionId, zeroCopy, local -> logTcp(local, logTransport));
+    return adapters != null && adapters.isEnabled()
+        ? new RdmaLink(
+            adapters, sockets, remotePeers, connectionId, zeroCopy, openTcp, logTransport)
+        : openTcp.get();
+  }
+
+  /** Names a TCP link by its interface, and by that interface's index in the log's list. */
+  private void logTcp(InetAddress local, Consumer<String> logTransport) {
+    if (log.isAnyEnabled()) {
+      String name = InterfaceSelector.withAddress(local).map(NetInterface::name).orElse("unknown");
+      logTransport.accept(
+          "Socket/%d (%s)".formatted(Math.max(0, loggedInterfaces.indexOf(name)), name));
     }
-    logTransport.accept(TcpSockets.TRANSPORT_NAME);
-    return sockets.open(connectionId, zeroCopy);
   }
 
   @Override

@@ -13,6 +13,7 @@ import io.jccl.settings.LogSubsystem;
 import io.jccl.trace.Log;
 import java.util.HashMap;
 import java.util.Map;
+import java.util.function.IntUnaryOperator;
 import org.jspecify.annotations.Nullable;
 
 /**
@@ -27,6 +28,7 @@ public final class ProxyLinks implements AutoCloseable {
 
   private final int rank;
   private final Log log;
+  private final IntUnaryOperator gpuOfRank;
   private final ZeroCopyPolicy zeroCopy;
   private final @Nullable String gpuBusId;
   private final Runnable enterGpuContext;
@@ -34,10 +36,20 @@ public final class ProxyLinks implements AutoCloseable {
   private final SocketThreads socketThreads;
   private final Map<ConnectionId, Link> links = new HashMap<>();
 
-  /** Opens the RDMA port of the GPU's rail. The rank must have remote peers. */
-  public ProxyLinks(Peers peers, Log log, @Nullable String gpuBusId, Runnable enterGpuContext) {
+  /**
+   * Opens the RDMA port of the GPU's rail. The rank must have remote peers.
+   *
+   * @param gpuOfRank gives the ordinal of a rank's GPU, for the log
+   */
+  public ProxyLinks(
+      Peers peers,
+      Log log,
+      IntUnaryOperator gpuOfRank,
+      @Nullable String gpuBusId,
+      Runnable enterGpuContext) {
     rank = peers.rank();
     this.log = log;
+    this.gpuOfRank = gpuOfRank;
     this.gpuBusId = gpuBusId;
     this.enterGpuContext = enterGpuContext;
     RemotePeers remotePeers = requireNonNull(peers.remotePeers());
@@ -114,7 +126,7 @@ public final class ProxyLinks implements AutoCloseable {
               ConnectionId id = idOf(peer, tag + (stripe + 1) * STRIPE_TAG_STRIDE, sends);
               return sockets == null
                   ? factory.open(id, zeroCopy, _ -> {})
-                  : sockets.open(id, zeroCopy);
+                  : sockets.open(id, zeroCopy, _ -> {});
             });
     Link link = oneWay(peer, tag, sends);
     return link.carry(slots, sends, new StreamSlotLink(link, slots, sends, peer, stripes));
@@ -134,13 +146,17 @@ public final class ProxyLinks implements AutoCloseable {
   }
 
   private void logTransport(int peer, int tag, boolean sends, String transport) {
+    int from = sends ? rank : peer;
+    int to = sends ? peer : rank;
     log.initInfo(
         LogSubsystem.NET,
-        "Channel %02d/0 : %d[-1] -> %d[-1] [%s] via NET/%s"
+        "Channel %02d/0 : %d[%d] -> %d[%d] [%s] via NET/%s"
             .formatted(
                 tag,
-                sends ? rank : peer,
-                sends ? peer : rank,
+                from,
+                gpuOfRank.applyAsInt(from),
+                to,
+                gpuOfRank.applyAsInt(to),
                 sends ? "send" : "receive",
                 transport));
   }

@@ -9,6 +9,7 @@ import io.jccl.peers.RemotePeers;
 import io.jccl.rdma.Adapters;
 import io.jccl.rdma.RdmaStream;
 import java.util.function.Consumer;
+import java.util.function.Supplier;
 import org.jspecify.annotations.Nullable;
 
 /**
@@ -20,6 +21,7 @@ final class RdmaLink extends Link {
   private final TcpSockets sockets;
   private final ConnectionId connectionId;
   private final ZeroCopyPolicy zeroCopy;
+  private final Supplier<Link> openTcp;
   private final Consumer<String> logTransport;
   private @Nullable RdmaStream stream;
   private @Nullable Link socket;
@@ -31,11 +33,13 @@ final class RdmaLink extends Link {
       RemotePeers remotePeers,
       ConnectionId connectionId,
       ZeroCopyPolicy zeroCopy,
+      Supplier<Link> openTcp,
       Consumer<String> logTransport) {
     this.adapters = adapters;
     this.sockets = sockets;
     this.connectionId = connectionId;
     this.zeroCopy = zeroCopy;
+    this.openTcp = openTcp;
     this.logTransport = logTransport;
     if (connectionId.isOutgoing()) {
       remotePeers.connectForRdma(connectionId);
@@ -158,8 +162,7 @@ final class RdmaLink extends Link {
     if (stream != null) {
       logTransport.accept(stream.toString());
     } else if (adapters.fallsBackToTcp(connectionId)) {
-      logTransport.accept(TcpSockets.TRANSPORT_NAME);
-      socket = sockets.open(connectionId, zeroCopy);
+      socket = openTcp.get();
     }
   }
 }

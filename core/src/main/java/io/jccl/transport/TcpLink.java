@@ -12,9 +12,11 @@ import io.jccl.net.ConnectionManager.LinkOwner;
 import io.jccl.peers.RemotePeers;
 import java.io.EOFException;
 import java.io.IOException;
+import java.net.InetAddress;
 import java.nio.ByteBuffer;
 import java.nio.channels.SelectionKey;
 import java.nio.channels.SocketChannel;
+import java.util.function.Consumer;
 import org.jspecify.annotations.Nullable;
 
 /**
@@ -37,6 +39,7 @@ final class TcpLink extends Link {
   private final RemotePeers remotePeers;
   private final ConnectionId connectionId;
   private final ZeroCopyPolicy zeroCopy;
+  private final Consumer<InetAddress> onConnected;
   private final IoBuffer out;
   private final IoBuffer in;
   private @Nullable SocketChannel socket;
@@ -59,11 +62,13 @@ final class TcpLink extends Link {
       TcpSockets sockets,
       RemotePeers remotePeers,
       ConnectionId connectionId,
-      ZeroCopyPolicy zeroCopy) {
+      ZeroCopyPolicy zeroCopy,
+      Consumer<InetAddress> onConnected) {
     this.sockets = sockets;
     this.remotePeers = remotePeers;
     this.connectionId = connectionId;
     this.zeroCopy = zeroCopy;
+    this.onConnected = onConnected;
     out = sockets.newBuffer(BUFFER_BYTES);
     boolean feedsProxy = connectionId.owner() == LinkOwner.PROXY && !connectionId.isOutgoing();
     in = sockets.newBuffer(feedsProxy ? PROXY_READ_BYTES : BUFFER_BYTES);
@@ -163,6 +168,9 @@ final class TcpLink extends Link {
   private @Nullable SocketChannel connected() {
     if (socket == null) {
       socket = remotePeers.takeSocket(connectionId);
+      if (socket != null) {
+        onConnected.accept(socket.socket().getLocalAddress());
+      }
     }
     return ended ? null : socket;
   }

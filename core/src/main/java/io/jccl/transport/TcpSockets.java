@@ -7,10 +7,12 @@ import io.jccl.os.Errors;
 import io.jccl.peers.RemotePeers;
 import java.io.IOException;
 import java.lang.foreign.Arena;
+import java.net.InetAddress;
 import java.nio.channels.SelectionKey;
 import java.nio.channels.Selector;
 import java.util.ArrayList;
 import java.util.List;
+import java.util.function.Consumer;
 
 /**
  * Holds a set of TCP links and the resources that they share, and sleeps until one of them can
@@ -18,9 +20,6 @@ import java.util.List;
  */
 public final class TcpSockets implements AutoCloseable {
   static final int BOUNCE_BYTES = 256 << 10;
-
-  /** The transport's name in the log. */
-  static final String TRANSPORT_NAME = "Socket/0";
 
   /** With more links than this, one system call that asks about all beats a read of each. */
   private static final int MAX_POLLED_LINKS = 8;
@@ -45,8 +44,9 @@ public final class TcpSockets implements AutoCloseable {
     }
   }
 
-  Link open(ConnectionId connectionId, ZeroCopyPolicy zeroCopy) {
-    links.add(new TcpLink(this, remotePeers, connectionId, zeroCopy));
+  /** Opens a link. {@code onConnected} gets the address of this rank's end. */
+  Link open(ConnectionId connectionId, ZeroCopyPolicy zeroCopy, Consumer<InetAddress> onConnected) {
+    links.add(new TcpLink(this, remotePeers, connectionId, zeroCopy, onConnected));
     return links.getLast();
   }
 

@@ -15,6 +15,7 @@ import io.jccl.os.NetDevice;
 import io.jccl.plugin.MockPlugin;
 import io.jccl.testing.ThreadRanks;
 import io.jccl.testing.ThreadRanks.Body;
+import io.jccl.wait.Polling;
 import java.nio.file.Files;
 import java.nio.file.Path;
 import java.util.List;
@@ -81,8 +82,8 @@ class GpuPluginTest {
           .contains(
               "GPU Direct RDMA Enabled",
               "NCCL_NET_GDR_LEVEL is LOC; using pinned host memory",
-              "1[-1] -> 0[-1] [receive] via NET/Mock/0/GDRDMA (mock0)",
-              "0[-1] -> 1[-1] [receive] via NET/Mock/0 (mock0)")
+              "1[0] -> 0[0] [receive] via NET/Mock/0/GDRDMA (mock0)",
+              "0[0] -> 1[0] [receive] via NET/Mock/0 (mock0)")
           .doesNotContain("via NET/Socket");
       assertThat(plugin.get("gpu_bytes")).isGreaterThan(70_001);
       assertThat(plugin.get("aborts")).as("comms closed with requests in flight").isZero();
@@ -169,6 +170,20 @@ class GpuPluginTest {
           });
       assertThat(plugin.sentBytes()).filteredOn(bytes -> bytes > 0).hasSize(2);
       assertThat(plugin.get("endpoints")).isZero();
+    }
+  }
+
+  /** The first two endpoints serve the ranks' host links. */
+  @Test
+  @Tag("slow")
+  void aDeviceThatBlocksFailsInit() throws Exception {
+    MockPlugin plugin = hostMemoryPlugin().set("max_endpoints", 2);
+    try {
+      assertThatThrownBy(() -> run(plugin, PINNED, PINNED, _ -> {}))
+          .hasMessageContaining("has not opened its devices in 10 s");
+    } finally {
+      plugin.set("max_endpoints", Integer.MAX_VALUE);
+      Polling.until(() -> !MockPlugin.hasThreads());
     }
   }
 

@@ -205,7 +205,8 @@ class GpuRailsTest {
   @Test
   @Order(Integer.MAX_VALUE)
   void cutRailIsNamedWhileBothEndsHaveUnacknowledgedData() throws Exception {
-    assertThat(cutHostJob.awaitSuccess(0)).contains("does not answer", " on rail1:10.78.1.");
+    assertThat(cutHostJob.awaitSuccess(0))
+        .contains(") does not answer rank 0", " on rail1:10.78.1.");
   }
 
   /** With one rank on a machine, the second channel uses the second rail. */

@@ -94,7 +94,7 @@ class GpuRdmaRailsTest {
     assertThat(run("NCCL_NET=IB", GpuRdmaRailsTest::compareEveryCall))
         .contains(
             "PXN: sends on rail0:1 cross NVLink to GPU 1",
-            "0[-1] -> 3[-1] [send] via NET/IB/0/GDRDMA (rail0 port 1)")
+            "0[0] -> 3[1] [send] via NET/IB/0/GDRDMA (rail0 port 1)")
         .doesNotContain("PXN is off");
   }
 
@@ -104,7 +104,7 @@ class GpuRdmaRailsTest {
     String log = run("", GpuRdmaRailsTest::compareEveryCall);
     FakeVerbs.set("is_switch_down", 0);
     assertThat(log)
-        .contains("PXN: sends on rail0:1", "Channel 01/0 : 0[-1] -> 3[-1] [send] via NET/Socket")
+        .contains("PXN: sends on rail0:1", "Channel 01/0 : 0[0] -> 3[1] [send] via NET/Socket")
         .doesNotContain("PXN is off");
   }
 
@@ -113,11 +113,11 @@ class GpuRdmaRailsTest {
     String log = run("NCCL_NET=IB NCCL_PXN_DISABLE=1", GpuRdmaRailsTest::compareEveryCall);
     assertThat(log)
         .contains(
-            "0[-1] -> 2[-1] [send] via NET/IB/1/GDRDMA (rail1 port 1)",
-            "1[-1] -> 3[-1] [send] via NET/IB/0/GDRDMA (rail0 port 1)",
-            "0[-1] -> 3[-1] [send] via NET/IB/0 (rail0 port 1)",
-            "0[-1] -> 3[-1] [receive] via NET/IB/0/GDRDMA (rail0 port 1)")
-        .doesNotContain("0[-1] -> 3[-1] [send] via NET/IB/0/GDRDMA");
+            "0[0] -> 2[0] [send] via NET/IB/1/GDRDMA (rail1 port 1)",
+            "1[1] -> 3[1] [send] via NET/IB/0/GDRDMA (rail0 port 1)",
+            "0[0] -> 3[1] [send] via NET/IB/0 (rail0 port 1)",
+            "0[0] -> 3[1] [receive] via NET/IB/0/GDRDMA (rail0 port 1)")
+        .doesNotContain("0[0] -> 3[1] [send] via NET/IB/0/GDRDMA");
   }
 
   private static void sum(Communicator comm) {
@@ -149,6 +149,6 @@ class GpuRdmaRailsTest {
               }
             });
     FakeVerbs.setRailUp(1, true);
-    assertThat(log).contains("0[-1] -> 2[-1] [send] via NET/IB/0 (rail0 port 1)");
+    assertThat(log).contains("0[0] -> 2[0] [send] via NET/IB/0 (rail0 port 1)");
   }
 }

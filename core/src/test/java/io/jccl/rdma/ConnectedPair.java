@@ -89,7 +89,8 @@ final class ConnectedPair implements AutoCloseable {
           peers[rank] = Bootstrap.run(self, () -> false);
           links[rank] = new Links(peers[rank], new Log(own, -1), () -> {});
           if (gpuBusId != null) {
-            proxies[rank] = new ProxyLinks(peers[rank], new Log(own, -1), gpuBusId, () -> {});
+            proxies[rank] =
+                new ProxyLinks(peers[rank], new Log(own, -1), _ -> 0, gpuBusId, () -> {});
           }
         });
     sender =

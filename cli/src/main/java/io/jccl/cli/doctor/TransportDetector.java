@@ -63,10 +63,10 @@ record TransportDetector(
           timing);
     }
     Optional<String> nic =
-        InterfaceSelector.usable(settings).stream()
-            .filter(each -> each.address().equals(remotePeers.address()))
-            .map(NetInterface::name)
-            .findFirst();
+        remotePeers
+            .tcpAddress(peer)
+            .flatMap(InterfaceSelector::withAddress)
+            .map(NetInterface::name);
     return link(peer, LinkMeasurement.TCP, nic, nic.flatMap(NetworkChecks::megabits), timing);
   }
 

@@ -81,7 +81,9 @@ public final class ConnectionSetup {
       Workspace workspace =
           new Workspace(context, topology, probe, areaLayout, regions, exchange, cleanup);
       RemoteEndpoints remoteEndpoints =
-          layout.machines() > 1 ? new RemoteEndpoints(context, placement, cleanup) : null;
+          layout.machines() > 1
+              ? new RemoteEndpoints(context, topology.peerInfos, placement, cleanup)
+              : null;
       if (remoteEndpoints != null) {
         connectRails(remoteEndpoints.netBuffers, probe);
       }

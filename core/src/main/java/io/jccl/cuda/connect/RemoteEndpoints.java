@@ -15,6 +15,7 @@ import io.jccl.memory.HostBuffer;
 import io.jccl.peers.RankLayout;
 import io.jccl.topology.RankPlacement;
 import io.jccl.transport.ProxyLinks;
+import java.util.List;
 import java.util.Queue;
 import java.util.concurrent.ConcurrentLinkedQueue;
 import java.util.stream.LongStream;
@@ -45,7 +46,11 @@ final class RemoteEndpoints {
   /** By {@link FifoEndpoint#index}. Only the rank's calling thread uses it. */
   private final @Nullable RemoteEndpoint[] byIndex;
 
-  RemoteEndpoints(GpuInitContext context, @Nullable RankPlacement placement, CleanupStack cleanup) {
+  RemoteEndpoints(
+      GpuInitContext context,
+      List<GpuPeerInfo> peerInfos,
+      @Nullable RankPlacement placement,
+      CleanupStack cleanup) {
     this.placement = placement;
     rank = context.peers().rank();
     layout = context.peers().layout();
@@ -59,7 +64,12 @@ final class RemoteEndpoints {
             bytes -> memory.own(IpcMemory.unshared(device, bytes), DeviceRegion::close).address);
     states.startSlab(); // The program may later take all of the GPU's memory.
     ProxyLinks links =
-        new ProxyLinks(context.peers(), context.log(), device.busId(), device::makeCurrent);
+        new ProxyLinks(
+            context.peers(),
+            context.log(),
+            peer -> peerInfos.get(peer).ordinal(),
+            device.busId(),
+            device::makeCurrent);
     CleanupStack slots = new CleanupStack();
     cleanup.add(
         () -> {
