@@ -103,6 +103,7 @@ class GpuGreenContextTest {
     calls.run();
     stream.synchronize();
     try (RawGraph graph = RawGraph.capture(stream, calls)) {
+      graph.upload(stream);
       comm.barrier();
       graph.launch(stream);
       calls.run();
