@@ -106,13 +106,34 @@ public final class GpuPlanModel implements PlanModel {
     long chunks = Math.max(1, Math.ceilDiv(length, plan.segmentBytes()));
     ChunkTimes chunk = timesOf(plan, shape, kind, (double) length / chunks);
     int batch = batch(shape);
-    if (shape.isPipelined()) {
+    long fullBatches = (chunks - 1) / batch;
+    if (kind.hasParts() && usesAllMachines(plan.algorithm())) {
+      return directSeconds(shape, chunk, chunks, fullBatches + 1);
+    } else if (kind.hasParts() && kind.hasRoot()) {
+      // The data flow one way, so no batch waits for the one before it.
+      return chunk.chain + (chunks - 1) * Math.max(chunk.wire, chunk.kernel);
+    } else if (shape.isPipelined()) {
       double interval = Math.max(Math.max(chunk.wire, chunk.kernel), chunk.hop / batch);
       return chunk.chain + (chunks - 1) * interval;
     }
-    long fullBatches = (chunks - 1) / batch;
     double last = chunk.ofBatch(chunks - fullBatches * batch);
     return fullBatches * chunk.ofBatch(batch) + last + chunk.step;
+  }
+
+  /**
+   * Returns the time of a call whose parts go straight to their machines. Its messages do not wait
+   * for each other, but a step may wait for its pieces from the local peers.
+   */
+  private double directSeconds(ScheduleShape shape, ChunkTimes chunk, long chunks, long batches) {
+    double localLatency = hierarchy.maxRanks() > 1 ? topology.local().latency() : 0;
+    // The pairwise exchange has a step for each machine.
+    double localWaits = shape.isPipelined() ? shape.messages() * localLatency : 0;
+    double kernel = Math.max(chunks * chunk.kernel, batches * (chunk.kernel + localWaits));
+    // The root of a star exchanges one empty message with each machine.
+    double emptySteps = shape.isPipelined() ? 0 : shape.steps() * MIN_STEP_SECONDS;
+    return Math.max(kernel, chunks * chunk.wire + 2 * chunk.step)
+        + emptySteps
+        + shape.hops() * topology.network().latency();
   }
 
   /**
@@ -158,6 +179,8 @@ public final class GpuPlanModel implements PlanModel {
     // a pipeline, every other step has nearly all operations.
     double cost = 1.75 * (sent + local) * (ReduceCopy.SOURCE_COST + 1) * chunkBytes;
     double operations = (sent + local) * (shape.isPipelined() ? passes : 1);
+    // An all-to-all does not send on what it has just received, so that takes its own operations.
+    operations += kind == CallKind.ALL_TO_ALL ? sent : 0;
     double localSeconds = local * chunkBytes / topology.local().bandwidth();
     double step =
         Math.max(
@@ -194,6 +217,10 @@ public final class GpuPlanModel implements PlanModel {
     return shape;
   }
 
+  private static boolean usesAllMachines(Algorithm algorithm) {
+    return algorithm == Algorithm.STAR || algorithm == Algorithm.PAIRWISE;
+  }
+
   boolean usesLines(Algorithm algorithm) {
     return algorithm == Algorithm.TREE && !topology.lines().isEmpty();
   }
@@ -220,12 +247,13 @@ public final class GpuPlanModel implements PlanModel {
     ScheduleShape shape = shape(algorithm, kind, channels);
     long blocks =
         shape.maxMessageBlocks() * (algorithm == Algorithm.RING ? ringsPerLink(channels) : 1L);
-    boolean usesAllMachines = algorithm == Algorithm.STAR || algorithm == Algorithm.PAIRWISE;
     long slotBytes =
         !hasRails
             ? topology.anySlotBytes()
-            : usesAllMachines ? topology.slots().rail() : topology.slots().neighbor();
-    long longest = slotBytes / (blocks * hierarchy.piecesPerBlock(kind));
+            : usesAllMachines(algorithm) ? topology.slots().rail() : topology.slots().neighbor();
+    // Only within a machine does a star's message hold the blocks of a whole step.
+    long blocksOnLink = usesAllMachines(algorithm) ? 1 : blocks;
+    long longest = slotBytes / (blocksOnLink * hierarchy.piecesPerBlock(kind));
     if (hierarchy.maxRanks() > 1) {
       longest =
           Math.min(longest, topology.slots().local() / (blocks * hierarchy.partsPerRail(kind)));

@@ -55,7 +55,8 @@ record ScheduleShape(
       case HALVING, PAT ->
           rounds(size, passes * depth, passes * others, isPowerOfTwo ? size / 2 : size, size);
       case STAR -> {
-        int steps = 2 * Math.ceilDiv(others, ScheduleCompiler.MAX_FIFOS);
+        // With parts, only the steps that carry data count, since the others run once in a call.
+        int steps = (kind.hasParts() ? 1 : 2) * Math.ceilDiv(others, ScheduleCompiler.MAX_FIFOS);
         int longest = kind.hasParts() ? Math.min(size, ScheduleCompiler.MAX_FIFOS) : 1;
         yield new ScheduleShape(
             kind.hasParts() ? size : 1,

@@ -10,6 +10,7 @@ import io.jccl.schedule.Algorithm;
 import io.jccl.settings.Settings;
 import java.util.LongSummaryStatistics;
 import java.util.Map;
+import org.junit.jupiter.api.Tag;
 import org.junit.jupiter.api.Test;
 import org.junit.jupiter.api.Timeout;
 import org.junit.jupiter.params.ParameterizedTest;
@@ -86,12 +87,25 @@ class GpuSimulatorTest {
       mode = EnumSource.Mode.EXCLUDE,
       names = {"SEND", "RECV", "ALL_TO_ALL_UNEVEN"})
   void theFormulaChoosesNearlyAsWellAsTheSimulator(CallKind kind) {
-    for (int machines : new int[] {3, 16}) {
+    checkChoices(kind, 3, 16, 128);
+  }
+
+  @ParameterizedTest
+  @EnumSource(
+      mode = EnumSource.Mode.EXCLUDE,
+      names = {"SEND", "RECV", "ALL_TO_ALL_UNEVEN"})
+  @Tag("slow")
+  void soItDoesOnOtherClusters(CallKind kind) {
+    checkChoices(kind, 2, 8, 50, 1024);
+  }
+
+  private static void checkChoices(CallKind kind, int... machineCounts) {
+    for (int machines : machineCounts) {
       for (GpuSimulator cluster :
           new GpuSimulator[] {cluster(machines, kind), cluster(machines, kind, 3e9, 50e-6)}) {
         for (long bytes = 16 << 10; bytes <= GB; bytes *= 16) {
           long used = kind == CallKind.BARRIER ? 0 : bytes;
-          double chosen = cluster.seconds(cluster.planner().plan(kind, used), used);
+          double chosen = chosenSeconds(cluster, kind, used);
           for (Algorithm other : cluster.planner().candidates(kind)) {
             Plan plan = cluster.planner().planWith(other, kind, used);
             assertThat(chosen)
@@ -101,6 +115,17 @@ class GpuSimulatorTest {
         }
       }
     }
+  }
+
+  private static double chosenSeconds(GpuSimulator cluster, CallKind kind, long bytes) {
+    return cluster.seconds(cluster.planner().plan(kind, bytes), bytes);
+  }
+
+  @ParameterizedTest
+  @EnumSource(names = {"GATHER", "SCATTER"})
+  void aLongGatherOrScatterKeepsTheRootsAdaptersBusy(CallKind kind) {
+    double onLinks = 127.0 / 128 * GB / 8 / ADAPTER_RATE;
+    assertThat(onLinks / chosenSeconds(cluster(128, kind), kind, GB)).isBetween(0.9, 1.0);
   }
 
   @Test
