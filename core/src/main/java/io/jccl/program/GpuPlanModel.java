@@ -5,6 +5,8 @@ import io.jccl.plan.Plan;
 import io.jccl.plan.PlanModel;
 import io.jccl.schedule.Algorithm;
 import io.jccl.settings.Settings;
+import java.util.ArrayList;
+import java.util.List;
 import org.jspecify.annotations.Nullable;
 
 /**
@@ -32,9 +34,12 @@ public final class GpuPlanModel implements PlanModel {
 
   private final int ringsPerLink;
 
-  /** The shapes by algorithm, kind and whether there are several channels. */
-  private final @Nullable ScheduleShape[] shapes =
-      new ScheduleShape[2 * Algorithm.values().length * KINDS];
+  /** What {@code NCCL_BUFFSIZE} leaves for a chunk. */
+  private final long chunkLimit;
+
+  /** The results of {@link #shapes}, by algorithm, kind and whether there are several channels. */
+  private final ScheduleShape[] @Nullable [] cachedShapes =
+      new ScheduleShape[2 * Algorithm.values().length * KINDS][];
 
   GpuPlanModel(GpuTopology topology, Hierarchy hierarchy, Settings settings) {
     this.topology = topology;
@@ -42,6 +47,8 @@ public final class GpuPlanModel implements PlanModel {
     this.settings = settings;
     hasRails = hierarchy.machineCount() == topology.layout().machines();
     ringsPerLink = hasRails ? 1 : topology.ringsPerLink();
+    long limit = settings.find(Settings.BUFFSIZE).orElse(Integer.MAX_VALUE) / Program.SLOTS;
+    chunkLimit = Math.max(limit, MIN_LIMITED_CHUNK_BYTES);
   }
 
   /**
@@ -74,9 +81,11 @@ public final class GpuPlanModel implements PlanModel {
     Plan best = new Plan(algorithm, fewest, maxChunkBytes(algorithm, kind, fewest));
     double bestSeconds = Double.POSITIVE_INFINITY;
     for (int channels = fewest; channels <= most; channels++) {
+      ScheduleShape first = shapes(algorithm, kind, channels)[0];
       long longest = maxChunkBytes(algorithm, kind, channels);
-      long length = blockBytes(shape(algorithm, kind, channels), kind, channels, bytes);
-      long shortest = Math.min(MIN_CHUNK_BYTES, longest);
+      long length = blockBytes(first, kind, channels, bytes);
+      long inFewestRounds = maxChunkBytes(first, algorithm, kind, channels);
+      long shortest = Math.min(longest, Math.clamp(inFewestRounds, 128, MIN_CHUNK_BYTES));
       // Short calls try each number of chunks, and long ones a quarter more each time.
       for (long chunks = Math.max(1, Math.ceilDiv(length, longest)); ; chunks += 1 + chunks / 4) {
         long chunkBytes =
@@ -101,7 +110,7 @@ public final class GpuPlanModel implements PlanModel {
    */
   @Override
   public double seconds(Plan plan, CallKind kind, long bytes) {
-    ScheduleShape shape = shape(plan.algorithm(), kind, plan.channels());
+    ScheduleShape shape = shape(plan, kind);
     long length = blockBytes(shape, kind, plan.channels(), bytes);
     long chunks = Math.max(1, Math.ceilDiv(length, plan.segmentBytes()));
     ChunkTimes chunk = timesOf(plan, shape, kind, (double) length / chunks);
@@ -109,10 +118,9 @@ public final class GpuPlanModel implements PlanModel {
     long fullBatches = (chunks - 1) / batch;
     if (kind.hasParts() && usesAllMachines(plan.algorithm())) {
       return directSeconds(shape, chunk, chunks, fullBatches + 1);
-    } else if (kind.hasParts() && kind.hasRoot()) {
-      // The data flow one way, so no batch waits for the one before it.
-      return chunk.chain + (chunks - 1) * Math.max(chunk.wire, chunk.kernel);
-    } else if (shape.isPipelined()) {
+    }
+    // The data of a gather or scatter flow one way, so no batch waits for the one before it.
+    if (shape.isPipelined() || (kind.hasParts() && kind.hasRoot())) {
       double interval = Math.max(Math.max(chunk.wire, chunk.kernel), chunk.hop / batch);
       return chunk.chain + (chunks - 1) * interval;
     }
@@ -120,20 +128,24 @@ public final class GpuPlanModel implements PlanModel {
     return fullBatches * chunk.ofBatch(batch) + last + chunk.step;
   }
 
-  /**
-   * Returns the time of a call whose parts go straight to their machines. Its messages do not wait
-   * for each other, but a step may wait for its pieces from the local peers.
-   */
+  /** Returns the time of a call whose parts go straight to their machines, in one hop. */
   private double directSeconds(ScheduleShape shape, ChunkTimes chunk, long chunks, long batches) {
-    double localLatency = hierarchy.maxRanks() > 1 ? topology.local().latency() : 0;
-    // The pairwise exchange has a step for each machine.
-    double localWaits = shape.isPipelined() ? shape.messages() * localLatency : 0;
-    double kernel = Math.max(chunks * chunk.kernel, batches * (chunk.kernel + localWaits));
-    // The root of a star exchanges one empty message with each machine.
-    double emptySteps = shape.isPipelined() ? 0 : shape.steps() * MIN_STEP_SECONDS;
-    return Math.max(kernel, chunks * chunk.wire + 2 * chunk.step)
-        + emptySteps
-        + shape.hops() * topology.network().latency();
+    double latency = topology.network().latency();
+    double kernel = chunks * chunk.kernel;
+    // A FIFO has room for few messages in flight.
+    double onLinks = Math.max(chunks * chunk.wire, (batches - 1) * chunk.hop) + 2 * chunk.step;
+    if (!shape.isPipelined()) {
+      // A star exchanges one empty message with each machine, which a second batch waits for.
+      double emptySteps = shape.messages() / ScheduleCompiler.MAX_FIFOS * MIN_STEP_SECONDS;
+      return Math.max(kernel, onLinks) + emptySteps + (batches > 1 ? 4 : 2) * latency;
+    }
+    // Each step of a pairwise exchange waits for its pieces from the local peers. It receives one
+    // iteration after it sends, so the steps run once more than there are batches.
+    double localWaits =
+        hierarchy.maxRanks() > 1 ? shape.messages() * topology.local().latency() : 0;
+    kernel = Math.max(kernel, batches * (chunk.kernel + localWaits));
+    kernel += Math.min(chunks, batch(shape)) * (shape.messages() - 1) * STEP_SECONDS;
+    return Math.max(kernel, onLinks) + latency;
   }
 
   /**
@@ -179,8 +191,10 @@ public final class GpuPlanModel implements PlanModel {
     // a pipeline, every other step has nearly all operations.
     double cost = 1.75 * (sent + local) * (ReduceCopy.SOURCE_COST + 1) * chunkBytes;
     double operations = (sent + local) * (shape.isPipelined() ? passes : 1);
-    // An all-to-all does not send on what it has just received, so that takes its own operations.
-    operations += kind == CallKind.ALL_TO_ALL ? sent : 0;
+    if (kind == CallKind.ALL_TO_ALL) {
+      // Receiving a piece is an operation too. Bruck's exchange sends half of them on in that one.
+      operations += plan.algorithm() == Algorithm.PAIRWISE ? sent : sent / 2;
+    }
     double localSeconds = local * chunkBytes / topology.local().bandwidth();
     double step =
         Math.max(
@@ -193,7 +207,8 @@ public final class GpuPlanModel implements PlanModel {
     double hop = step + message + topology.network().latency();
     double ends = step + (local == 0 ? 0 : passes * (step + topology.local().latency()));
     // Where a few rounds have most of the data, the others hide little of it.
-    double turn = Math.max(step, message) * (shape.maxMessageBlocks() > 1 ? steps / 2 : 1);
+    boolean isUneven = shape.maxMessageBlocks() > Math.max(1, shape.blocks() / 4);
+    double turn = Math.max(step, message) * (isUneven ? steps / 2 : 1);
     // With one block, the network rests while a machine's ranks exchange it.
     double wire =
         sent * pieceSeconds
@@ -203,18 +218,41 @@ public final class GpuPlanModel implements PlanModel {
         wire, steps * step, step, hop, hop - message, shape.hops() * hop + ends, turn, turns);
   }
 
-  ScheduleShape shape(Algorithm algorithm, CallKind kind, int channels) {
+  /** Returns the shape with the fewest rounds whose messages have room for a plan's pieces. */
+  ScheduleShape shape(Plan plan, CallKind kind) {
+    ScheduleShape[] shapes = shapes(plan.algorithm(), kind, plan.channels());
+    int index = 0;
+    while (index < shapes.length - 1
+        && maxChunkBytes(shapes[index], plan.algorithm(), kind, plan.channels())
+            < plan.segmentBytes()) {
+      index++;
+    }
+    return shapes[index];
+  }
+
+  /**
+   * Returns an algorithm's shapes, by falling size of their messages. Only recursive halving
+   * between machines has several: fewer blocks in a message make room for longer pieces.
+   */
+  private ScheduleShape[] shapes(Algorithm algorithm, CallKind kind, int channels) {
     int index = 2 * (algorithm.ordinal() * KINDS + kind.ordinal()) + (channels > 1 ? 1 : 0);
-    ScheduleShape shape = shapes[index];
-    if (shape == null) {
+    ScheduleShape[] cached = cachedShapes[index];
+    if (cached == null) {
       int size = hierarchy.machineCount();
-      shape =
+      List<ScheduleShape> shapes = new ArrayList<>();
+      shapes.add(
           usesLines(algorithm)
               ? ScheduleShape.line(size)
-              : ScheduleShape.of(algorithm, kind, size, channels > 1);
-      shapes[index] = shape;
+              : ScheduleShape.of(algorithm, kind, size, channels > 1));
+      if (algorithm.isRecursiveHalving() && hasRails) {
+        for (int blocks = Integer.highestOneBit(size - 1) / 2; blocks > 1; blocks /= 2) {
+          shapes.add(ScheduleShape.limitedHalving(kind, size, blocks));
+        }
+      }
+      cached = shapes.toArray(ScheduleShape[]::new);
+      cachedShapes[index] = cached;
     }
-    return shape;
+    return cached;
   }
 
   private static boolean usesAllMachines(Algorithm algorithm) {
@@ -243,8 +281,14 @@ public final class GpuPlanModel implements PlanModel {
     return shape.isPipelined() && !hasRails ? 1 : Program.CHUNKS_PER_BATCH;
   }
 
+  /** Returns the longest piece that any of an algorithm's shapes allows. */
   long maxChunkBytes(Algorithm algorithm, CallKind kind, int channels) {
-    ScheduleShape shape = shape(algorithm, kind, channels);
+    ScheduleShape[] shapes = shapes(algorithm, kind, channels);
+    return maxChunkBytes(shapes[shapes.length - 1], algorithm, kind, channels);
+  }
+
+  private long maxChunkBytes(
+      ScheduleShape shape, Algorithm algorithm, CallKind kind, int channels) {
     long blocks =
         shape.maxMessageBlocks() * (algorithm == Algorithm.RING ? ringsPerLink(channels) : 1L);
     long slotBytes =
@@ -260,8 +304,7 @@ public final class GpuPlanModel implements PlanModel {
     }
     long scratch = (long) batch(shape) * shape.scratchBlocks() * hierarchy.piecesPerBlock(kind);
     longest = Math.min(longest, GpuPlanner.SCRATCH_BYTES / Math.max(1, scratch));
-    long limit = settings.find(Settings.BUFFSIZE).orElse(Integer.MAX_VALUE) / Program.SLOTS;
-    return Math.min(longest, Math.max(limit, MIN_LIMITED_CHUNK_BYTES)) & -16;
+    return Math.min(longest, chunkLimit) & -16;
   }
 
   /** Returns how many of some rings may have the same rank after another. */

@@ -170,7 +170,7 @@ public final class GpuPlanner {
     boolean isTwoShot = !call.kind.hasParts() && size > 2 && call.bytes() >= LARGE_BYTES;
     layout.cut(
         call.bytes(), isTwoShot ? size : 1, topology.anySlotBytes(), Program.CHUNKS_PER_BATCH);
-    long key = key(call, -1, 1, isTwoShot);
+    long key = key(call, -1, 1, 1, isTwoShot);
     Program program = find(key);
     if (program == null) {
       AllPairsPrograms pairs = new AllPairsPrograms(call.kind, size, rank, call.peer);
@@ -188,7 +188,7 @@ public final class GpuPlanner {
           LogSubsystem.TUNING,
           plan.describe(call.kind, bytesOf(call), "GPU chunks", layout.chunkBytes, chosenBy));
     }
-    long key = key(call, plan.algorithm().ordinal(), plan.channels(), usesPackets);
+    long key = programKey(call, plan, usesPackets);
     Program program = find(key);
     if (program == null) {
       program = scheduledPrograms.compile(rank, call, plan, usesPackets);
@@ -197,8 +197,20 @@ public final class GpuPlanner {
     return program;
   }
 
-  private static long key(Call call, int algorithm, int channels, boolean variant) {
-    return (long) call.peer << 32
+  /** Returns a number that is equal for two calls if they run the same program. */
+  public long programKey(Call call, Plan plan) {
+    return programKey(call, plan, scheduledPrograms.cut(call, plan, new ChunkLayout()));
+  }
+
+  private long programKey(Call call, Plan plan, boolean usesPackets) {
+    int messageBlocks = model.shape(plan, call.kind).maxMessageBlocks();
+    return key(call, plan.algorithm().ordinal(), plan.channels(), messageBlocks, usesPackets);
+  }
+
+  private static long key(
+      Call call, int algorithm, int channels, int messageBlocks, boolean variant) {
+    return (long) call.peer << 42
+        | (long) messageBlocks << 22
         | (long) channels << 12
         | (algorithm + 1) << 8
         | call.kind.ordinal() << 1

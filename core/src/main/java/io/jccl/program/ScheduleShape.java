@@ -55,8 +55,10 @@ record ScheduleShape(
       case HALVING, PAT ->
           rounds(size, passes * depth, passes * others, isPowerOfTwo ? size / 2 : size, size);
       case STAR -> {
-        // With parts, only the steps that carry data count, since the others run once in a call.
-        int steps = (kind.hasParts() ? 1 : 2) * Math.ceilDiv(others, ScheduleCompiler.MAX_FIFOS);
+        // With parts, the steps of the empty messages do not count, since they run once in a call.
+        // One of them may carry data too, and the root has another for its own part.
+        int oneWay = Math.ceilDiv(others, ScheduleCompiler.MAX_FIFOS);
+        int steps = kind.hasParts() ? oneWay + 2 : 2 * oneWay;
         int longest = kind.hasParts() ? Math.min(size, ScheduleCompiler.MAX_FIFOS) : 1;
         yield new ScheduleShape(
             kind.hasParts() ? size : 1,
@@ -71,6 +73,16 @@ record ScheduleShape(
       }
       case PAIRWISE -> new ScheduleShape(size, 1, others, others, others, size, 1, 0, true);
     };
+  }
+
+  /**
+   * Describes {@linkplain io.jccl.schedule.RecursiveHalving recursive halving} whose messages are
+   * limited to a power of two of blocks.
+   */
+  static ScheduleShape limitedHalving(CallKind kind, int size, int maxMessageBlocks) {
+    int passes = kind == CallKind.ALL_REDUCE ? 2 : 1;
+    int rounds = Integer.numberOfTrailingZeros(maxMessageBlocks) + (size - 1) / maxMessageBlocks;
+    return rounds(size, passes * rounds, passes * (size - 1), maxMessageBlocks, maxMessageBlocks);
   }
 
   /** Describes a tree that is a {@linkplain io.jccl.schedule.TreeNode#LINE line}. */

@@ -5,6 +5,7 @@ import io.jccl.call.CallKind;
 import io.jccl.plan.Plan;
 import io.jccl.schedule.Algorithm;
 import io.jccl.schedule.Move;
+import io.jccl.schedule.RecursiveHalving;
 import io.jccl.schedule.Schedule;
 import io.jccl.schedule.TreeNode;
 import java.util.ArrayList;
@@ -37,7 +38,7 @@ final class ScheduledPrograms {
 
   /** Sets a call's layout. Returns whether the call runs in packets. */
   boolean cut(Call call, Plan plan, ChunkLayout layout) {
-    ScheduleShape shape = model.shape(plan.algorithm(), call.kind, plan.channels());
+    ScheduleShape shape = model.shape(plan, call.kind);
     int blocks = model.blocks(shape, call.kind, plan.channels());
     long piecesPerFifo = piecesPerFifo(call.kind, plan, shape);
     long slotBytes = topology.slots().packetData();
@@ -78,7 +79,7 @@ final class ScheduledPrograms {
     Algorithm algorithm = plan.algorithm();
     List<Channel> channels = new ArrayList<>();
     for (int index = 0; index < plan.channels(); index++) {
-      channels.add(new Channel(rank, call, algorithm, index));
+      channels.add(new Channel(rank, call, plan, index));
     }
     int minLag = channels.stream().mapToInt(Channel::minLag).min().orElseThrow();
     List<ProgramStep> steps = new ArrayList<>();
@@ -130,8 +131,9 @@ final class ScheduledPrograms {
     private final Schedule schedule;
     private final ToIntFunction<Move> lagOf;
 
-    Channel(int rank, Call call, Algorithm algorithm, int index) {
+    Channel(int rank, Call call, Plan plan, int index) {
       this.index = index;
+      Algorithm algorithm = plan.algorithm();
       boolean isLine = model.usesLines(algorithm);
       Hierarchy order =
           isLine
@@ -143,7 +145,11 @@ final class ScheduledPrograms {
       int machine = order.machineOf(rank);
       int root = call.kind.hasRoot() ? order.machineOf(call.peer) : 0;
       int variant = isLine ? TreeNode.LINE : index % 2;
-      schedule = algorithm.schedule(call.kind, size, machine, root, variant);
+      int maxMessageBlocks = model.shape(plan, call.kind).maxMessageBlocks();
+      schedule =
+          algorithm.isRecursiveHalving()
+              ? RecursiveHalving.schedule(call.kind, size, machine, maxMessageBlocks)
+              : algorithm.schedule(call.kind, size, machine, root, variant);
       lagOf = PipelineLags.of(algorithm, call.kind, size, machine, root, variant);
       rails = new RailCompiler(order, call.kind, rank, call.peer, schedule.blocks());
     }

@@ -63,6 +63,11 @@ public enum Algorithm {
     return algorithms;
   }
 
+  /** Whether its schedules are those of {@link RecursiveHalving}. */
+  public boolean isRecursiveHalving() {
+    return this == HALVING || this == PAT;
+  }
+
   public boolean supports(CallKind kind) {
     return (supportedKinds & bit(kind)) != 0;
   }
@@ -95,7 +100,7 @@ public enum Algorithm {
             case ALL_TO_ALL -> AllToAllSchedules.bruck(size, rank);
             default -> new BinomialSchedules(kind, size, rank, effectiveRoot).schedule();
           };
-      case HALVING, PAT -> new RecursiveHalving(size, rank).schedule(kind);
+      case HALVING, PAT -> RecursiveHalving.schedule(kind, size, rank, size);
       case STAR ->
           new TreeSchedules(TreeNode.inStar(size, rank, effectiveRoot)).onStar(kind, size, rank);
       case PAIRWISE -> AllToAllSchedules.pairwise(size, rank);

@@ -12,20 +12,36 @@ import io.jccl.schedule.BlockRange.BufferArea;
  * sends away half of the blocks that it is still summing. An all-gather runs those rounds in
  * reverse. For any rank count, this sends as few bytes as a ring, in the rounds of a {@link
  * Butterfly}.
+ *
+ * <p>Messages may be limited to k blocks. An all-gather then doubles until a rank has k blocks, and
+ * passes groups of k blocks around a ring of ranks that are k apart. For n ranks, that takes log k
+ * + n/k - 1 rounds. A round's <i>offset</i> is the number of blocks that a rank of an all-gather
+ * has before it.
  */
-final class RecursiveHalving {
+public final class RecursiveHalving {
   private final ScheduleBuilder builder = new ScheduleBuilder();
   private final Butterfly butterfly;
   private final int size;
   private final int rank;
+  private final int maxDistance;
 
-  RecursiveHalving(int size, int rank) {
+  private RecursiveHalving(int size, int rank, int maxMessageBlocks) {
     this.butterfly = new Butterfly(size, rank);
     this.size = size;
     this.rank = rank;
+    maxDistance = Math.min(butterfly.maxDistance(), Integer.highestOneBit(maxMessageBlocks));
   }
 
-  Schedule schedule(CallKind kind) {
+  /**
+   * Builds one rank's steps, for at least two ranks.
+   *
+   * @param maxMessageBlocks the most blocks of a message: at least 2, unless there are two ranks
+   */
+  public static Schedule schedule(CallKind kind, int size, int rank, int maxMessageBlocks) {
+    return new RecursiveHalving(size, rank, maxMessageBlocks).build(kind);
+  }
+
+  private Schedule build(CallKind kind) {
     switch (kind) {
       case REDUCE_SCATTER -> reduceScatter(SCRATCH);
       case ALL_GATHER -> {
@@ -42,12 +58,13 @@ final class RecursiveHalving {
 
   private void reduceScatter(BufferArea sums) {
     BufferArea partialSums = INPUT;
-    for (int distance = butterfly.maxDistance(); distance > 0; distance /= 2) {
-      int above = butterfly.above(distance);
-      builder.add(Move.send(blocksOf(partialSums, above, distance), above));
-      BlockRange kept = blocksOf(distance == 1 ? OUTPUT : sums, rank, distance);
-      builder.add(
-          Move.reduce(butterfly.below(distance), blocksOf(partialSums, rank, distance), kept));
+    int offset = (size - 1) / maxDistance * maxDistance;
+    while (offset > 0) {
+      int distance = distanceAt(offset);
+      builder.add(Move.send(farBlocks(partialSums, offset), above(distance)));
+      BlockRange own = nearBlocks(distance == maxDistance ? INPUT : sums, offset);
+      BlockRange kept = nearBlocks(offset == 1 ? OUTPUT : sums, offset);
+      builder.add(Move.reduce(below(distance), own, kept));
       int untouched = distance - kept.count();
       if (untouched > 0) {
         int first = (kept.first() + kept.count()) % size;
@@ -55,25 +72,43 @@ final class RecursiveHalving {
       }
       builder.endStep();
       partialSums = sums;
+      offset = offset > maxDistance ? offset - maxDistance : offset / 2;
     }
   }
 
   private void allGather(BufferArea own) {
-    for (int distance = 1; distance < size; distance *= 2) {
-      int above = butterfly.above(distance);
-      BlockRange known = blocksOf(distance == 1 ? own : OUTPUT, rank, distance);
-      builder.add(Move.send(known, butterfly.below(distance)));
-      builder.add(Move.receive(above, blocksOf(OUTPUT, above, distance)));
+    for (int offset = 1; offset < size; offset += distanceAt(offset)) {
+      int distance = distanceAt(offset);
+      builder.add(Move.send(nearBlocks(offset == 1 ? own : OUTPUT, offset), below(distance)));
+      builder.add(Move.receive(above(distance), farBlocks(OUTPUT, offset)));
       builder.endStep();
     }
   }
 
-  /**
-   * Returns the blocks that a rank sums in one round of a reduce-scatter, or sends in one round of
-   * an all-gather.
-   */
-  private BlockRange blocksOf(BufferArea area, int member, int distance) {
-    return area.blocks(
-        butterfly.firstOfGroup(member, distance), Math.min(distance, size - distance));
+  private int distanceAt(int offset) {
+    return Math.min(offset, maxDistance);
+  }
+
+  private int above(int distance) {
+    return distance < maxDistance ? butterfly.above(distance) : (rank + distance) % size;
+  }
+
+  private int below(int distance) {
+    return distance < maxDistance ? butterfly.below(distance) : (rank + size - distance) % size;
+  }
+
+  /** Returns the blocks that a round of a reduce-scatter sums, or that of an all-gather sends. */
+  private BlockRange nearBlocks(BufferArea area, int offset) {
+    return blocksOf(area, (rank + offset - distanceAt(offset)) % size, offset);
+  }
+
+  /** Returns the blocks that a round of a reduce-scatter sends, or that of an all-gather gets. */
+  private BlockRange farBlocks(BufferArea area, int offset) {
+    return blocksOf(area, offset < maxDistance ? above(offset) : (rank + offset) % size, offset);
+  }
+
+  private BlockRange blocksOf(BufferArea area, int member, int offset) {
+    int distance = distanceAt(offset);
+    return area.blocks(butterfly.firstOfGroup(member, distance), Math.min(distance, size - offset));
   }
 }

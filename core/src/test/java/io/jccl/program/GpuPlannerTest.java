@@ -1,5 +1,6 @@
 package io.jccl.program;
 
+import static io.jccl.call.CallKind.ALL_GATHER;
 import static io.jccl.call.CallKind.ALL_REDUCE;
 import static org.assertj.core.api.Assertions.assertThat;
 
@@ -9,10 +10,11 @@ import io.jccl.plan.Planner;
 import io.jccl.schedule.Algorithm;
 import io.jccl.settings.Settings;
 import java.util.Map;
+import org.junit.jupiter.api.Test;
 import org.junit.jupiter.params.ParameterizedTest;
 import org.junit.jupiter.params.provider.CsvSource;
 
-/** Tests the choice of algorithms for GPUs that are joined by TCP. */
+/** Tests the choice of algorithms and programs for GPUs. */
 class GpuPlannerTest {
   @ParameterizedTest
   @CsvSource({"4, 125e3", "4, 1.25e9", "16, 1.25e9"})
@@ -23,5 +25,14 @@ class GpuPlannerTest {
     assertThat(planner.plan(ALL_REDUCE, 8).algorithm()).isNotEqualTo(Algorithm.RING);
     assertThat(planner.plan(ALL_REDUCE, machines * (8L << 20)).algorithm())
         .isEqualTo(Algorithm.RING);
+  }
+
+  @Test
+  void callsWhoseMessagesHaveDifferentLimitsDoNotShareAProgram() {
+    GpuTopology topology = Clusters.topology(new RankLayout(128, rank -> rank / 2));
+    GpuPlanner planner = new GpuPlanner(0, topology, Settings.of(Map.of("NCCL_ALGO", "PAT")));
+    Program ofShort = planner.prepare(Clusters.call(ALL_GATHER, 16, 0), new ChunkLayout());
+    Program ofLong = planner.prepare(Clusters.call(ALL_GATHER, 1 << 20, 0), new ChunkLayout());
+    assertThat(ofLong.steps()).hasSizeGreaterThan(ofShort.steps().size());
   }
 }

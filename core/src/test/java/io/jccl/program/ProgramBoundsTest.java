@@ -29,21 +29,29 @@ class ProgramBoundsTest {
     for (CallKind kind : CallKind.values()) {
       Call call = Clusters.call(kind, 1L << 36, size / 2);
       for (Algorithm algorithm : Algorithm.supporting(kind)) {
-        Plan plan = new Plan(algorithm, 1, model.maxChunkBytes(algorithm, kind, 1));
-        ChunkLayout layout = planner.layoutOf(call, plan);
-        for (int rank : new int[] {0, 1, size / 2, size / 2 - 1, size - 1}) {
-          Program program = planner.programOf(rank, call, plan);
-          String what = "%s by %s on rank %d".formatted(kind, algorithm, rank);
-          assertThat((long) layout.batch * program.scratchBlocks() * layout.chunkBytes)
+        long longest = model.maxChunkBytes(algorithm, kind, 1);
+        // Shorter chunks give recursive halving more blocks in a message.
+        for (int shift = 0; shift <= (algorithm.isRecursiveHalving() ? 6 : 0); shift++) {
+          check(topology, planner, call, new Plan(algorithm, 1, longest >> shift & -16));
+        }
+      }
+    }
+  }
+
+  private static void check(GpuTopology topology, GpuPlanner planner, Call call, Plan plan) {
+    int size = topology.layout().size();
+    ChunkLayout layout = planner.layoutOf(call, plan);
+    for (int rank : new int[] {0, 1, size / 2, size / 2 - 1, size - 1}) {
+      Program program = planner.programOf(rank, call, plan);
+      String what = "%s by %s on rank %d".formatted(call.kind, plan, rank);
+      assertThat((long) layout.batch * program.scratchBlocks() * layout.chunkBytes)
+          .as(what)
+          .isLessThanOrEqualTo(GpuPlanner.SCRATCH_BYTES);
+      for (ProgramStep step : program.steps()) {
+        for (FifoAccess fifo : step.fifos()) {
+          assertThat((long) fifo.pieces() * layout.chunkBytes)
               .as(what)
-              .isLessThanOrEqualTo(GpuPlanner.SCRATCH_BYTES);
-          for (ProgramStep step : program.steps()) {
-            for (FifoAccess fifo : step.fifos()) {
-              assertThat((long) fifo.pieces() * layout.chunkBytes)
-                  .as(what)
-                  .isLessThanOrEqualTo(Clusters.slotBytes(topology, rank, fifo.peer()));
-            }
-          }
+              .isLessThanOrEqualTo(Clusters.slotBytes(topology, rank, fifo.peer()));
         }
       }
     }

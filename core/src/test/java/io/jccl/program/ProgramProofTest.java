@@ -1,5 +1,7 @@
 package io.jccl.program;
 
+import static java.util.Objects.requireNonNull;
+import static org.assertj.core.api.Assertions.assertThat;
 import static org.assertj.core.api.Assertions.assertThatCode;
 
 import io.jccl.call.Call;
@@ -14,6 +16,7 @@ import java.util.stream.IntStream;
 import org.junit.jupiter.api.Tag;
 import org.junit.jupiter.api.Timeout;
 import org.junit.jupiter.params.ParameterizedTest;
+import org.junit.jupiter.params.provider.CsvSource;
 import org.junit.jupiter.params.provider.ValueSource;
 
 /** Proves the GPU's programs. A layout has a letter for each rank, which names its machine. */
@@ -45,6 +48,36 @@ class ProgramProofTest {
   @Tag("slow")
   void everyAlgorithmOnMoreRanks(String layout) {
     prove(layout);
+  }
+
+  /** The slots hold only a few pieces of the shortest length, 128 bytes. */
+  @ParameterizedTest
+  @CsvSource({"abcde, 256", "aabbccddeeffgghh, 256", "aabccddeefgghhiijjk, 1024"})
+  void recursiveHalvingWithLimitedMessages(String machines, int slotBytes) {
+    RankLayout layout = new RankLayout(machines.length(), machines::charAt);
+    GpuTopology real = Clusters.topology(layout);
+    GpuTopology topology =
+        new GpuTopology(
+            layout,
+            real.rings(),
+            real.lines(),
+            real.local(),
+            real.network(),
+            new GpuTopology.SlotSizes(slotBytes, slotBytes, slotBytes, slotBytes, 0, 0),
+            real.threadBlocks());
+    GpuPlanner planner =
+        new GpuPlanner(0, topology, Settings.of(Map.of("NCCL_ALGO", "Halving,PAT")));
+    for (CallKind kind :
+        List.of(CallKind.ALL_REDUCE, CallKind.REDUCE_SCATTER, CallKind.ALL_GATHER)) {
+      for (long part : new long[] {100, 1200}) {
+        Call call = Clusters.call(kind, kind.hasParts() ? part : part * layout.size(), 0);
+        assertThat(
+                planner.model().shape(requireNonNull(planner.plan(call)), kind).maxMessageBlocks())
+            .isLessThan(Math.ceilDiv(layout.machines(), 2));
+        new ProgramProof(topology, _ -> planner, call, false).check();
+        new ProgramProof(topology, _ -> planner, call, true).check();
+      }
+    }
   }
 
   private static void prove(String machines) {

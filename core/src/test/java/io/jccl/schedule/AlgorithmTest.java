@@ -13,6 +13,7 @@ import org.junit.jupiter.api.Test;
 import org.junit.jupiter.api.Timeout;
 import org.junit.jupiter.params.ParameterizedTest;
 import org.junit.jupiter.params.provider.Arguments;
+import org.junit.jupiter.params.provider.CsvSource;
 import org.junit.jupiter.params.provider.MethodSource;
 
 /** Proves every schedule by symbolic execution. */
@@ -56,6 +57,22 @@ class AlgorithmTest {
     }
   }
 
+  @ParameterizedTest
+  @CsvSource({"HALVING, ALL_REDUCE", "PAT, REDUCE_SCATTER", "PAT, ALL_GATHER"})
+  void recursiveHalvingKeepsTheContractWithLimitedMessages(Algorithm algorithm, CallKind kind) {
+    for (int size : IntStream.rangeClosed(5, 33).toArray()) {
+      for (int blocks : new int[] {2, 4, 8}) {
+        List<Schedule> schedules =
+            IntStream.range(0, size)
+                .mapToObj(rank -> RecursiveHalving.schedule(kind, size, rank, blocks))
+                .toList();
+        prove(new ProofCase(algorithm, kind, size, 0, 0), schedules);
+        assertThat(schedules.getFirst().steps().stream().flatMap(List::stream))
+            .allMatch(move -> move.range().count() <= blocks);
+      }
+    }
+  }
+
   @Test
   void theTwoTreesAreShallowAndShareTheLoad() {
     for (int size : sizes()) {
@@ -76,7 +93,10 @@ class AlgorithmTest {
   }
 
   private static void prove(ProofCase call) {
-    List<Schedule> schedules = call.schedules();
+    prove(call, call.schedules());
+  }
+
+  private static void prove(ProofCase call, List<Schedule> schedules) {
     assertThatCode(
             () -> {
               ScheduleProof.check(call, schedules, false);

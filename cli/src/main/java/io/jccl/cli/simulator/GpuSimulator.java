@@ -49,8 +49,8 @@ public final class GpuSimulator {
   private final GpuTopology topology;
   private final GpuPlanner gpuPlanner;
 
-  /** The programs of the first ranks of the simulated machines, by algorithm and channels. */
-  private final Map<List<Object>, List<Program>> programs = new HashMap<>();
+  /** The programs of the first ranks of the simulated machines, by their keys. */
+  private final Map<Long, List<Program>> programs = new HashMap<>();
 
   /**
    * Describes a cluster. Rates are in bytes per second.
@@ -120,15 +120,16 @@ public final class GpuSimulator {
         Integer.bitCount(machines) == 1
             && algorithm != Algorithm.RING
             && kind != CallKind.ALL_TO_ALL;
+    // The ring of a limited halving joins the first machine to those at a distance on either side.
     return exchangesInPairs
-        ? (from, to) -> from ^ to
+        ? (from, to) -> Math.min(from ^ to, machines - (from ^ to))
         : (from, to) -> Math.floorMod(to - from, machines);
   }
 
   private List<Program> programsOf(Call call, Plan plan) {
     int simulated = Simulator.isSymmetric(plan.algorithm(), kind, machines) ? 1 : machines;
     return programs.computeIfAbsent(
-        List.of(plan.algorithm(), plan.channels()),
+        gpuPlanner.programKey(call, plan),
         _ ->
             IntStream.range(0, simulated)
                 .mapToObj(index -> gpuPlanner.programOf(index * machine.gpus(), call, plan))

@@ -128,6 +128,14 @@ class GpuSimulatorTest {
     assertThat(onLinks / chosenSeconds(cluster(128, kind), kind, GB)).isBetween(0.9, 1.0);
   }
 
+  @ParameterizedTest
+  @EnumSource(names = {"ALL_GATHER", "REDUCE_SCATTER"})
+  void partsOfSomeKilobytesAddLittleToTheTimeOfTheShortest(CallKind kind) {
+    GpuSimulator cluster = cluster(2048, kind);
+    assertThat(chosenSeconds(cluster, kind, 256 * MB))
+        .isLessThan(2 * chosenSeconds(cluster, kind, MB));
+  }
+
   @Test
   void aSlowNetworkSetsTheTime() {
     GpuSimulator cluster = cluster(4, ALL_REDUCE, 1e8, 3e-6);
