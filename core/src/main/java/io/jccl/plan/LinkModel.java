@@ -7,7 +7,9 @@ package io.jccl.plan;
  * @param latency the seconds from the sender's last store until the receiver sees the message
  * @param perMessage the seconds for which each message keeps the link busy, besides its bytes
  * @param bandwidth the bytes per second that one GPU can send to all such peers together
- * @param sharingCost the factor by which a link is slower if several peers' flows meet on it
+ * @param sharingCost a planning bias: the planner multiplies the time on the link by it for
+ *     algorithms in which several peers' flows meet there. The simulator does not apply it, since
+ *     it models no congestion.
  */
 public record LinkModel(
     boolean isPcie, double latency, double perMessage, double bandwidth, double sharingCost) {
