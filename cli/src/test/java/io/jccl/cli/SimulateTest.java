@@ -6,9 +6,16 @@ import static org.assertj.core.api.Assertions.withinPercentage;
 import com.google.gson.JsonElement;
 import com.google.gson.JsonObject;
 import com.google.gson.JsonParser;
+import io.jccl.call.CallKind;
 import io.jccl.cli.Jccl.Result;
+import io.jccl.plan.ClusterShape;
+import io.jccl.plan.NetworkModel;
+import io.jccl.plan.Tuning;
+import io.jccl.plan.TuningFile;
+import io.jccl.schedule.Algorithm;
 import java.nio.file.Files;
 import java.nio.file.Path;
+import java.util.List;
 import org.junit.jupiter.api.Test;
 import org.junit.jupiter.api.io.TempDir;
 import org.junit.jupiter.params.ParameterizedTest;
@@ -55,7 +62,7 @@ class SimulateTest {
         .contains("# Inside a machine, ranks all-reduce 40.00 Gbit/s = 5.00 GB/s")
         .containsPattern("Ring +Tree +Doubling +Halving +chosen")
         .containsPattern("\n +8( +[0-9.]+){4} +Doubling ")
-        .contains("# Ring and Tree");
+        .contains("# Ring does not overtake Tree");
   }
 
   @Test
@@ -107,6 +114,65 @@ class SimulateTest {
         .containsExactly(64L << 20, 32L << 20);
   }
 
+  @Test
+  void theTableForGpusMarksWhatIsAssumedAndHasEachSizeOnce() throws Exception {
+    Result result =
+        Jccl.run(
+            "perf all_gather --simulate --device cuda -b 1 -e 64 -f 2 --hosts 4 --ranks-per-host 1 --latency 5");
+    assertThat(result.out())
+        .contains("1 GPU and 1 adapter (assumed;", "400.0 Gbit/s (assumed; --bandwidth)")
+        .contains("5.000 us latency (--latency)");
+    assertThat(result.out().lines().filter(line -> !line.startsWith("#")))
+        .map(row -> row.trim().replaceFirst(" .*", ""))
+        .containsExactly("0", "64");
+  }
+
+  @Test
+  void theHeaderCountsTheAdaptersInUse(@TempDir Path folder) throws Exception {
+    Path file = folder.resolve("topology.xml");
+    Files.writeString(
+        file,
+        """
+        <system version="1"><cpu numaid="0">
+        <pci busid="0000:11:00.0" class="0x030200"><gpu dev="0" sm="90"/></pci>
+        <pci busid="0000:12:00.0" class="0x020700"><nic><net name="mlx5_0" port="1" speed="200000"/></nic></pci>
+        <pci busid="0000:13:00.0" class="0x020700"><nic><net name="mlx5_1" port="1" speed="200000"/></nic></pci>
+        </cpu></system>
+        """);
+    ProcessBuilder command =
+        Jccl.line("perf all_reduce --simulate --device cuda -b 8 -e 8 --hosts 2");
+    command.environment().put("NCCL_TOPO_FILE", file.toString());
+    assertThat(Jccl.run(command).out())
+        .contains("1 adapter of its 2", "200.0 Gbit/s (--bandwidth)")
+        .doesNotContain("Ring and Tree", "overtake");
+  }
+
+  @Test
+  void parametersInJsonHaveNoRoundingErrors() throws Exception {
+    JsonObject report = predict("--device cuda -b 8 -e 8 --hosts 2 --latency 15");
+    assertThat(report.get("latency_us").getAsString()).isEqualTo("15.0");
+    assertThat(report.has("ring_beats_tree_from")).isFalse();
+  }
+
+  /** The file's winner is an algorithm that the formula would not choose for 8 bytes. */
+  @Test
+  void theFlagAndTheVariableGiveGpusTheSameTuning(@TempDir Path folder) throws Exception {
+    Tuning.Winner winner = new Tuning.Winner(CallKind.ALL_REDUCE, 8, Algorithm.RING);
+    Tuning tuning =
+        new Tuning(ClusterShape.uniform(8, 2), NetworkModel.DEFAULT, List.of(), List.of(winner));
+    Path file = Files.writeString(folder.resolve("tuning.txt"), TuningFile.text(tuning));
+    String perf = "perf all_reduce --simulate --device cuda -b 8 -e 8";
+    ProcessBuilder withVariable = Jccl.line(perf);
+    withVariable.environment().put("JCCL_TUNING_FILE", file.toString());
+    assertThat(Jccl.run(perf + " --tuning-file " + file).out())
+        .contains("8 machines of 2 ranks", file + " gives the defaults, and its winners are chosen")
+        .containsPattern("\n +8 [0-9. ]+Ring")
+        .isEqualTo(Jccl.run(withVariable).out());
+    assertThat(Jccl.run(perf + " --bandwidth 100 --tuning-file " + file).out())
+        .contains("has no winners for this cluster")
+        .doesNotContainPattern("\n +8 [0-9. ]+Ring");
+  }
+
   @ParameterizedTest
   @CsvSource(
       delimiter = '|',
@@ -115,7 +181,8 @@ class SimulateTest {
           all_reduce --simulate                                 | needs --hosts
           all_reduce --hosts 4                                  | --hosts cannot apply
           all_reduce --simulate --hosts 4 -g 2                  | -g cannot apply
-          all_reduce --simulate --hosts 8193 --ranks-per-host 2 | --ranks-per-host is 2
+          all_reduce --simulate --hosts 8193 --ranks-per-host 2 | at most 16384
+          all_reduce --simulate --device cuda --hosts 2049      | at most 16384
           all_reduce --simulate --hosts 4 --bandwidth 0         | --bandwidth is 0
           all_reduce --simulate --hosts 4 -b 8 -i 1             | at most 1024 sizes
           all_reduce --simulate --device cuda                   | needs --hosts

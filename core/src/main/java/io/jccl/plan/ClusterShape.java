@@ -40,7 +40,7 @@ public record ClusterShape(SortedMap<Integer, Integer> machinesByRanks, Leaders 
   }
 
   /** Whether two shapes are equal apart from their adapters, which a tuning file does not list. */
-  boolean hasSameRanks(ClusterShape other) {
+  public boolean hasSameRanks(ClusterShape other) {
     return machinesByRanks.equals(other.machinesByRanks);
   }
 

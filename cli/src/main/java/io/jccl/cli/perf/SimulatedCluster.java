@@ -15,6 +15,9 @@ interface SimulatedCluster {
   /** Returns the planner that a job on this cluster would have. */
   Planner planner();
 
+  /** Whether a tuning file's measured winners apply to this cluster. */
+  boolean usesWinners();
+
   double seconds(Plan plan, long bytes);
 
   /** Returns the model's parameters, as sentences. */

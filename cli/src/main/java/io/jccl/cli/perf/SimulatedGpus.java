@@ -4,10 +4,12 @@ import static io.jccl.cli.perf.SimulationOptions.describeRate;
 
 import io.jccl.cli.simulator.GpuMachine;
 import io.jccl.cli.simulator.GpuSimulator;
+import io.jccl.cli.text.Units;
 import io.jccl.plan.ClusterShape;
 import io.jccl.plan.NetworkModel;
 import io.jccl.plan.Plan;
 import io.jccl.plan.Planner;
+import java.util.ArrayList;
 import java.util.LinkedHashMap;
 import java.util.List;
 import java.util.Map;
@@ -19,8 +21,17 @@ import java.util.Map;
  * @param latency in seconds
  */
 record SimulatedGpus(
-    GpuSimulator simulator, GpuMachine machine, int machines, double adapterRate, double latency)
+    GpuSimulator simulator,
+    GpuMachine machine,
+    int machines,
+    double adapterRate,
+    double latency,
+    Assumed assumed,
+    boolean usesWinners)
     implements SimulatedCluster {
+  /** Which values are defaults, because neither a flag nor a file gives them. */
+  record Assumed(boolean adapters, boolean adapterRate, boolean latency, boolean peerRate) {}
+
   @Override
   public ClusterShape shape() {
     return ClusterShape.uniform(machines, machine.gpus());
@@ -38,12 +49,35 @@ record SimulatedGpus(
 
   @Override
   public List<String> assumptions() {
-    return List.of(
-        "A machine has %d GPUs, and %d adapters of %.4g Gbit/s and %.4g us latency"
+    List<String> lines = new ArrayList<>();
+    int idle = machine.adapters() - machine.adaptersInUse();
+    lines.add(
+        "A machine uses %s and %s%s%s"
             .formatted(
-                machine.gpus(), machine.adapters(), adapterRate / NetworkModel.GBIT, latency * 1e6),
-        "Inside a machine, each GPU sends %s over %s (--inside)"
-            .formatted(describeRate(peerRate()), machine.peerRate().isPcie() ? "PCIe" : "NVLink"));
+                Units.count(machine.gpus(), "GPU"),
+                Units.count(machine.adaptersInUse(), "adapter"),
+                idle > 0 ? " of its " + machine.adapters() + ", since a GPU sends through one" : "",
+                assumed.adapters ? " (assumed; NCCL_TOPO_FILE)" : ""));
+    lines.add(
+        "An adapter sends %.4g Gbit/s %s, with %.4g us latency %s"
+            .formatted(
+                adapterRate / NetworkModel.GBIT,
+                source("--bandwidth", assumed.adapterRate),
+                latency * 1e6,
+                source("--latency", assumed.latency)));
+    if (machine.gpus() > 1) {
+      lines.add(
+          "Inside a machine, each GPU sends %s over %s %s"
+              .formatted(
+                  describeRate(peerRate()),
+                  machine.peerRate().isPcie() ? "PCIe, since not all pairs have NVLink" : "NVLink",
+                  source("--inside", assumed.peerRate)));
+    }
+    return lines;
+  }
+
+  private static String source(String flag, boolean isAssumed) {
+    return isAssumed ? "(assumed; " + flag + ")" : "(" + flag + ")";
   }
 
   private double peerRate() {

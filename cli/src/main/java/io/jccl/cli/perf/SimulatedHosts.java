@@ -44,6 +44,11 @@ final class SimulatedHosts implements SimulatedCluster {
   }
 
   @Override
+  public boolean usesWinners() {
+    return !tuning.winners().isEmpty();
+  }
+
+  @Override
   public double seconds(Plan plan, long bytes) {
     return simulators
         .computeIfAbsent(plan.algorithm(), algorithm -> new Simulator(algorithm, kind, shape()))

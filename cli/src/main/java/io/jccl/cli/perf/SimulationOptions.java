@@ -16,6 +16,7 @@ import io.jccl.topology.Topology;
 import java.math.BigDecimal;
 import java.nio.file.Path;
 import java.util.List;
+import java.util.Map;
 import java.util.Objects;
 import java.util.Optional;
 import java.util.Set;
@@ -122,13 +123,18 @@ public final class SimulationOptions {
     }
   }
 
+  /** Returns the process's settings, in which {@code --tuning-file} replaces its variable. */
+  Settings settings() {
+    return Settings.of(
+        tuningFile == null ? Map.of() : Map.of(Settings.TUNING_FILE.name(), tuningFile.toString()));
+  }
+
   /**
    * Returns the cluster and network that the flags describe. A tuning file's measured winners are
    * kept only if both are the same as in that file.
    */
   Tuning toTuning(Settings settings) {
-    Optional<Tuning> measured =
-        tuningFile != null ? Optional.of(TuningFile.read(tuningFile)) : TuningFile.of(settings);
+    Optional<Tuning> measured = TuningFile.of(settings);
     NetworkModel defaults = measured.map(Tuning::network).orElse(NetworkModel.DEFAULT);
     NetworkModel network =
         new NetworkModel(
@@ -144,39 +150,74 @@ public final class SimulationOptions {
         .orElse(new Tuning(cluster, network, List.of()));
   }
 
-  /** Returns the cluster of GPUs that the flags and {@code NCCL_TOPO_FILE} describe. */
+  /**
+   * Returns the cluster of GPUs that the flags, {@code NCCL_TOPO_FILE} and the tuning file
+   * describe. As in a job, the tuning file gives the rate only of adapters that report none.
+   */
   SimulatedGpus toGpus(CallKind kind, Settings settings) {
     OptionValidator.refuseIf(reduction != null, "--reduction", "it is for host memory");
-    OptionValidator.refuseIf(tuningFile != null, "--tuning-file", "it is for host memory");
-    if (hosts == null) {
-      throw new IllegalArgumentException("--simulate --device cuda needs --hosts");
-    }
-    OptionValidator.checkRange("--hosts", hosts, 2, MAX_RANKS);
-    GpuMachine machine = gpuMachine(settings, MAX_RANKS / hosts);
-    if (inside != null) {
-      machine = machine.withPeerRate(rate("--inside", inside, 0));
-    }
-    double known = machine.megabits() > 0 ? machine.megabits() * 1e6 / 8 : DEFAULT_ADAPTER_RATE;
+    Optional<Tuning> measured = TuningFile.of(settings);
+    Optional<NetworkModel> network = measured.map(Tuning::network);
+    Optional<Topology> topology = topology(settings);
+    int machines = machines(measured.map(Tuning::cluster));
+    GpuMachine machine = gpuMachine(topology, measured.map(Tuning::cluster), machines);
+    double adapterShare = (double) machine.gpusPerAdapter() / machine.gpus();
+    double known =
+        machine.megabits() > 0
+            ? machine.megabits() * 1e6 / 8
+            : network.map(each -> each.bandwidth() * adapterShare).orElse(DEFAULT_ADAPTER_RATE);
     double adapterRate = rate("--bandwidth", bandwidth, known);
-    double seconds = latency(LinkModel.RDMA_SECONDS);
-    GpuSimulator simulator = new GpuSimulator(machine, hosts, adapterRate, seconds, kind, settings);
-    return new SimulatedGpus(simulator, machine, hosts, adapterRate, seconds);
+    double seconds = latency(network.map(NetworkModel::hopSeconds).orElse(LinkModel.RDMA_SECONDS));
+    ClusterShape shape = ClusterShape.uniform(machines, machine.gpus());
+    boolean usesWinners =
+        bandwidth == null
+            && latency == null
+            && inside == null
+            && measured
+                .filter(file -> file.cluster().hasSameRanks(shape) && !file.gpuWinners().isEmpty())
+                .isPresent();
+    Settings planned =
+        usesWinners ? settings : Settings.of(Map.of(Settings.TUNING_FILE.name(), ""));
+    return new SimulatedGpus(
+        new GpuSimulator(machine, machines, adapterRate, seconds, kind, planned),
+        machine,
+        machines,
+        adapterRate,
+        seconds,
+        new SimulatedGpus.Assumed(
+            topology.filter(GpuMachine::listsAdapters).isEmpty(),
+            bandwidth == null && machine.megabits() == 0 && network.isEmpty(),
+            latency == null && network.isEmpty(),
+            inside == null && topology.filter(Topology::knowsNvLinks).isEmpty()),
+        usesWinners);
   }
 
-  private GpuMachine gpuMachine(Settings settings, int maxRanks) {
+  private static Optional<Topology> topology(Settings settings) {
     Optional<InputFile> file = settings.find(Settings.TOPO_FILE).map(InputFile::of);
     Optional<Topology> topology = file.map(TopologyReader::read);
-    int available = topology.map(each -> each.gpus().size()).orElse(Integer.MAX_VALUE);
-    if (available == 0) {
+    if (topology.filter(each -> each.gpus().isEmpty()).isPresent()) {
       throw file.orElseThrow()
           .parseError(
               "it does not say which devices are GPUs; use a file from NCCL_TOPO_DUMP_FILE");
     }
+    return topology;
+  }
+
+  private GpuMachine gpuMachine(
+      Optional<Topology> topology, Optional<ClusterShape> measured, int machines) {
+    Optional<Integer> available = topology.map(each -> each.gpus().size());
     int gpus =
-        ranksPerHost != null ? ranksPerHost : topology.isPresent() ? available : DEFAULT_GPUS;
-    int most = Math.min(Math.min(maxRanks, available), GpuPlanner.MAX_RANKS_WITH_RAILS);
-    OptionValidator.checkRange("--ranks-per-host", gpus, 1, most);
-    return topology.isPresent() ? GpuMachine.of(topology.get(), gpus) : GpuMachine.onASwitch(gpus);
+        ranksPerHost != null
+            ? ranksPerHost
+            : measured
+                .map(ClusterShape::maxRanksPerMachine)
+                .or(() -> available)
+                .orElse(DEFAULT_GPUS);
+    int most = Math.min(available.orElse(Integer.MAX_VALUE), GpuPlanner.MAX_RANKS_WITH_RAILS);
+    checkRanks(machines, gpus, most);
+    GpuMachine machine =
+        topology.isPresent() ? GpuMachine.of(topology.get(), gpus) : GpuMachine.onASwitch(gpus);
+    return inside == null ? machine : machine.withPeerRate(rate("--inside", inside, 0));
   }
 
   private double latency(double otherwise) {
@@ -188,18 +229,32 @@ public final class SimulationOptions {
         .formatted(bytesPerSecond / NetworkModel.GBIT, bytesPerSecond / 1e9);
   }
 
-  private ClusterShape cluster(Optional<ClusterShape> measured) {
+  private int machines(Optional<ClusterShape> measured) {
     if (hosts == null && measured.filter(cluster -> cluster.machines() > 1).isEmpty()) {
       throw new IllegalArgumentException(
           "--simulate needs --hosts, or a file that jccl tune made on several machines");
     }
     int machines = hosts != null ? hosts : measured.orElseThrow().machines();
+    OptionValidator.checkRange("--hosts", machines, 2, MAX_RANKS);
+    return machines;
+  }
+
+  private static void checkRanks(int machines, int ranksPerMachine, int most) {
+    OptionValidator.checkRange("--ranks-per-host", ranksPerMachine, 1, most);
+    if (machines * ranksPerMachine > MAX_RANKS) {
+      throw new IllegalArgumentException(
+          "%d machines of %d ranks are %d ranks; --simulate takes at most %d, so lower --hosts or --ranks-per-host"
+              .formatted(machines, ranksPerMachine, machines * ranksPerMachine, MAX_RANKS));
+    }
+  }
+
+  private ClusterShape cluster(Optional<ClusterShape> measured) {
+    int machines = machines(measured);
     int ranksPerMachine =
         ranksPerHost != null
             ? ranksPerHost
             : measured.map(ClusterShape::maxRanksPerMachine).orElse(1);
-    OptionValidator.checkRange("--hosts", machines, 2, MAX_RANKS);
-    OptionValidator.checkRange("--ranks-per-host", ranksPerMachine, 1, MAX_RANKS / machines);
+    checkRanks(machines, ranksPerMachine, MAX_RANKS);
     return hosts == null && ranksPerHost == null
         ? measured.orElseThrow()
         : ClusterShape.uniform(machines, ranksPerMachine);

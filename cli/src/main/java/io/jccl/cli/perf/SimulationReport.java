@@ -7,10 +7,14 @@ import io.jccl.schedule.Algorithm;
 import io.jccl.settings.Compression;
 import io.jccl.settings.Setting;
 import io.jccl.settings.Settings;
+import java.math.BigDecimal;
+import java.math.MathContext;
+import java.nio.file.Path;
 import java.util.EnumMap;
 import java.util.LinkedHashMap;
 import java.util.List;
 import java.util.Map;
+import java.util.Optional;
 import java.util.OptionalLong;
 
 /**
@@ -20,6 +24,9 @@ import java.util.OptionalLong;
 public final class SimulationReport {
   private static final int MAX_SIZES = 1024;
 
+  /** Leaves out the digits of a parameter that come from converting its unit. */
+  private static final MathContext PARAMETER_DIGITS = new MathContext(12);
+
   /**
    * The largest size at which the crossover is sought. Larger calls only add more segments of the
    * same size.
@@ -28,6 +35,11 @@ public final class SimulationReport {
 
   private final PerfCollective collective;
   private final CallKind kind;
+  private final Optional<Path> tuningFile;
+
+  /** On GPUs, Ring and Tree can overtake each other several times, so no crossover is reported. */
+  private final boolean isOnGpus;
+
   private final SimulatedCluster cluster;
   private final Planner planner;
   private final List<Algorithm> algorithms;
@@ -39,7 +51,9 @@ public final class SimulationReport {
   }
 
   private SimulationReport(PerfOptions options, SimulationOptions simulationOptions) {
-    Settings settings = Settings.of(Map.of());
+    Settings settings = simulationOptions.settings();
+    tuningFile = settings.find(Settings.TUNING_FILE);
+    isOnGpus = options.device == DevicePlacement.DeviceOption.CUDA;
     collective = options.collective;
     kind = collective.simulatedKind();
     if (kind.reduces()) {
@@ -47,7 +61,7 @@ public final class SimulationReport {
       refuseIf(settings.get(Settings.DETERMINISTIC), Settings.DETERMINISTIC);
     }
     cluster =
-        options.device == DevicePlacement.DeviceOption.CUDA
+        isOnGpus
             ? simulationOptions.toGpus(kind, settings)
             : new SimulatedHosts(kind, simulationOptions.toTuning(settings), settings);
     planner = cluster.planner();
@@ -66,7 +80,8 @@ public final class SimulationReport {
           "--simulate takes at most " + MAX_SIZES + " sizes; raise -i, or give -f");
     }
     SimulationReport report = new SimulationReport(options, simulationOptions);
-    List<Prediction> predictions = options.sizes().mapToObj(report::predict).toList();
+    List<Prediction> predictions =
+        options.sizes().map(report::rounded).distinct().mapToObj(report::predict).toList();
     if (options.json) {
       report.printJson(predictions);
     } else {
@@ -74,10 +89,14 @@ public final class SimulationReport {
     }
   }
 
-  private Prediction predict(long requestedBytes) {
+  /** Rounds a size down to whole elements and parts, as a real run does. */
+  private long rounded(long requestedBytes) {
     SweepConfig config =
         new SweepConfig(collective, PerfType.FLOAT, PerfOp.SUM, 0, cluster.shape().ranks());
-    long bytes = CallCounts.of(config, requestedBytes).bytes();
+    return CallCounts.of(config, requestedBytes).bytes();
+  }
+
+  private Prediction predict(long bytes) {
     Map<Algorithm, Double> micros = new EnumMap<>(Algorithm.class);
     algorithms.forEach(algorithm -> micros.put(algorithm, micros(algorithm, bytes)));
     return new Prediction(bytes, planner.plan(kind, bytes).algorithm(), micros);
@@ -123,7 +142,17 @@ public final class SimulationReport {
   private void printAssumptions() {
     System.out.printf("# A prediction, not a measurement: %s on %s%n", collective, cluster.shape());
     cluster.assumptions().forEach(line -> System.out.println("# " + line));
+    tuningFile.ifPresent(file -> System.out.println("# " + describeTuning(file)));
     System.out.println("#");
+  }
+
+  private String describeTuning(Path file) {
+    return "The tuning file %s gives the defaults, %s"
+        .formatted(
+            file,
+            cluster.usesWinners()
+                ? "and its winners are chosen at the sizes that it covers"
+                : "but has no winners for this cluster and kind of memory");
   }
 
   private void printTable(List<Prediction> predictions) {
@@ -138,14 +167,14 @@ public final class SimulationReport {
       prediction.micros().values().forEach(time -> System.out.printf(" %13.1f", time));
       System.out.printf(" %9s %8.2f%n", prediction.chosen(), busBandwidth(prediction));
     }
-    if (hasRingAndTree()) {
+    if (hasRingAndTree() && !isOnGpus) {
       System.out.println("#\n# " + describeCrossover(crossover()));
     }
   }
 
   private static String describeCrossover(OptionalLong crossover) {
     if (crossover.isEmpty()) {
-      return "Ring and Tree do not cross: Tree is faster even for the largest calls.";
+      return "Ring does not overtake Tree: Tree is faster for the largest calls.";
     }
     return crossover.getAsLong() == 0
         ? "Ring and Tree do not cross: Ring is at least as fast at every size."
@@ -160,11 +189,19 @@ public final class SimulationReport {
     document.put("collective", collective.toString());
     document.put("hosts", cluster.shape().machines());
     document.put("ranks", cluster.shape().ranks());
-    document.putAll(cluster.parameters());
+    cluster.parameters().forEach((name, value) -> document.put(name, withoutRoundingError(value)));
     document.put("results", predictions.stream().map(this::json).toList());
-    OptionalLong crossover = crossover();
-    document.put("ring_beats_tree_from", crossover.isPresent() ? crossover.getAsLong() : null);
+    if (!isOnGpus) {
+      OptionalLong crossover = crossover();
+      document.put("ring_beats_tree_from", crossover.isPresent() ? crossover.getAsLong() : null);
+    }
     System.out.println(Json.text(document));
+  }
+
+  private static Object withoutRoundingError(Object value) {
+    return value instanceof Double number
+        ? BigDecimal.valueOf(number).round(PARAMETER_DIGITS).doubleValue()
+        : value;
   }
 
   private Map<String, Object> json(Prediction prediction) {

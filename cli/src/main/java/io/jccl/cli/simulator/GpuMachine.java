@@ -10,6 +10,7 @@ import io.jccl.topology.Topology;
 import java.util.Collections;
 import java.util.List;
 import java.util.Optional;
+import java.util.Set;
 import java.util.stream.IntStream;
 
 /**
@@ -55,6 +56,11 @@ public record GpuMachine(
     return new GpuMachine(peerRate, nics.size(), adapterOfGpu, nics.getFirst().megabits());
   }
 
+  /** Whether a topology has a usable adapter. If not, a machine is taken to have one. */
+  public static boolean listsAdapters(Topology topology) {
+    return !usableNics(topology).isEmpty();
+  }
+
   /** A job prefers RDMA ports, and keeps the fastest. */
   private static List<Nic> usableNics(Topology topology) {
     List<Nic> up = topology.nics().stream().filter(nic -> !nic.isDown() && !nic.virtual()).toList();
@@ -74,8 +80,13 @@ public record GpuMachine(
     return adapterOfGpu.size();
   }
 
+  /** Returns how many adapters some GPU sends through. */
+  public int adaptersInUse() {
+    return Set.copyOf(adapterOfGpu).size();
+  }
+
   /** Returns the most GPUs that share an adapter. */
-  int gpusPerAdapter() {
+  public int gpusPerAdapter() {
     return adapterOfGpu.stream()
         .mapToInt(adapter -> Collections.frequency(adapterOfGpu, adapter))
         .max()
