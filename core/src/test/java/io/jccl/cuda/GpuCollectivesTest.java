@@ -1,5 +1,6 @@
 package io.jccl.cuda;
 
+import static io.jccl.ReduceOp.SUM;
 import static org.assertj.core.api.Assertions.assertThat;
 import static org.assertj.core.api.Assertions.assertThatThrownBy;
 import static org.assertj.core.api.Assertions.catchThrowable;
@@ -13,6 +14,9 @@ import io.jccl.ReduceOp;
 import io.jccl.Work;
 import io.jccl.testing.ThreadRanks;
 import io.jccl.trace.Log;
+import java.io.IOException;
+import java.nio.file.Files;
+import java.nio.file.Path;
 import java.time.Duration;
 import java.util.ArrayList;
 import java.util.List;
@@ -22,6 +26,7 @@ import org.junit.jupiter.api.Tag;
 import org.junit.jupiter.api.Test;
 import org.junit.jupiter.api.Timeout;
 import org.junit.jupiter.api.extension.ExtendWith;
+import org.junit.jupiter.api.io.TempDir;
 import org.junit.jupiter.params.ParameterizedTest;
 import org.junit.jupiter.params.provider.CsvSource;
 import org.junit.jupiter.params.provider.ValueSource;
@@ -84,6 +89,34 @@ class GpuCollectivesTest {
             comparison.copies(count / 4);
           }
         });
+  }
+
+  /** A slot of 2 MB holds no three pieces of 700,000 bytes, so the messages must be limited. */
+  @Test
+  @Tag("slow")
+  void halvingAndPatWithLimitedMessages(@TempDir Path folder) throws IOException {
+    Path log = folder.resolve("log");
+    long count = 1_000_001;
+    HostComparison.run(
+        "abcdefg",
+        "NCCL_ALGO=Halving,PAT NCCL_DEBUG=INFO NCCL_DEBUG_SUBSYS=TUNING NCCL_DEBUG_FILE=" + log,
+        comparison -> {
+          comparison.compare(
+              "allGather", (on, b) -> on.allGather(b.apply(count), b.apply(7 * count)));
+          comparison.compare(
+              "reduceScatter",
+              (on, b) -> on.reduceScatter(b.apply(7 * count), b.apply(count), SUM));
+          comparison.compare(
+              "allReduce in place",
+              (on, b) -> {
+                Buffer data = b.apply(7 * count);
+                on.allReduce(data, data, SUM);
+              });
+        });
+    assertThat(Files.readAllLines(log))
+        .filteredOn(line -> line.contains("GPU chunks"))
+        .hasSizeGreaterThanOrEqualTo(3)
+        .allSatisfy(line -> assertThat(line).containsPattern("chunks of (\\d{7}|[7-9]\\d{5}) "));
   }
 
   @ParameterizedTest(name = "{0} {1}")
