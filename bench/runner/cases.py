@@ -26,11 +26,13 @@ def on_host(title: str, ranks: int, *sweeps: Sweep, collective: str = "all_reduc
     return plain_case("host", f"{title}, {ranks} ranks", job, PLAIN | ALLOCATE, MPIS)
 
 
-def on_rails(hosts: int, rails: int, congestion_control: str) -> Case:
+def on_rails(hosts: int, rails: int, congestion_control: str, is_lossy: bool = False) -> Case:
     size = 2 * rails * MB
     sweep = Sweep(size, size, factor=2, iterations=1, cycles=1, warm_up=False)
-    links = f"each on a rail of {RAIL_MBITS} Mbit/s with {congestion_control.upper()}"
+    links = f"each on a {'lossy ' if is_lossy else ''}rail of {RAIL_MBITS} Mbit/s with {congestion_control.upper()}"
     job = Job(hosts * rails, (sweep,), transport=Transport.RAILS, rails=rails)
+    if is_lossy:
+        job = replace(job, gso_bytes=64 * KB)
     return plain_case(
         "other",
         f"{hosts} hosts of {rails} emulated GPUs, {links}",
@@ -97,6 +99,7 @@ CASES = {
         for suffix, congestion_control in (("", "cubic"), ("-bbr", "bbr"))
         for hosts, rails in ((2, 8), (4, 4))
     },
+    "rails-4x4-lossy": on_rails(4, 4, "cubic", is_lossy=True),
     "startup": plain_case(
         "other",
         "2 ranks",

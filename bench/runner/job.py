@@ -86,6 +86,8 @@ class Job:
     min_cpus: int = 2
     rails: int = 1  # This many ranks share a host, as threads of one process.
     congestion_control: str = "cubic"  # TCP uses this on rails, whatever the machine's default is.
+    # TCP queues two offloaded packets at a link. If each has 64 KB, a rail's queue overflows.
+    gso_bytes: int = 7000
 
     @property
     def on_gpu(self) -> bool:
@@ -119,7 +121,7 @@ class Job:
         """Returns the words before a launcher that make the job's hosts, if it has any."""
         if self.transport is Transport.RAILS:
             links = ("-r", RAIL_MBITS, "-R", self.rails, "-c", self.congestion_control)
-            return [HOSTS, "up", *links, self.processes]
+            return [HOSTS, "up", *links, "-g", self.gso_bytes, self.processes]
         return [HOSTS, "up", "-r", 1000, self.ranks] if self.transport is Transport.GIGABIT else []
 
     def require(self) -> None:
