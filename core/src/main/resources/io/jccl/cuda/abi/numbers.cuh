@@ -34,9 +34,10 @@ template <class Number>
 struct Floating {
   typedef Number Wide;
 
+  // Returns NaN, 1 or -0. It chooses among their bits, since NVRTC 12.0 makes a chosen -0.0f +0.
   static Wide identity(int op) {
     bool extreme = op == OP_MIN || op == OP_MAX;
-    return extreme ? __uint_as_float(0x7fc00000) : op == OP_PROD ? 1.0f : -0.0f;
+    return __uint_as_float(extreme ? 0x7fc00000 : op == OP_PROD ? 0x3f800000 : 0x80000000);
   }
   static Wide ofBits(u64 bits) {
     return sizeof(Wide) == 4 ? Wide(__uint_as_float(bits)) : Wide(__longlong_as_double(bits));
