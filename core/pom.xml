@@ -62,6 +62,7 @@
                 <configuration>
                   <includes>
                     <include>io/jccl/cuda/*Test.java</include>
+                    <include>io/jccl/cuda/abi/Gpu*Test.java</include>
                   </includes>
                   <excludesFile>${emulator.folder}/../excluded-tests.txt</excludesFile>
                   <argLine>${jccl.quick} --enable-native-access=ALL-UNNAMED</argLine>

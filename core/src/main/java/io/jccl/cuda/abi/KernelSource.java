@@ -45,16 +45,18 @@ final class KernelSource {
           "program",
           "packet_operation",
           "packet_program",
-          "run_program");
+          "run_program",
+          "self_test");
 
   static final KernelSource INSTANCE = new KernelSource();
 
   /** A hash of the source and the compiler options. */
   final String digest;
 
+  final Map<String, String> headers = new TreeMap<>();
+  final List<String> options = new ArrayList<>();
+
   private final String main = resource("kernels.cu");
-  private final Map<String, String> headers = new TreeMap<>();
-  private final List<String> options = new ArrayList<>();
 
   private KernelSource() {
     HEADERS.forEach(name -> headers.put(name + ".cuh", resource(name + ".cuh")));
@@ -73,6 +75,7 @@ final class KernelSource {
     define("NEW_ENDPOINTS", KernelLimits.NEW_ENDPOINTS);
     define("HANDLE_SHIFT", BufferHandle.SHIFT);
     define("MAPPING_ENTRIES", BufferHandle.ENTRIES);
+    define("SELF_TEST_RANKS", KernelSelfTest.RANKS);
     define("SLOTS", Program.SLOTS);
     define("CONTROL_WARPS", KernelLimits.CONTROL_WARPS);
     define("PACKET_FIFOS", Program.MAX_PACKET_FIFOS);

@@ -7,10 +7,15 @@ import static java.lang.foreign.ValueLayout.JAVA_BYTE;
 import io.jccl.cuda.driver.CudaDriver;
 import io.jccl.cuda.driver.GpuContext;
 import io.jccl.cuda.driver.KernelCache;
+import io.jccl.cuda.driver.KernelCompiler;
+import io.jccl.os.Errors;
 import io.jccl.settings.Settings;
 import java.lang.foreign.Arena;
 import java.nio.file.Path;
+import java.util.ArrayList;
+import java.util.List;
 import java.util.Map;
+import java.util.Optional;
 import java.util.concurrent.ConcurrentHashMap;
 
 /** The {@code CUfunction} handles of {@code kernels.cu} on one GPU. They are never unloaded. */
@@ -32,7 +37,8 @@ public record Kernels(
     long copyProgram,
     long addEndpoints,
     long guard,
-    long probe) {
+    long probe,
+    long selfTest) {
   private static final Map<GpuContext, Kernels> LOADED = new ConcurrentHashMap<>();
 
   /** Returns a GPU's kernels, which the first call compiles or takes from the cache. */
@@ -51,34 +57,66 @@ public record Kernels(
         settings
             .find(Settings.CACHE_DIR)
             .orElse(Path.of(System.getProperty("user.home"), ".cache", "jccl"));
-    byte[] image = KernelCache.get(folder, device, source.digest, source::compile);
+    List<Kernels> tested = new ArrayList<>();
+    byte[] image =
+        KernelCache.get(
+            folder,
+            device,
+            source.digest,
+            compiler -> {
+              byte[] compiled = source.compile(compiler);
+              tested.add(loadAndTest(device, compiled, compiler));
+              return compiled;
+            });
+    return tested.isEmpty() ? load(device, image) : tested.getFirst();
+  }
+
+  /** Throws if the compiler's code gives wrong results, which then never reaches the cache. */
+  private static Kernels loadAndTest(GpuContext device, byte[] image, KernelCompiler compiler) {
+    Kernels kernels = load(device, image);
+    Optional<String> wrong = KernelSelfTest.findWrongReduction(device, kernels.selfTest);
+    if (wrong.isPresent()) {
+      throw Errors.cuda(
+          ("NVRTC %s has compiled jccl's kernels for %s so that a %s is wrong. Install another"
+                  + " version, and put its folder first in LD_LIBRARY_PATH")
+              .formatted(compiler.nvrtc(), compiler.target(), wrong.get()));
+    }
+    return kernels;
+  }
+
+  private static Kernels load(GpuContext device, byte[] image) {
+    long module = module(device, image);
+    return new Kernels(
+        function(device, module, "lowLatency1"),
+        function(device, module, "lowLatency2"),
+        function(device, module, "lowLatency4"),
+        function(device, module, "pairAllReduce1"),
+        function(device, module, "pairAllReduce2"),
+        function(device, module, "bulk"),
+        function(device, module, "collectiveGroup"),
+        function(device, module, "lowLatencyTransfers"),
+        function(device, module, "transfers"),
+        function(device, module, "spilledTransfers"),
+        function(device, module, "fused"),
+        function(device, module, "runProgram"),
+        function(device, module, "runPacketProgram"),
+        function(device, module, "armStreamWait"),
+        function(device, module, "copyProgram"),
+        function(device, module, "addEndpoints"),
+        function(device, module, "guard"),
+        function(device, module, "probe"),
+        function(device, module, "selfTest"));
+  }
+
+  static long module(GpuContext device, byte[] image) {
     try (Arena arena = Arena.ofConfined()) {
       long address = arena.allocateFrom(JAVA_BYTE, image).address();
-      long module = CudaDriver.output(out -> device.call(cuModuleLoadData, out, address, 0, 0));
-      return new Kernels(
-          function(device, module, "lowLatency1"),
-          function(device, module, "lowLatency2"),
-          function(device, module, "lowLatency4"),
-          function(device, module, "pairAllReduce1"),
-          function(device, module, "pairAllReduce2"),
-          function(device, module, "bulk"),
-          function(device, module, "collectiveGroup"),
-          function(device, module, "lowLatencyTransfers"),
-          function(device, module, "transfers"),
-          function(device, module, "spilledTransfers"),
-          function(device, module, "fused"),
-          function(device, module, "runProgram"),
-          function(device, module, "runPacketProgram"),
-          function(device, module, "armStreamWait"),
-          function(device, module, "copyProgram"),
-          function(device, module, "addEndpoints"),
-          function(device, module, "guard"),
-          function(device, module, "probe"));
+      return CudaDriver.output(out -> device.call(cuModuleLoadData, out, address, 0, 0));
     }
   }
 
   /** Looks up a kernel. The lookup also loads it, so its first launch does not have to. */
-  private static long function(GpuContext device, long module, String name) {
+  static long function(GpuContext device, long module, String name) {
     try (Arena arena = Arena.ofConfined()) {
       long text = arena.allocateFrom(name).address();
       return CudaDriver.output(out -> device.call(cuModuleGetFunction, out, module, text, 0));

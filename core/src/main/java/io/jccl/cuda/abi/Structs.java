@@ -240,6 +240,8 @@ public final class Structs {
   public static final DeviceStruct GUARD_ARGS =
       struct("GuardArgs", u64("status"), u64("abort"), u64("sequence"), u64("hasEnded"));
   public static final DeviceStruct PROBE_ARGS = struct("ProbeArgs", u64("target"), u64("word"));
+  static final DeviceStruct SELF_TEST_ARGS =
+      struct("SelfTestArgs", array("ranks", KernelSelfTest.RANKS, OPERANDS.layout()));
 
   private Structs() {}
 

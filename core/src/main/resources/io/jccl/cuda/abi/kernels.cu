@@ -5,6 +5,7 @@
 #include "fused.cuh"
 #include "packet_program.cuh"
 #include "run_program.cuh"
+#include "self_test.cuh"
 #include "stream_wait.cuh"
 #include "transfers.cuh"
 

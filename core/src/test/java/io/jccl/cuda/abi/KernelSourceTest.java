@@ -4,6 +4,7 @@ import static java.util.stream.Collectors.joining;
 import static org.assertj.core.api.Assertions.assertThat;
 import static org.junit.jupiter.api.Assumptions.assumeTrue;
 
+import io.jccl.DataType;
 import io.jccl.cuda.driver.CudaInstallation.NvrtcLibrary;
 import io.jccl.cuda.driver.KernelCompiler;
 import io.jccl.cuda.driver.Nvrtc;
@@ -52,7 +53,10 @@ class KernelSourceTest {
       String ptx = new String(image, StandardCharsets.ISO_8859_1);
       assertThat(ptx.lines().filter(line -> line.startsWith(".func")).collect(joining()))
           .as("the functions from NVRTC %s", nvrtc)
-          .contains(functions);
+          .contains(functions.stream().map(name -> name.length() + name).toList());
+      assertThat(ptx.lines().filter(line -> line.matches("\\.func _Z8reduceAs.*\\(")))
+          .as("the general reductions from NVRTC %s", nvrtc)
+          .hasSize(DataType.values().length);
       assertThat(ENDS_WITH_LABEL.matcher(ptx).results().map(MatchResult::group))
           .as("unreachable ends of functions from NVRTC %s", nvrtc)
           .isEmpty();
