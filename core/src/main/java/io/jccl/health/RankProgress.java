@@ -9,6 +9,7 @@ import org.jspecify.annotations.Nullable;
 /**
  * The progress of one rank, as a {@link StatusPoll} found it.
  *
+ * @param collectives the number of its last collective, or 0 if that is unknown
  * @param call the call in which the rank waits, or else its last known call
  */
 public record RankProgress(
@@ -16,6 +17,7 @@ public record RankProgress(
     String host,
     long pid,
     RankActivity activity,
+    long collectives,
     @Nullable CallRecord call,
     long waitedMillis,
     List<Integer> awaited) {
@@ -37,7 +39,7 @@ public record RankProgress(
         switch (activity) {
           case WORKING ->
               hasEnqueued(stalled)
-                  ? "has enqueued the call, but its GPU has not done its part"
+                  ? "has enqueued the call, but its GPU or its link is behind"
                   : call == null || call.done() ? "has not arrived" : "does not go on";
           case WAITING -> "has not arrived, and has work in the background";
           case SILENT -> "does not answer, so it is stopped or cut off";
@@ -55,8 +57,6 @@ public record RankProgress(
     return stalled != null
         && stalled.onGpu()
         && !stalled.kind().isTransfer()
-        && call != null
-        && !call.kind().isTransfer()
-        && !CallSignature.precedes(call.number(), stalled.number());
+        && !CallSignature.precedes(collectives, stalled.number());
   }
 }

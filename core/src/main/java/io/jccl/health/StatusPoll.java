@@ -120,6 +120,7 @@ final class StatusPoll {
         peers.host(rank),
         peers.pid(rank),
         activity(rank),
+        report == null ? 0 : report.collectives(),
         stall == null ? last : stall.call(),
         report == null || stall == null ? 0 : report.waitedMillis(),
         stall == null ? List.of() : stall.awaited());

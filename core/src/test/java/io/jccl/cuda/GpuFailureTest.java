@@ -267,8 +267,8 @@ class GpuFailureTest {
       blocker.block(ranks.stream(1));
       ranks.startSum(0, data.get(0));
       ranks.startSum(1, data.get(1));
-      assertFails(
-          ranks, 0, JcclTimeoutException.class, "has enqueued the call, but its GPU has not done");
+      ranks.start(1, calls -> calls.send(data.get(1), 0));
+      assertFails(ranks, 0, JcclTimeoutException.class, "has enqueued the call, but its GPU or");
     }
   }
 

@@ -60,7 +60,7 @@ record RecordedFailure(
   }
 
   boolean foundLate(int suspect) {
-    return found(suspect, "has not arrived");
+    return found(suspect, "has not arrived") || found(suspect, "has enqueued the call");
   }
 
   /** Whether the message says that a rank was late and had no call running in the background. */

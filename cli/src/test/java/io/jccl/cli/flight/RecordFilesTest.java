@@ -134,6 +134,10 @@ class RecordFilesTest {
     String stopped = timedOut("does not answer, so it is stopped or cut off");
     assertThat(causeIn(stopped)).contains("[rank-silent]");
 
+    String behind = timedOut("has enqueued the call, but its GPU or its link is behind");
+    String inCall = behind.replace("rank 0 of", "rank 2 of").replaceAll("\npid .*", "\npid 25964");
+    assertThat(causeIn(behind + inCall)).contains("[rank-late]");
+
     String slept = timedOut("has not arrived");
     String afterWaking =
         slept.replace("rank 0 of", "rank 2 of").replaceAll("\npid .*", "\npid 25964");
