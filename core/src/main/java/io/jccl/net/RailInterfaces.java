@@ -25,14 +25,14 @@ public final class RailInterfaces {
 
   /**
    * Returns the nearest of the fastest interfaces that {@code NCCL_SOCKET_IFNAME} selects. Unless
-   * that gives other {@link #rails} than the interface of the control connections, data takes their
-   * route, to the address {@code control}. The result then has only that interface's rate.
+   * that gives several {@link #rails}, data takes the route of the control connections, to the
+   * address {@code control}. The result then has only that interface's rate.
    */
   public static NearestAdapters nearest(
       Settings settings, InetAddress control, @Nullable String gpuBusId) {
     List<NetInterface> selected = InterfaceSelector.forData(settings);
     List<NetInterface> rails = rails(selected, control, settings, INTERFACES);
-    if (rails.stream().anyMatch(rail -> !rail.address().equals(control))) {
+    if (rails.size() > 1) {
       return nearest(rails, settings, gpuBusId);
     }
     int megabits =
@@ -71,13 +71,18 @@ public final class RailInterfaces {
           int megabits = candidate(each, topology).megabits();
           return topology.nicOfInterface(each.name()).filter(nic -> !nic.virtual()).isPresent()
               ? megabits >= controlMegabits
-              : megabits > controlMegabits && isBondOrVlan(interfaces.resolve(each.name()));
+              : megabits > controlMegabits
+                  && isBondOrVlan(interfaces.resolve(each.name()), selected);
         };
     // An interface with no rate, as in many virtual machines, may be faster than all the others.
     return controlMegabits == 0 ? List.of() : selected.stream().filter(isRail).toList();
   }
 
-  private static boolean isBondOrVlan(Path folder) {
+  /** A VLAN of an interface that is itself selected does not count, since it adds no bandwidth. */
+  private static boolean isBondOrVlan(Path folder, List<NetInterface> selected) {
+    if (selected.stream().anyMatch(each -> Files.exists(folder.resolve("lower_" + each.name())))) {
+      return false;
+    }
     try {
       List<String> lines = Files.readAllLines(folder.resolve("uevent"));
       return lines.contains("DEVTYPE=bond") || lines.contains("DEVTYPE=vlan");

@@ -75,6 +75,13 @@ class RailInterfacesTest {
   }
 
   @Test
+  void aVlanOfARailIsNoFurtherRail() throws Exception {
+    Path described = Files.createDirectories(folder.resolve("bond0/lower_far")).getParent();
+    Files.writeString(described.resolve("uevent"), "DEVTYPE=vlan\n");
+    assertThat(rails(settings("^near"))).map(NetInterface::name).containsExactly("admin", "far");
+  }
+
+  @Test
   void anInterfaceWithNoRateKeepsItsData() throws Exception {
     assertThat(rails(settings("^near,far"), "10.0.5.1")).isEmpty();
   }
