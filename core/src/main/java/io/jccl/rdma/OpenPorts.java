@@ -73,8 +73,8 @@ final class OpenPorts implements AutoCloseable {
   }
 
   /**
-   * Returns whether another machine's ports have the same names. Either machine may lack some,
-   * since a port that is slow or has no address is not used.
+   * Returns whether one of the two sets of names holds the other: this machine's, and those that
+   * another machine's ranks use. A port that is slow or has no address is in neither.
    */
   boolean areNamedLike(Set<String> others) {
     return names.containsAll(others)

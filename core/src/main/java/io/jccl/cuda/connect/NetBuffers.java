@@ -174,17 +174,18 @@ final class NetBuffers {
   private long register(
       DeviceRegion slab, boolean isTested, Function<GpuRange, GpuRegistration> withAdapter) {
     cleanup.add(slab::close);
-    GpuRegistration registration;
     try (MemoryFile dmaBuf = IpcMemory.dmaBuf(device, slab)) {
-      registration =
+      GpuRegistration registration =
           withAdapter.apply(rangeOf(slab, dmaBuf == null ? -1 : dmaBuf.descriptor(), isTested));
-    }
-    HostBuffer memory = registration.memory();
-    if (memory == null) {
+      HostBuffer memory = registration.memory();
+      if (memory == null) {
+        throw Errors.system(registration.description());
+      }
+      return add(memory);
+    } catch (JcclException e) {
       slab.close();
-      throw Errors.system(registration.description());
+      throw e;
     }
-    return add(memory);
   }
 
   private GpuRange rangeOf(DeviceRegion slab, int dmaBuf, boolean isTested) {
