@@ -156,6 +156,15 @@ class SimulateTest {
 
   /** The file's winner is an algorithm that the formula would not choose for 8 bytes. */
   @Test
+  void aTuningFileWithMoreRanksThanGpusGivesOnlyItsNetwork(@TempDir Path folder) throws Exception {
+    Tuning tuning =
+        new Tuning(ClusterShape.uniform(4, 32), NetworkModel.DEFAULT, List.of(), List.of());
+    Path file = Files.writeString(folder.resolve("tuning.txt"), TuningFile.text(tuning));
+    String perf = "perf all_reduce --simulate --device cuda -b 8 -e 8 --json --tuning-file ";
+    assertThat(Jccl.run(perf + file).out()).contains("\"ranks\": 32,");
+  }
+
+  @Test
   void theFlagAndTheVariableGiveGpusTheSameTuning(@TempDir Path folder) throws Exception {
     Tuning.Winner winner = new Tuning.Winner(CallKind.ALL_REDUCE, 8, Algorithm.RING);
     Tuning tuning =

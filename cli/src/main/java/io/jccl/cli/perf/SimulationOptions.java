@@ -206,14 +206,15 @@ public final class SimulationOptions {
   private GpuMachine gpuMachine(
       Optional<Topology> topology, Optional<ClusterShape> measured, int machines) {
     Optional<Integer> available = topology.map(each -> each.gpus().size());
+    int most = Math.min(available.orElse(Integer.MAX_VALUE), GpuPlanner.MAX_RANKS_WITH_RAILS);
     int gpus =
         ranksPerHost != null
             ? ranksPerHost
             : measured
                 .map(ClusterShape::maxRanksPerMachine)
+                .filter(ranks -> ranks <= most) // A job on host memory may have had more.
                 .or(() -> available)
                 .orElse(DEFAULT_GPUS);
-    int most = Math.min(available.orElse(Integer.MAX_VALUE), GpuPlanner.MAX_RANKS_WITH_RAILS);
     checkRanks(machines, gpus, most);
     GpuMachine machine =
         topology.isPresent() ? GpuMachine.of(topology.get(), gpus) : GpuMachine.onASwitch(gpus);
