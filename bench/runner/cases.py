@@ -29,7 +29,8 @@ def on_host(title: str, ranks: int, *sweeps: Sweep, collective: str = "all_reduc
 def on_rails(hosts: int, rails: int, congestion_control: str, is_lossy: bool = False) -> Case:
     size = 2 * rails * MB
     sweep = Sweep(size, size, factor=2, iterations=1, cycles=1, warm_up=False)
-    links = f"each on a {'lossy ' if is_lossy else ''}rail of {RAIL_MBITS} Mbit/s with {congestion_control.upper()}"
+    rail = "lossy rail" if is_lossy else "rail"
+    links = f"each on a {rail} of {RAIL_MBITS} Mbit/s with {congestion_control.upper()}"
     job = Job(hosts * rails, (sweep,), transport=Transport.RAILS, rails=rails)
     if is_lossy:
         job = replace(job, gso_bytes=64 * KB)
