@@ -80,7 +80,7 @@ public final class FailureDetector implements AutoCloseable {
   }
 
   public WaitProbe newProbe() {
-    return new WaitProbe(graphRank);
+    return new WaitProbe(graphRank, () -> peerFailure(Long.MAX_VALUE));
   }
 
   public @Nullable JcclException failure() {

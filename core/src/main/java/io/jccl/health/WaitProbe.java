@@ -11,6 +11,7 @@ import io.jccl.peers.state.ProgressReport;
 import io.jccl.peers.state.WaitChain;
 import io.jccl.trace.Log;
 import java.util.List;
+import java.util.Objects;
 import java.util.concurrent.ThreadLocalRandom;
 import java.util.function.Supplier;
 import org.jspecify.annotations.Nullable;
@@ -33,6 +34,7 @@ public final class WaitProbe {
 
   private final GraphRank graphRank;
   private final Peers peers;
+  private final Supplier<@Nullable JcclException> peerFailure;
 
   /** Distinguishes the current wait from all others in the job. It is 0 before the first check. */
   private long id;
@@ -43,7 +45,8 @@ public final class WaitProbe {
   private long confirmationNanos = CONFIRMATION_NANOS;
   private boolean warned;
 
-  WaitProbe(GraphRank graphRank) {
+  WaitProbe(GraphRank graphRank, Supplier<@Nullable JcclException> peerFailure) {
+    this.peerFailure = peerFailure;
     this.graphRank = graphRank;
     peers = graphRank.peers();
   }
@@ -70,7 +73,8 @@ public final class WaitProbe {
       if (error != null) {
         // The next check is due at once, because the caller may want to confirm the error.
         nextCheckNanos = stalledNanos;
-        return error;
+        // A peer that is closing because it has just failed announced the real cause before.
+        return Objects.requireNonNullElse(peerFailure.get(), error);
       }
       if (blocksCaller && next.timeout().warns() && !isCycle) {
         WaitChain rest =

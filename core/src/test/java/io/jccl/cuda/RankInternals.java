@@ -1,5 +1,6 @@
 package io.jccl.cuda;
 
+import static io.jccl.testing.PrivateFields.field;
 import static org.assertj.core.api.Assertions.assertThat;
 
 import io.jccl.Communicator;
@@ -27,7 +28,6 @@ import io.jccl.program.FifoAccess;
 import io.jccl.program.Program;
 import io.jccl.wait.Polling;
 import java.lang.foreign.MemorySegment;
-import java.lang.reflect.Field;
 import java.time.Duration;
 import java.util.Arrays;
 import java.util.List;
@@ -247,15 +247,5 @@ final class RankInternals {
 
   private void write(long address, long word) {
     scheduler.device.memory().upload(MemorySegment.ofArray(new long[] {word}), address);
-  }
-
-  private static Object field(Class<?> type, String name, Object instance) {
-    try {
-      Field field = type.getDeclaredField(name);
-      field.setAccessible(true);
-      return field.get(instance);
-    } catch (ReflectiveOperationException e) {
-      throw new LinkageError(type + " has no field " + name, e);
-    }
   }
 }
