@@ -25,14 +25,14 @@ public final class RailInterfaces {
 
   /**
    * Returns the nearest of the fastest interfaces that {@code NCCL_SOCKET_IFNAME} selects. Unless
-   * that gives several {@link #rails}, data takes the route of the control connections, to the
-   * address {@code control}. The result then has only that interface's rate.
+   * that gives {@link #rails}, data takes the route of the control connections, to the address
+   * {@code control}. The result then has only that interface's rate.
    */
   public static NearestAdapters nearest(
       Settings settings, InetAddress control, @Nullable String gpuBusId) {
     List<NetInterface> selected = InterfaceSelector.forData(settings);
     List<NetInterface> rails = rails(selected, control, settings, INTERFACES);
-    if (rails.size() > 1) {
+    if (!rails.isEmpty()) {
       return nearest(rails, settings, gpuBusId);
     }
     int megabits =
@@ -47,7 +47,8 @@ public final class RailInterfaces {
   /**
    * Returns the selected interfaces that may be rails. A list that only excludes names also lets
    * tunnels and bridges through. It then counts only hardware that is as fast as the interface of
-   * the address {@code control}, and bonds and VLANs that are faster.
+   * the address {@code control}, and bonds and VLANs that are faster. It gives none unless together
+   * they are faster than that interface.
    *
    * @param interfaces the folder in which Linux describes the interfaces
    */
@@ -74,8 +75,12 @@ public final class RailInterfaces {
               : megabits > controlMegabits
                   && isBondOrVlan(interfaces.resolve(each.name()), selected);
         };
+    List<NetInterface> rails = selected.stream().filter(isRail).toList();
+    boolean addsBandwidth =
+        rails.stream().mapToInt(each -> candidate(each, topology).megabits()).sum()
+            > controlMegabits;
     // An interface with no rate, as in many virtual machines, may be faster than all the others.
-    return controlMegabits == 0 ? List.of() : selected.stream().filter(isRail).toList();
+    return controlMegabits > 0 && addsBandwidth ? rails : List.of();
   }
 
   /** A VLAN of an interface that is itself selected does not count, since it adds no bandwidth. */

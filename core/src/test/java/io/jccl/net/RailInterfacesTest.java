@@ -1,5 +1,6 @@
 package io.jccl.net;
 
+import static java.util.stream.Collectors.joining;
 import static org.assertj.core.api.Assertions.assertThat;
 import static org.junit.jupiter.api.Assumptions.assumeTrue;
 
@@ -22,7 +23,7 @@ import org.junit.jupiter.params.provider.CsvSource;
 class RailInterfacesTest {
   /** The system lists them in this order. The nth has the address 10.0.n.1. */
   private static final List<String> INTERFACES =
-      List.of("docker0", "admin", "far", "near1", "near0", "tunnel0", "bond0");
+      List.of("docker0", "admin", "far", "near1", "near0", "tunnel0", "bond0", "bond1");
 
   private static final String TOPOLOGY =
       """
@@ -39,6 +40,7 @@ class RailInterfacesTest {
           <pci busid="00a1:22:00.0"><nic><net name="far" speed="100000"/></nic></pci>
         </pci>
         <nic><net name="bond0" speed="200000"/></nic>
+        <nic><net name="bond1" speed="2000"/></nic>
       </cpu></system>
       """;
 
@@ -65,13 +67,12 @@ class RailInterfacesTest {
   }
 
   @ParameterizedTest
-  @CsvSource({"bond, admin bond0", "vlan, admin bond0", "vxlan, admin", "bridge, admin"})
+  @CsvSource({"bond, admin bond0", "vlan, admin bond0", "vxlan, ''", "bridge, ''"})
   void aListThatOnlyExcludesMakesNoTunnelOrBridgeARail(String type, String names) throws Exception {
     Path described = Files.createDirectory(folder.resolve("bond0"));
     Files.writeString(described.resolve("uevent"), "DEVTYPE=" + type + "\nINTERFACE=bond0\n");
-    assertThat(rails(settings("^near,far")))
-        .map(NetInterface::name)
-        .containsExactly(names.split(" "));
+    assertThat(rails(settings("^near,far")).stream().map(NetInterface::name).collect(joining(" ")))
+        .isEqualTo(names);
   }
 
   @Test
@@ -89,6 +90,11 @@ class RailInterfacesTest {
   @Test
   void aBondKeepsItsDataIfTheHardwareBesideItIsSlower() throws Exception {
     assertThat(rails(settings("^lo"), "10.0.6.1")).isEmpty();
+  }
+
+  @Test
+  void oneFastAdapterTakesTheDataFromASlowBond() throws Exception {
+    assertThat(rails(settings("^near"), "10.0.7.1")).map(NetInterface::name).containsExactly("far");
   }
 
   private Settings settings(String ifname) throws Exception {
