@@ -50,16 +50,21 @@ final class KernelSelector {
 
   private volatile long warmUpThreshold;
 
-  KernelSelector(KernelSpec spec) {
+  private KernelSelector(KernelSpec spec, boolean mayVectorize) {
     this.spec = spec;
     KernelFactory factory = new KernelFactory(ScalarKernel.class, spec);
     scalar = new BulkKernel(factory.run(), SCALAR_STEP);
     tailKernel = factory.runTail();
-    vectorizable = KernelWarmUp.IS_SUPPORTED && spec.divisor() <= MAX_DIVISOR;
+    vectorizable = mayVectorize && KernelWarmUp.IS_SUPPORTED && spec.divisor() <= MAX_DIVISOR;
   }
 
   static KernelSelector of(KernelSpec spec) {
-    return ALL.computeIfAbsent(spec, KernelSelector::new);
+    return ALL.computeIfAbsent(spec, _ -> new KernelSelector(spec, true));
+  }
+
+  /** Returns a selector that no other reducer shares, and that never requests a warm-up. */
+  static KernelSelector scalarOnly(KernelSpec spec) {
+    return new KernelSelector(spec, false);
   }
 
   void run(

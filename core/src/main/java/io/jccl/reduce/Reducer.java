@@ -78,6 +78,11 @@ public final class Reducer implements AutoCloseable {
     KernelWarmUp.retain();
   }
 
+  /** Returns a reducer for a few calls, which must not make the JIT compile vector kernels. */
+  public static Reducer scalarOnly(int ranks) {
+    return new Reducer(ranks, KernelSelector::scalarOnly);
+  }
+
   /** Starts compiling the most common kernel in the background, and returns at once. */
   public static void warmUp() {
     if (KernelWarmUp.IS_SUPPORTED) {

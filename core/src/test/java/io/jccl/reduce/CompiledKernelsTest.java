@@ -5,12 +5,15 @@ import static org.assertj.core.api.Assertions.assertThat;
 
 import io.jccl.DataType;
 import io.jccl.call.ReduceOpKind;
+import io.jccl.reduce.ReductionCase.OperandKind;
 import java.io.File;
 import java.io.IOException;
 import java.nio.file.Files;
 import java.nio.file.Path;
 import java.util.ArrayList;
 import java.util.List;
+import java.util.Random;
+import java.util.stream.Stream;
 import org.junit.jupiter.api.AfterEach;
 import org.junit.jupiter.api.Tag;
 import org.junit.jupiter.api.Test;
@@ -121,6 +124,26 @@ class CompiledKernelsTest {
       KernelSelector selector =
           KernelSelector.of(KernelSpec.of(DataType.FLOAT32, ReduceOpKind.SUM, 1, 2, 2, 0));
       System.out.println(when + (selector.hasAdopted() ? ": vector" : ": scalar"));
+    }
+  }
+
+  @Test
+  void aScalarOnlyReducerStartsNoWarmUp() throws Exception {
+    List<String> flags = onClassPath(ScalarOnly.class, VECTORS);
+    assertThat(runChild(flags, List.of())).containsSubsequence("threads: 0", "threads: 1");
+  }
+
+  /** Prints how many warm-up threads run after a call of a scalar reducer, then of a usual one. */
+  static final class ScalarOnly {
+    private ScalarOnly() {}
+
+    public static void main(String[] args) {
+      for (Reducer reducer : List.of(Reducer.scalarOnly(2), new Reducer(2))) {
+        ReductionCase.withEdgeCases(DataType.INT32, ReduceOpKind.MAX, 2, 255, new Random(1))
+            .check(reducer, OperandKind.NATIVE);
+        Stream<String> names = Thread.getAllStackTraces().keySet().stream().map(Thread::getName);
+        System.out.println("threads: " + names.filter("jccl-warm-up"::equals).count());
+      }
     }
   }
 

@@ -52,7 +52,7 @@ class ReducerTest {
     return new Reducer(
         ranks,
         spec -> {
-          KernelSelector selector = PASSES.computeIfAbsent(spec, KernelSelector::new);
+          KernelSelector selector = PASSES.computeIfAbsent(spec, KernelSelector::scalarOnly);
           boolean vector =
               kernels == Kernels.MIXED ? random.nextBoolean() : kernels == Kernels.VECTOR;
           selector.adopt(vector ? selector.vector() : selector.scalar);

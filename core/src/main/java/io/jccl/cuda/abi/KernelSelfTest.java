@@ -11,11 +11,12 @@ import io.jccl.call.ReduceOpKind;
 import io.jccl.cuda.driver.CudaDriver;
 import io.jccl.cuda.driver.DeviceRegion;
 import io.jccl.cuda.driver.GpuContext;
+import io.jccl.cuda.driver.KernelCompiler;
 import io.jccl.cuda.driver.KernelLauncher;
 import io.jccl.cuda.driver.PinnedMemoryPool;
+import io.jccl.os.Errors;
 import io.jccl.reduce.Reducer;
 import java.lang.foreign.MemorySegment;
-import java.util.Optional;
 import java.util.SplittableRandom;
 import java.util.stream.IntStream;
 
@@ -41,7 +42,7 @@ final class KernelSelfTest implements AutoCloseable {
   private final DeviceRegion memory;
   private final KernelLauncher launcher;
   private final long stream;
-  private final Reducer reducer = new Reducer(RANKS);
+  private final Reducer reducer = Reducer.scalarOnly(RANKS);
   private final SplittableRandom random = new SplittableRandom(1);
 
   private KernelSelfTest(GpuContext device) {
@@ -51,29 +52,35 @@ final class KernelSelfTest implements AutoCloseable {
     stream = device.createStream();
   }
 
-  /** Runs the kernel of {@code self_test.cuh}, and names the first reduction that is wrong. */
-  static Optional<String> findWrongReduction(GpuContext device, long kernel) {
+  /** Runs the kernel of {@code self_test.cuh}, and throws at the first wrong reduction. */
+  static void check(GpuContext device, long kernel, KernelCompiler compiler) {
     try (KernelSelfTest test = new KernelSelfTest(device)) {
       for (DataType type : DataType.values()) {
         test.fillInputs(type);
         for (ReduceOpKind op : ReduceOpKind.values()) {
           if (!test.isRight(kernel, type, op)) {
-            return Optional.of(op + " of " + type);
+            throw Errors.cuda(
+                ("NVRTC %s has compiled jccl's kernels for %s so that a %s of %s is wrong. Install"
+                        + " another release of the same major version, and put its folder first in"
+                        + " LD_LIBRARY_PATH")
+                    .formatted(compiler.nvrtc(), compiler.target(), op, type));
           }
         }
       }
-      return Optional.empty();
     }
   }
 
-  /** The bits are random, but every other element has only its sign bit set, as -0 has. */
+  /**
+   * The bits are random, but every third element has only its sign bit set, as -0 has. The period
+   * is odd, so each position within a word gets both kinds of value.
+   */
   private void fillInputs(DataType type) {
     byte[] bytes = new byte[BYTES];
     int size = type.byteSize();
     for (int rank = 0; rank < RANKS; rank++) {
       random.nextBytes(bytes);
       for (int i = 0; i < BYTES; i++) {
-        if (i / size % 2 == 0) {
+        if (i / size % 3 == 1) {
           bytes[i] = i % size == size - 1 ? Byte.MIN_VALUE : 0;
         }
       }

@@ -7,15 +7,12 @@ import static java.lang.foreign.ValueLayout.JAVA_BYTE;
 import io.jccl.cuda.driver.CudaDriver;
 import io.jccl.cuda.driver.GpuContext;
 import io.jccl.cuda.driver.KernelCache;
-import io.jccl.cuda.driver.KernelCompiler;
-import io.jccl.os.Errors;
 import io.jccl.settings.Settings;
 import java.lang.foreign.Arena;
 import java.nio.file.Path;
 import java.util.ArrayList;
 import java.util.List;
 import java.util.Map;
-import java.util.Optional;
 import java.util.concurrent.ConcurrentHashMap;
 
 /** The {@code CUfunction} handles of {@code kernels.cu} on one GPU. They are never unloaded. */
@@ -65,23 +62,12 @@ public record Kernels(
             source.digest,
             compiler -> {
               byte[] compiled = source.compile(compiler);
-              tested.add(loadAndTest(device, compiled, compiler));
+              tested.add(load(device, compiled));
+              // This throws if the code gives wrong results, which then never reaches the cache.
+              KernelSelfTest.check(device, tested.getFirst().selfTest, compiler);
               return compiled;
             });
     return tested.isEmpty() ? load(device, image) : tested.getFirst();
-  }
-
-  /** Throws if the compiler's code gives wrong results, which then never reaches the cache. */
-  private static Kernels loadAndTest(GpuContext device, byte[] image, KernelCompiler compiler) {
-    Kernels kernels = load(device, image);
-    Optional<String> wrong = KernelSelfTest.findWrongReduction(device, kernels.selfTest);
-    if (wrong.isPresent()) {
-      throw Errors.cuda(
-          ("NVRTC %s has compiled jccl's kernels for %s so that a %s is wrong. Install another"
-                  + " version, and put its folder first in LD_LIBRARY_PATH")
-              .formatted(compiler.nvrtc(), compiler.target(), wrong.get()));
-    }
-    return kernels;
   }
 
   private static Kernels load(GpuContext device, byte[] image) {

@@ -1,5 +1,5 @@
-// Reduces a few inputs with the arithmetic of all kernels, so that the host can check what the
-// compiler has made of it. See KernelSelfTest.java.
+// Reduces a few inputs with the general arithmetic of the kernels, so that the host can check what
+// the compiler has made of it. See KernelSelfTest.java.
 #pragma once
 #include "low_latency.cuh"
 

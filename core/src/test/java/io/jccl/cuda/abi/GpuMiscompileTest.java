@@ -1,6 +1,7 @@
 package io.jccl.cuda.abi;
 
 import static org.assertj.core.api.Assertions.assertThat;
+import static org.assertj.core.api.Assertions.catchThrowable;
 
 import io.jccl.cuda.NeedsGpu;
 import io.jccl.cuda.driver.CudaInstallation;
@@ -24,10 +25,11 @@ class GpuMiscompileTest {
       delimiter = '|',
       textBlock =
           """
-          reduce.cuh      | AlignedPart part(task);    | AlignedPart part(task);         |
-          reduce.cuh      | AlignedPart part(task);    | AlignedPart part(task); return; | SUM of INT8
-          numbers.cuh     | 0x3f800000 : 0x80000000    | 0x3f800000 : 0                  | SUM of FLOAT16
-          low_latency.cuh | result(arithmetic.divisor) | result(0)                       | AVG of INT8
+          reduce.cuh      | AlignedPart part(task);        | AlignedPart part(task);                        |
+          reduce.cuh      | AlignedPart part(task);        | AlignedPart part(task); return;                | SUM of INT8
+          numbers.cuh     | 0x3f800000 : 0x80000000        | 0x3f800000 : 0                                 | SUM of FLOAT16
+          sums.cuh        | total[i] += element(words, i); | total[i] += i % 2 ? element(words, i) : -0.0f; | SUM of FLOAT16
+          low_latency.cuh | result(arithmetic.divisor)     | result(0)                                      | AVG of INT8
           """)
   void namesTheFirstWrongReduction(String file, String right, String wrong, String expected) {
     Map<String, String> headers = new TreeMap<>(KernelSource.INSTANCE.headers);
@@ -35,11 +37,18 @@ class GpuMiscompileTest {
     headers.put(file, headers.get(file).replace(right, wrong));
     GpuContext gpu = GpuContext.open(0);
     CudaInstallation installed = CudaInstallation.find().orElseThrow();
-    byte[] image =
+    KernelCompiler compiler =
         KernelCompiler.choose(gpu.architecture(), installed.driver(), installed.nvrtcs().stream())
-            .orElseThrow()
-            .compile("#include \"self_test.cuh\"", headers, KernelSource.INSTANCE.options);
+            .orElseThrow();
+    byte[] image =
+        compiler.compile("#include \"self_test.cuh\"", headers, KernelSource.INSTANCE.options);
     long kernel = Kernels.function(gpu, Kernels.module(gpu, image), "selfTest");
-    assertThat(KernelSelfTest.findWrongReduction(gpu, kernel).orElse(null)).isEqualTo(expected);
+    Throwable error = catchThrowable(() -> KernelSelfTest.check(gpu, kernel, compiler));
+    if (expected == null) {
+      assertThat(error).isNull();
+    } else {
+      assertThat(error)
+          .hasMessageContainingAll("NVRTC " + compiler.nvrtc(), expected + " is wrong");
+    }
   }
 }
