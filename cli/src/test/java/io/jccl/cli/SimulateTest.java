@@ -154,7 +154,6 @@ class SimulateTest {
     assertThat(report.has("ring_beats_tree_from")).isFalse();
   }
 
-  /** The file's winner is an algorithm that the formula would not choose for 8 bytes. */
   @Test
   void aTuningFileWithMoreRanksThanGpusGivesOnlyItsNetwork(@TempDir Path folder) throws Exception {
     Tuning tuning =
@@ -164,6 +163,7 @@ class SimulateTest {
     assertThat(Jccl.run(perf + file).out()).contains("\"ranks\": 32,");
   }
 
+  /** The file's winner is an algorithm that the formula would not choose for 8 bytes. */
   @Test
   void theFlagAndTheVariableGiveGpusTheSameTuning(@TempDir Path folder) throws Exception {
     Tuning.Winner winner = new Tuning.Winner(CallKind.ALL_REDUCE, 8, Algorithm.RING);

@@ -73,8 +73,8 @@ final class OpenPorts implements AutoCloseable {
   }
 
   /**
-   * Returns whether one of the two sets of names holds the other: this machine's, and those that
-   * another machine's ranks use. A port that is slow or has no address is in neither.
+   * Returns whether this machine has every port that another machine's ranks use, even if some are
+   * down, or else whether those ranks use every port that works here.
    */
   boolean areNamedLike(Set<String> others) {
     return names.containsAll(others)

@@ -59,6 +59,7 @@ record RecordedFailure(
     return found(suspect, "does not answer");
   }
 
+  /** Whether the rank or its GPU was late. GpuFailureTest checks the phrase for a GPU. */
   boolean foundLate(int suspect) {
     return found(suspect, "has not arrived") || found(suspect, "has enqueued the call");
   }
