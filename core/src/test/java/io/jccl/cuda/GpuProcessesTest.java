@@ -17,6 +17,7 @@ import io.jccl.JcclTimeoutException;
 import io.jccl.MismatchException;
 import io.jccl.RankFailedException;
 import io.jccl.Work;
+import io.jccl.cuda.driver.Nvrtc;
 import io.jccl.testing.ProcessRanks;
 import io.jccl.testing.ThreadRanks;
 import java.io.IOException;
@@ -112,6 +113,11 @@ class GpuProcessesTest {
   @Test
   void anOldDriverIsNamedWithBothVersions(@TempDir Path cache) throws Exception {
     assumeTrue(NeedsGpu.isEmulated(), "only the emulator can be made to fail so");
+    assumeTrue(
+        Nvrtc.findAll(12)
+            .filter(nvrtc -> !nvrtc.file().contains("emulator/target"))
+            .allMatch(nvrtc -> nvrtc.release().major() > 12),
+        "this machine has an NVRTC that suits the old driver");
     ProcessRanks.runSingleProcess(
         Map.of(
             "EMULATOR_DRIVER_VERSION",
