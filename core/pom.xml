@@ -69,8 +69,6 @@
                   <reportNameSuffix>emulator</reportNameSuffix>
                   <environmentVariables>
                     <LD_LIBRARY_PATH>${emulator.folder}</LD_LIBRARY_PATH>
-                    <!-- The emulator cannot load what an NVRTC 12 in this folder would compile. -->
-                    <CUDA_PATH>${emulator.folder}</CUDA_PATH>
                     <!-- A new build of the emulator empties its cache. -->
                     <JCCL_CACHE_DIR>${emulator.folder}/cache/jccl</JCCL_CACHE_DIR>
                   </environmentVariables>

@@ -6,6 +6,7 @@ import static org.junit.jupiter.api.Assumptions.assumeTrue;
 import com.google.gson.JsonObject;
 import com.google.gson.JsonParser;
 import io.jccl.cli.Jccl.Result;
+import io.jccl.cuda.driver.Nvrtc;
 import java.nio.file.Files;
 import java.nio.file.Path;
 import java.util.List;
@@ -107,6 +108,9 @@ class DoctorTest {
 
   @Test
   void reportsAnOldDriverWithBothVersionsAndAFix() throws Exception {
+    assumeTrue(
+        Nvrtc.findAll(12).allMatch(nvrtc -> nvrtc.release().major() > 12),
+        "this machine has an NVRTC that suits the old driver");
     Result result = onEmulator("doctor", "EMULATOR_NVRTC_VERSION=13010", "EMULATOR_PEERS=none");
     assertThat(result.status()).isEqualTo(1);
     assertThat(result.out())
