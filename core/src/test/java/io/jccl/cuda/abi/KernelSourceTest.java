@@ -64,22 +64,19 @@ class KernelSourceTest {
     }
   }
 
-  /**
-   * Each compilation takes up to a minute, so this leaves out 8.6 and 8.9, which get 8.0's source.
-   */
   @Test
   @Timeout(400)
   @Tag("slow")
-  void theKernelsCompileForEachGenerationOfGpu() {
+  void theKernelsCompileForEachGpuThatNvrtcKnows() {
     NvrtcLibrary nvrtc = compilers().getFirst();
     List<byte[]> images =
-        IntStream.of(70, 75, 80, 90, 100)
+        IntStream.of(70, 75, 80, 86, 89, 90, 100)
             .filter(nvrtc.architectures()::contains)
             .parallel()
             .mapToObj(gpu -> KernelSource.INSTANCE.compile(new KernelCompiler(nvrtc, gpu, false)))
             .toList();
     assertThat(images)
-        .hasSizeGreaterThanOrEqualTo(3)
+        .hasSizeGreaterThanOrEqualTo(5)
         .allSatisfy(
             image ->
                 assertThat(new String(image, StandardCharsets.ISO_8859_1))
