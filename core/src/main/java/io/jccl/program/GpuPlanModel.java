@@ -300,7 +300,8 @@ public final class GpuPlanModel implements PlanModel {
     long longest = slotBytes / (blocksOnLink * hierarchy.piecesPerBlock(kind));
     if (hierarchy.maxRanks() > 1) {
       longest =
-          Math.min(longest, topology.slots().local() / (blocks * hierarchy.partsPerRail(kind)));
+          Math.min(
+              longest, topology.slots().local() / (blocks * hierarchy.piecesToLocalPeer(kind)));
     }
     long scratch = (long) batch(shape) * shape.scratchBlocks() * hierarchy.piecesPerBlock(kind);
     longest = Math.min(longest, GpuPlanner.SCRATCH_BYTES / Math.max(1, scratch));

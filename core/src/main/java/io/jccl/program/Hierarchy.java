@@ -76,6 +76,16 @@ final class Hierarchy {
     return partsPerRail(kind) * (kind == CallKind.ALL_TO_ALL ? maxRanks : 1);
   }
 
+  /** Whether a root that is a leader has {@linkplain RootExchange relays}. */
+  boolean hasRelays(CallKind kind) {
+    return kind.hasRoot() && !kind.hasParts() && rails > 1 && maxRanks > 2;
+  }
+
+  /** Returns the most pieces that a rank sends to a local peer for one block of the schedule. */
+  int piecesToLocalPeer(CallKind kind) {
+    return hasRelays(kind) ? 2 : partsPerRail(kind);
+  }
+
   /** Whether a machine's leaders need inputs of other ranks. */
   boolean inputsTravel(CallKind kind, int machine) {
     return ranksOf(machine).size() > (kind.gathers() && !kind.scatters() ? rails : 1);

@@ -76,8 +76,12 @@ public final class ProgramStep {
 
   /** Adds an operation that has no operands yet. */
   ReduceCopy add(Timing timing, int channel, int block) {
-    operations.add(new ReduceCopy(timing, channel, block));
-    return operations.getLast();
+    return add(new ReduceCopy(timing, channel, block));
+  }
+
+  ReduceCopy add(ReduceCopy operation) {
+    operations.add(operation);
+    return operation;
   }
 
   /** Lengthens the message in a FIFO by some pieces, or none. Returns the first of them. */

@@ -32,6 +32,7 @@ final class RailCompiler {
   private final List<Integer> localRanks;
   private final int ownRail;
   private final int width;
+  private final RootExchange rootExchange;
 
   /** {@code blocks} is the number of blocks in the schedule. */
   RailCompiler(Hierarchy hierarchy, CallKind kind, int rank, int root, int blocks) {
@@ -44,14 +45,23 @@ final class RailCompiler {
     localRanks = hierarchy.ranksOf(machine);
     ownRail = localRanks.indexOf(rank);
     width = hierarchy.piecesPerBlock(kind);
+    rootExchange = new RootExchange(hierarchy, kind, rank, root, localRanks, this::blockOf);
   }
 
   /** Takes the steps of a {@link ScheduleCompiler}, whose lags are not negative. */
   List<ProgramStep> compile(List<ProgramStep> schedule) {
     List<ProgramStep> steps = new ArrayList<>();
+    boolean pushes = hierarchy.inputsTravel(kind, machine);
+    boolean collects = hierarchy.outputsTravel(kind, machine);
+    if (schedule.stream()
+        .flatMap(step -> step.operations.stream())
+        .anyMatch(rootExchange::handles)) {
+      pushes = rank != root && kind == CallKind.REDUCE;
+      collects = rank != root && kind == CallKind.BROADCAST;
+    }
     ProgramStep uncollected = null;
     for (ProgramStep next : schedule) {
-      if (hierarchy.inputsTravel(kind, machine) && uses(next, INPUT)) {
+      if (pushes && uses(next, INPUT)) {
         if (steps.isEmpty() || uncollected != null) {
           steps.add(new ProgramStep());
         }
@@ -60,11 +70,14 @@ final class RailCompiler {
         push(next, steps.getLast());
       }
       steps.add(new ProgramStep());
-      collect(uncollected, steps.getLast(), 0);
+      // A step of empty messages runs once in a call, so work that joined it would cost a step.
+      if (!next.operations.isEmpty()) {
+        collect(uncollected, steps.getLast(), 0);
+        uncollected = collects && uses(next, OUTPUT) ? next : null;
+      }
       if (ownRail < hierarchy.rails) {
         lead(next, steps.getLast());
       }
-      uncollected = hierarchy.outputsTravel(kind, machine) && uses(next, OUTPUT) ? next : null;
     }
     collect(uncollected, steps.getFirst(), 1);
     if (kind.hasRoot() || kind == CallKind.BARRIER) {
@@ -82,15 +95,23 @@ final class RailCompiler {
 
   private void push(ProgramStep scheduled, ProgramStep step) {
     for (ReduceCopy operation : scheduled.operations) {
-      Operand input = find(operation.sources(), INPUT);
-      for (int piece = 0; input != null && piece < width; piece++) {
-        for (int rail : otherRails()) {
-          for (Holder holder : hierarchy.sources(kind, root, machine, rail, input.index(), piece)) {
-            if (holder.rank() == rank) {
-              step.add(operation.timing(), operation.channel(), blockOf(operation, rail))
-                  .from(INPUT.at(holder.part()))
-                  .to(step.extend(localRanks.get(rail), OUT, operation.timing(), 1));
-            }
+      Operand input = operation.source(INPUT);
+      if (rootExchange.handles(operation)) {
+        rootExchange.push(operation, step);
+      } else if (input != null) {
+        push(operation, input.index(), step);
+      }
+    }
+  }
+
+  private void push(ReduceCopy operation, int block, ProgramStep step) {
+    for (int piece = 0; piece < width; piece++) {
+      for (int rail : otherRails()) {
+        for (Holder holder : hierarchy.sources(kind, root, machine, rail, block, piece)) {
+          if (holder.rank() == rank) {
+            step.add(operation.timing(), operation.channel(), blockOf(operation, rail))
+                .from(INPUT.at(holder.part()))
+                .to(step.extend(localRanks.get(rail), OUT, operation.timing(), 1));
           }
         }
       }
@@ -99,17 +120,24 @@ final class RailCompiler {
 
   private void collect(@Nullable ProgramStep scheduled, ProgramStep step, int extraLag) {
     for (ReduceCopy operation : scheduled == null ? List.<ReduceCopy>of() : scheduled.operations) {
-      Operand output = find(operation.targets(), OUTPUT);
+      Operand output = operation.target(OUTPUT);
       Timing timing = operation.timing().later(extraLag);
-      for (int piece = 0; output != null && piece < width; piece++) {
-        for (int rail : otherRails()) {
-          for (Holder holder :
-              hierarchy.targets(kind, root, machine, rail, output.index(), piece)) {
-            if (holder.rank() == rank) {
-              step.add(timing, operation.channel(), blockOf(operation, rail))
-                  .from(step.extend(localRanks.get(rail), IN, timing, 1))
-                  .to(OUTPUT.at(holder.part()));
-            }
+      if (rootExchange.handles(operation)) {
+        rootExchange.collect(operation, step, timing);
+      } else if (output != null) {
+        collect(operation, output.index(), step, timing);
+      }
+    }
+  }
+
+  private void collect(ReduceCopy operation, int block, ProgramStep step, Timing timing) {
+    for (int piece = 0; piece < width; piece++) {
+      for (int rail : otherRails()) {
+        for (Holder holder : hierarchy.targets(kind, root, machine, rail, block, piece)) {
+          if (holder.rank() == rank) {
+            step.add(timing, operation.channel(), blockOf(operation, rail))
+                .from(step.extend(localRanks.get(rail), IN, timing, 1))
+                .to(OUTPUT.at(holder.part()));
           }
         }
       }
@@ -124,20 +152,27 @@ final class RailCompiler {
       firstPieces.add(step.extend(peer, fifo.role(), fifo.timing(), fifo.pieces() * width));
     }
     for (ReduceCopy operation : scheduled.operations) {
-      Timing timing = operation.timing();
-      boolean isFinalSum =
-          operation.sources().size() > 1 && find(operation.targets(), OUTPUT) != null;
-      for (int piece = 0; piece < width; piece++) {
-        ReduceCopy real = new ReduceCopy(timing, operation.channel(), blockOf(operation, ownRail));
-        for (Operand source : operation.sources()) {
-          expand(source, piece, firstPieces, step, timing, real.sources());
-        }
-        for (Operand target : operation.targets()) {
-          expand(target, piece, firstPieces, step, timing, real.targets());
-        }
-        if (!real.sources().isEmpty() && !real.targets().isEmpty()) {
-          step.operations.add(isFinalSum ? real.asFinalSum() : real);
-        }
+      if (rootExchange.handles(operation)) {
+        rootExchange.lead(operation.map(at -> ProgramStep.moved(at, firstPieces)), step);
+      } else {
+        lead(operation, firstPieces, step);
+      }
+    }
+  }
+
+  private void lead(ReduceCopy operation, List<Operand> firstPieces, ProgramStep step) {
+    Timing timing = operation.timing();
+    boolean isFinalSum = operation.sources().size() > 1 && operation.target(OUTPUT) != null;
+    for (int piece = 0; piece < width; piece++) {
+      ReduceCopy real = new ReduceCopy(timing, operation.channel(), blockOf(operation, ownRail));
+      for (Operand source : operation.sources()) {
+        expand(source, piece, firstPieces, step, timing, real.sources());
+      }
+      for (Operand target : operation.targets()) {
+        expand(target, piece, firstPieces, step, timing, real.targets());
+      }
+      if (!real.sources().isEmpty() && !real.targets().isEmpty()) {
+        step.add(isFinalSum ? real.asFinalSum() : real);
       }
     }
   }
@@ -203,19 +238,10 @@ final class RailCompiler {
 
   private static boolean uses(ProgramStep step, OperandArea area) {
     for (ReduceCopy operation : step.operations) {
-      if (find(area == INPUT ? operation.sources() : operation.targets(), area) != null) {
+      if ((area == INPUT ? operation.source(area) : operation.target(area)) != null) {
         return true;
       }
     }
     return false;
-  }
-
-  private static @Nullable Operand find(List<Operand> operands, OperandArea area) {
-    for (Operand operand : operands) {
-      if (operand.area() == area) {
-        return operand;
-      }
-    }
-    return null;
   }
 }

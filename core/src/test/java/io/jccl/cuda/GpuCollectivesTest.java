@@ -91,6 +91,30 @@ class GpuCollectivesTest {
         });
   }
 
+  /** Rank 3 is not a leader. Each rank has its own factor, which the relays must apply once. */
+  @ParameterizedTest
+  @ValueSource(strings = {"Tree", "Ring"})
+  void broadcastAndReduceWithEachRoot(String algorithm) {
+    long count = NeedsGpu.isEmulated() ? 30_001 : 2_000_003;
+    HostComparison.run(
+        "aaaabbb",
+        "NCCL_BUFFSIZE=%d NCCL_ALGO=%s"
+            .formatted(NeedsGpu.isEmulated() ? 16 << 10 : 256 << 10, algorithm),
+        comparison -> {
+          comparison.type = DataType.FLOAT32;
+          for (int root : IntStream.range(0, 7).toArray()) {
+            ReduceOp op = root % 2 == 0 ? ReduceOp.AVG : ReduceOp.preMulSum(comparison.rank() + 2);
+            comparison.compare(
+                "root " + root,
+                (on, b) -> {
+                  Buffer data = b.apply(count);
+                  on.reduce(data, root < 4 ? b.apply(count) : data, op, root);
+                  on.broadcast(data, root < 4 ? b.apply(count) : data, root);
+                });
+          }
+        });
+  }
+
   /** A slot of 2 MB holds no three pieces of 700,000 bytes, so the messages must be limited. */
   @Test
   @Tag("slow")

@@ -50,6 +50,27 @@ class ProgramProofTest {
     prove(layout);
   }
 
+  /** The root's place decides which ranks are its relays, and whether it has any. */
+  @ParameterizedTest
+  @ValueSource(strings = {"aaabbb", "aaaaabbccc", "abcdabcdabcdabcd"})
+  void broadcastAndReduceWithEachRoot(String machines) {
+    RankLayout layout = new RankLayout(machines.length(), machines::charAt);
+    GpuTopology topology = Clusters.topology(layout, false, false);
+    for (CallKind kind : List.of(CallKind.BROADCAST, CallKind.REDUCE)) {
+      for (Algorithm algorithm : Algorithm.supporting(kind)) {
+        GpuPlanner planner = new GpuPlanner(0, topology, forcing(algorithm));
+        for (int root = 0; root < layout.size(); root++) {
+          Call call = Clusters.call(kind, 200_000, root);
+          new ProgramProof(topology, _ -> planner, call, root % 2 == 0).check();
+        }
+      }
+    }
+  }
+
+  private static Settings forcing(Algorithm algorithm) {
+    return Settings.of(Map.of("NCCL_ALGO", algorithm.name(), "NCCL_BUFFSIZE", BUFFSIZE));
+  }
+
   /** The slots hold only a few pieces of the shortest length, 128 bytes. */
   @ParameterizedTest
   @CsvSource({"abcde, 256", "aabbccddeeffgghh, 256", "aabccddeefgghhiijjk, 1024"})
@@ -86,9 +107,7 @@ class ProgramProofTest {
     for (int variant = 0; variant < (layout.machines() == 1 ? 4 : 1); variant++) {
       GpuTopology topology = Clusters.topology(layout, variant % 2 == 1, variant >= 2);
       for (Algorithm algorithm : Algorithm.values()) {
-        Settings settings =
-            Settings.of(Map.of("NCCL_ALGO", algorithm.name(), "NCCL_BUFFSIZE", BUFFSIZE));
-        GpuPlanner planner = new GpuPlanner(0, topology, settings);
+        GpuPlanner planner = new GpuPlanner(0, topology, forcing(algorithm));
         for (CallKind kind : CallKind.values()) {
           if (algorithm.supports(kind) && (variant < 2 || algorithm == Algorithm.TREE)) {
             prove(topology, _ -> planner, kind, algorithm.toString());

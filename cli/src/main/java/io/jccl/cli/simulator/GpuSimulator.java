@@ -88,7 +88,13 @@ public final class GpuSimulator {
 
   /** Returns the time of a call that has {@code bytes} in its larger buffer. */
   public double seconds(Plan plan, long bytes) {
-    Call call = callOf(bytes);
+    double seconds = seconds(callOf(bytes, 0), plan);
+    // Only a machine's first rank is followed. If the last is the root, that is the busiest relay.
+    boolean hasRelays = kind.hasRoot() && !kind.hasParts();
+    return Math.max(seconds, hasRelays ? seconds(callOf(bytes, machine.gpus() - 1), plan) : 0);
+  }
+
+  private double seconds(Call call, Plan plan) {
     ChunkLayout layout = gpuPlanner.layoutOf(call, plan);
     int chunks = layout.chunks;
     if (chunks <= MAX_CHUNKS) {
@@ -103,10 +109,12 @@ public final class GpuSimulator {
 
   private double seconds(Call call, Plan plan, ChunkLayout layout) {
     ProgramSimulator simulator = new ProgramSimulator(topology, layout, call.bytes());
-    for (Program program : programsOf(call, plan)) {
+    List<Program> firstRanks = programsOf(call, plan);
+    for (int index = 0; index < firstRanks.size(); index++) {
       simulator.add(
-          program,
-          grid.programBlocks(program, layout, grid.blockLimit()),
+          firstRanks.get(index),
+          grid.programBlocks(firstRanks.get(index), layout, grid.blockLimit()),
+          kind.hasRoot() && index == 0,
           linksOf(plan.algorithm()));
     }
     return simulator.seconds();
@@ -137,7 +145,7 @@ public final class GpuSimulator {
   }
 
   public Counts counts(Plan plan, long bytes) {
-    Call call = callOf(bytes);
+    Call call = callOf(bytes, 0);
     ChunkLayout layout = gpuPlanner.layoutOf(call, plan);
     List<Program> firstRanks = programsOf(call, plan);
     int busiest =
@@ -171,9 +179,9 @@ public final class GpuSimulator {
     return sent;
   }
 
-  private Call callOf(long bytes) {
+  private Call callOf(long bytes, int root) {
     Call call = new Call();
-    call.reset(kind, DataType.UINT8, ReduceOpKind.SUM, 0);
+    call.reset(kind, DataType.UINT8, ReduceOpKind.SUM, root);
     call.count = kind.hasParts() ? bytes / topology.layout().size() : bytes;
     return call;
   }

@@ -22,7 +22,8 @@ import org.jspecify.annotations.Nullable;
  * adapter sends one message at a time, and receives one at a time.
  *
  * <p>All rails do the same, so it runs only each machine's first rank. A message from a local peer
- * is due when that rank's own message to the mirror image of that peer is.
+ * is due when that rank's own message to the mirror image of that peer is. On a root's machine, the
+ * ranks do not do the same, and local messages arrive as fast as the rank's link allows.
  */
 final class ProgramSimulator {
   private static final int HISTORY = 2 * Program.SLOTS;
@@ -33,8 +34,6 @@ final class ProgramSimulator {
     double[] releasedAt = new double[HISTORY];
     int sent;
     int released;
-    int sendersPieces;
-    int receiversPieces;
     @Nullable Rank waiter;
   }
 
@@ -49,6 +48,7 @@ final class ProgramSimulator {
     double time;
     double sendsUntil;
     double receivesUntil;
+    double receivesLocallyUntil;
   }
 
   private final GpuTopology topology;
@@ -70,37 +70,36 @@ final class ProgramSimulator {
   /**
    * Adds the next machine.
    *
+   * @param hasRoot whether the call has a root, and it is on this machine
    * @param linkOf names the FIFO from one machine to another. If the machines do the same, one is
    *     enough, and FIFOs that are alike get one name.
    */
-  void add(Program program, int blocks, IntBinaryOperator linkOf) {
+  void add(Program program, int blocks, boolean hasRoot, IntBinaryOperator linkOf) {
     int machine = ranks.size();
     Rank rank = new Rank();
     rank.blocks = blocks;
     rank.slices = program.iterations(layout) * program.steps().size() * layout.batch;
     for (ProgramStep step : program.steps()) {
       List<@Nullable Fifo> used = new ArrayList<>();
-      step.fifos().forEach(access -> used.add(fifoOf(machine, access, linkOf)));
+      for (FifoAccess access : step.fifos()) {
+        boolean isTimed = !isLocal(access) || (!hasRoot && access.pieces() > 0);
+        used.add(isTimed ? fifoOf(machine, access, linkOf) : null);
+      }
       rank.steps.add(new Step(step, used));
     }
     ranks.add(rank);
   }
 
-  private @Nullable Fifo fifoOf(int machine, FifoAccess access, IntBinaryOperator linkOf) {
+  private Fifo fifoOf(int machine, FifoAccess access, IntBinaryOperator linkOf) {
     int other = access.peer() / localRanks;
     long name;
     if (other != machine) {
       name = access.sends() ? linkOf.applyAsInt(machine, other) : linkOf.applyAsInt(other, machine);
-    } else if (access.pieces() > 0) {
+    } else {
       int distance = access.peer() % localRanks;
       name = -((long) machine * localRanks + (access.sends() ? distance : localRanks - distance));
-    } else {
-      return null;
     }
-    Fifo fifo = fifos.computeIfAbsent(name, _ -> new Fifo());
-    fifo.sendersPieces += access.sends() ? access.pieces() : 0;
-    fifo.receiversPieces += access.sends() ? 0 : access.pieces();
-    return fifo;
+    return fifos.computeIfAbsent(name, _ -> new Fifo());
   }
 
   /** Returns when the last rank ends. */
@@ -127,7 +126,7 @@ final class ProgramSimulator {
     boolean isDue = false;
     for (int i = 0; i < chunks.length; i++) {
       chunks[i] = accesses.get(i).timing().chunkAt(layout, iteration, index);
-      Fifo fifo = chunks[i] < 0 ? null : timed(step.fifos.get(i));
+      Fifo fifo = chunks[i] < 0 ? null : step.fifos.get(i);
       isDue |= chunks[i] >= 0;
       if (fifo != null && !isReady(fifo, accesses.get(i))) {
         fifo.waiter = rank;
@@ -149,11 +148,6 @@ final class ProgramSimulator {
     return true;
   }
 
-  /** Near a root, local peers do not do the same, and their messages are taken to be on time. */
-  private static @Nullable Fifo timed(@Nullable Fifo fifo) {
-    return fifo != null && fifo.sendersPieces == fifo.receiversPieces ? fifo : null;
-  }
-
   private boolean isReady(Fifo fifo, FifoAccess access) {
     return access.sends() ? fifo.sent - fifo.released < slotsOf(access) : fifo.sent > fifo.released;
   }
@@ -171,22 +165,25 @@ final class ProgramSimulator {
   private void run(Rank rank, Step step, int[] chunks, double work) {
     List<FifoAccess> accesses = step.step.fifos();
     double start = rank.time;
-    double[] localBytes = new double[2];
+    double stores = 0;
     for (int i = 0; i < chunks.length; i++) {
       FifoAccess access = accesses.get(i);
       if (chunks[i] >= 0) {
         long length = layout.messageBytes(access.pieces(), chunks[i], bytes);
-        localBytes[access.sends() ? 0 : 1] += isLocal(access) ? (double) length : 0;
-        Fifo fifo = timed(step.fifos.get(i));
-        start = Math.max(start, fifo == null ? 0 : readyAt(rank, fifo, access, length));
+        double onLink = isLocal(access) ? (double) length / topology.local().bandwidth() : 0;
+        stores += access.sends() ? onLink : 0;
+        Fifo fifo = step.fifos.get(i);
+        if (fifo != null) {
+          start = Math.max(start, readyAt(rank, fifo, access, length));
+        } else if (!access.sends()) {
+          rank.receivesLocallyUntil += onLink;
+          start = Math.max(start, rank.receivesLocallyUntil);
+        }
       }
     }
-    boolean waitsForPeers =
-        step.fifos.stream().allMatch(fifo -> fifo == null || timed(fifo) != null);
-    double onLink = waitsForPeers ? localBytes[0] : Math.max(localBytes[0], localBytes[1]);
-    rank.time = start + Math.max(work, onLink / topology.local().bandwidth());
+    rank.time = start + Math.max(work, stores);
     for (int i = 0; i < chunks.length; i++) {
-      Fifo fifo = chunks[i] < 0 ? null : timed(step.fifos.get(i));
+      Fifo fifo = chunks[i] < 0 ? null : step.fifos.get(i);
       if (fifo != null) {
         passOn(
             rank,

@@ -129,6 +129,14 @@ class GpuSimulatorTest {
   }
 
   @ParameterizedTest
+  @EnumSource(names = {"BROADCAST", "REDUCE"})
+  void aLongBroadcastOrReduceIsNotBoundByTheRootsNvlink(CallKind kind) {
+    double onAdapters = GB / 8.0 / ADAPTER_RATE;
+    assertThat(onAdapters / chosenSeconds(cluster(2, kind), kind, GB)).isBetween(0.9, 1.0);
+    assertThat(onAdapters / chosenSeconds(cluster(128, kind), kind, GB)).isBetween(0.75, 1.0);
+  }
+
+  @ParameterizedTest
   @EnumSource(names = {"ALL_GATHER", "REDUCE_SCATTER"})
   void partsOfSomeKilobytesAddLittleToTheTimeOfTheShortest(CallKind kind) {
     GpuSimulator cluster = cluster(2048, kind);

@@ -1,0 +1,131 @@
+package io.jccl.program;
+
+import static io.jccl.program.FifoAccess.FifoRole.IN;
+import static io.jccl.program.FifoAccess.FifoRole.OUT;
+import static io.jccl.program.Operand.OperandArea.INPUT;
+import static io.jccl.program.Operand.OperandArea.OUTPUT;
+
+import io.jccl.call.CallKind;
+import java.util.List;
+import java.util.function.ToIntBiFunction;
+
+/**
+ * Moves the data of a broadcast or reduce within the root's machine, if the root is a leader.
+ *
+ * <p>A leader exchanges its rail's block with every local peer. If the root did so too, its link
+ * would carry nearly twice the buffer. So the root exchanges each block with one <i>relay</i>,
+ * which serves the other ranks. That is the rail's leader or, for the root's own rail, a different
+ * leader on each channel. The phases are those of {@link RailCompiler}, but the root only leads.
+ */
+final class RootExchange {
+  private final boolean isBroadcast;
+  private final int rank;
+  private final int root;
+  private final List<Integer> localRanks;
+  private final int rails;
+  private final int rootRail;
+
+  /** Gives the block of the buffer that an operation of the schedule has on a rail. */
+  private final ToIntBiFunction<ReduceCopy, Integer> blockOf;
+
+  RootExchange(
+      Hierarchy hierarchy,
+      CallKind kind,
+      int rank,
+      int root,
+      List<Integer> localRanks,
+      ToIntBiFunction<ReduceCopy, Integer> blockOf) {
+    this.rank = rank;
+    this.root = root;
+    this.localRanks = localRanks;
+    this.blockOf = blockOf;
+    isBroadcast = kind == CallKind.BROADCAST;
+    rails = hierarchy.rails;
+    rootRail = hierarchy.hasRelays(kind) ? localRanks.indexOf(root) : -1;
+  }
+
+  /** Whether this class moves the data of an operation of the schedule. */
+  boolean handles(ReduceCopy operation) {
+    return rootRail >= 0
+        && rootRail < rails
+        && operation.source(INPUT) != null
+        && operation.target(OUTPUT) != null;
+  }
+
+  /** Sends the input of a rank other than a reduce's root to the relays. */
+  void push(ReduceCopy operation, ProgramStep step) {
+    Timing timing = operation.timing();
+    for (int rail = 0; rail < rails; rail++) {
+      int relay = relayOf(operation, rail);
+      if (rank != relay) {
+        step.add(onRail(operation, rail, timing))
+            .from(INPUT.at(0))
+            .to(step.extend(relay, OUT, timing, 1));
+      }
+    }
+  }
+
+  /** Stores the result of a rank other than a broadcast's root, which the relays have sent. */
+  void collect(ReduceCopy operation, ProgramStep step, Timing timing) {
+    for (int rail = 0; rail < rails; rail++) {
+      int relay = relayOf(operation, rail);
+      if (rank != relay) {
+        step.add(onRail(operation, rail, timing))
+            .from(step.extend(relay, IN, timing, 1))
+            .to(OUTPUT.at(0));
+      }
+    }
+  }
+
+  /** Adds the work of the root or a relay. The operation's FIFO operands must be the step's. */
+  void lead(ReduceCopy operation, ProgramStep step) {
+    for (int rail = 0; rail < rails; rail++) {
+      int relay = relayOf(operation, rail);
+      if (rank == root || rank == relay) {
+        ReduceCopy real = onRail(operation, rail, operation.timing());
+        if (rank == root) {
+          exchangeWithRelay(relay, real, step);
+        } else {
+          relay(real, step);
+        }
+        if (rank == localRanks.get(rail)) {
+          operation.sources().stream().filter(at -> at.area() != INPUT).forEach(real::from);
+          operation.targets().stream().filter(at -> at.area() != OUTPUT).forEach(real::to);
+        }
+        step.add(rank == root && !isBroadcast ? real.asFinalSum() : real);
+      }
+    }
+  }
+
+  private void exchangeWithRelay(int relay, ReduceCopy real, ProgramStep step) {
+    real.from(INPUT.at(0).unscaled()).to(OUTPUT.at(0));
+    if (isBroadcast) {
+      real.to(step.extend(relay, OUT, real.timing(), 1));
+    } else {
+      real.from(step.extend(relay, IN, real.timing(), 1));
+    }
+  }
+
+  private void relay(ReduceCopy real, ProgramStep step) {
+    for (int peer : localRanks) {
+      if (peer == rank && isBroadcast) {
+        real.to(OUTPUT.at(0));
+      } else if (peer == rank) {
+        real.from(INPUT.at(0).unscaled());
+      } else if ((peer == root) == isBroadcast) {
+        real.from(step.extend(peer, IN, real.timing(), 1).unscaled());
+      } else {
+        real.to(step.extend(peer, OUT, real.timing(), 1));
+      }
+    }
+  }
+
+  private int relayOf(ReduceCopy operation, int rail) {
+    int distance = rail == rootRail ? 1 + operation.channel() % (rails - 1) : 0;
+    return localRanks.get((rail + distance) % rails);
+  }
+
+  private ReduceCopy onRail(ReduceCopy operation, int rail, Timing timing) {
+    return new ReduceCopy(timing, operation.channel(), blockOf.applyAsInt(operation, rail));
+  }
+}
