@@ -9,6 +9,7 @@ import io.jccl.program.ProgramStep;
 import io.jccl.program.ReduceCopy;
 import java.util.ArrayDeque;
 import java.util.ArrayList;
+import java.util.BitSet;
 import java.util.Deque;
 import java.util.HashMap;
 import java.util.List;
@@ -42,6 +43,10 @@ final class ProgramSimulator {
 
   private static final class Rank {
     final List<Step> steps = new ArrayList<>();
+
+    /** The iterations in which a step may be due. In a long chain, these are few of all. */
+    int[] iterations = {};
+
     int slices;
     int slice;
     int blocks;
@@ -78,7 +83,8 @@ final class ProgramSimulator {
     int machine = ranks.size();
     Rank rank = new Rank();
     rank.blocks = blocks;
-    rank.slices = program.iterations(layout) * program.steps().size() * layout.batch;
+    rank.iterations = dueIterations(program);
+    rank.slices = rank.iterations.length * program.steps().size() * layout.batch;
     for (ProgramStep step : program.steps()) {
       List<@Nullable Fifo> used = new ArrayList<>();
       for (FifoAccess access : step.fifos()) {
@@ -88,6 +94,15 @@ final class ProgramSimulator {
       rank.steps.add(new Step(step, used));
     }
     ranks.add(rank);
+  }
+
+  private int[] dueIterations(Program program) {
+    int batches = Math.ceilDiv(layout.chunks, layout.batch);
+    BitSet due = new BitSet();
+    for (ProgramStep step : program.steps()) {
+      step.timings().forEach(timing -> due.set(timing.lag(), timing.lag() + batches));
+    }
+    return due.stream().toArray();
   }
 
   private Fifo fifoOf(int machine, FifoAccess access, IntBinaryOperator linkOf) {
@@ -120,7 +135,7 @@ final class ProgramSimulator {
   private boolean tryRun(Rank rank) {
     int index = rank.slice % layout.batch;
     Step step = rank.steps.get(rank.slice / layout.batch % rank.steps.size());
-    int iteration = rank.slice / layout.batch / rank.steps.size();
+    int iteration = rank.iterations[rank.slice / layout.batch / rank.steps.size()];
     List<FifoAccess> accesses = step.step.fifos();
     int[] chunks = new int[accesses.size()];
     boolean isDue = false;
