@@ -195,7 +195,9 @@ public final class GpuPlanModel implements PlanModel {
       // Receiving a piece is an operation too. Bruck's exchange sends half of them on in that one.
       operations += plan.algorithm() == Algorithm.PAIRWISE ? sent : sent / 2;
     }
-    double localSeconds = local * chunkBytes / topology.local().bandwidth();
+    // A relay serves all but the root with one more piece, on one channel.
+    double relayed = hierarchy.hasRelays(kind) ? (hierarchy.maxRanks() - 2.0) * (channels + 1) : 0;
+    double localSeconds = Math.max(local, relayed) * chunkBytes / topology.local().bandwidth();
     double step =
         Math.max(
             localSeconds / steps,
