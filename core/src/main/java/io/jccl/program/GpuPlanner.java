@@ -33,7 +33,7 @@ public final class GpuPlanner {
   /** An operation has at most 32 sources: the ranks of a machine, and the FIFOs of a step. */
   public static final int MAX_RANKS_WITH_RAILS = 32 - ScheduleCompiler.MAX_FIFOS;
 
-  private record CachedProgram(long key, Program program) {}
+  private record CachedProgram(long key, CheckedProgram program) {}
 
   private final int rank;
   private final int size;
@@ -171,13 +171,12 @@ public final class GpuPlanner {
     layout.cut(
         call.bytes(), isTwoShot ? size : 1, topology.anySlotBytes(), Program.CHUNKS_PER_BATCH);
     long key = key(call, -1, 1, 1, isTwoShot);
-    Program program = find(key);
+    CheckedProgram program = find(key);
     if (program == null) {
       AllPairsPrograms pairs = new AllPairsPrograms(call.kind, size, rank, call.peer);
-      program = isTwoShot ? pairs.twoShot() : pairs.oneShot();
-      cache.add(new CachedProgram(key, program));
+      program = add(key, isTwoShot ? pairs.twoShot() : pairs.oneShot());
     }
-    return program;
+    return program.get(layout);
   }
 
   private Program scheduled(Call call, Plan plan, ChunkLayout layout) {
@@ -189,12 +188,11 @@ public final class GpuPlanner {
           plan.describe(call.kind, bytesOf(call), "GPU chunks", layout.chunkBytes, chosenBy));
     }
     long key = programKey(call, plan, usesPackets);
-    Program program = find(key);
+    CheckedProgram program = find(key);
     if (program == null) {
-      program = scheduledPrograms.compile(rank, call, plan, usesPackets);
-      cache.add(new CachedProgram(key, program));
+      program = add(key, scheduledPrograms.compile(rank, call, plan, usesPackets));
     }
-    return program;
+    return program.get(layout);
   }
 
   /** Returns a number that is equal for two calls if they run the same program. */
@@ -217,7 +215,12 @@ public final class GpuPlanner {
         | (variant ? 1 : 0);
   }
 
-  private @Nullable Program find(long key) {
+  private CheckedProgram add(long key, Program program) {
+    cache.add(new CachedProgram(key, new CheckedProgram(program, rank, topology)));
+    return cache.getLast().program;
+  }
+
+  private @Nullable CheckedProgram find(long key) {
     for (int i = cache.size() - 1; i >= 0; i--) {
       if (cache.get(i).key == key) {
         return cache.get(i).program;

@@ -51,6 +51,21 @@ public record GpuTopology(
     return Collections.max(counts.values());
   }
 
+  /**
+   * Returns the longest message between two ranks. Between machines, that holds for transfers too.
+   */
+  public long slotBytes(int rank, int peer) {
+    if (layout.areLocalPeers(rank, peer)) {
+      return slots.local;
+    } else if (layout.localRankOf(rank) != layout.localRankOf(peer)) {
+      return slots.anyPeer;
+    }
+    int distance = Math.abs(layout.machineOf(rank) - layout.machineOf(peer));
+    boolean isNeighbor =
+        Integer.bitCount(distance) == 1 || Integer.bitCount(layout.machines() - distance) == 1;
+    return isNeighbor ? slots.neighbor : slots.rail;
+  }
+
   /** Returns the longest message between any two ranks. */
   long anySlotBytes() {
     return spansMachines() ? Math.min(slots.local, slots.anyPeer) : slots.local;

@@ -83,6 +83,9 @@ final class Hierarchy {
 
   /** Returns the most pieces that a rank sends to a local peer for one block of the schedule. */
   int piecesToLocalPeer(CallKind kind) {
+    if (kind == CallKind.ALL_TO_ALL && maxRanks > rails) {
+      return maxRanks; // A rank that is no leader gets all that a machine has for it from one peer.
+    }
     return hasRelays(kind) ? 2 : partsPerRail(kind);
   }
 

@@ -7,7 +7,6 @@ import io.jccl.call.ReduceOpKind;
 import io.jccl.cuda.abi.KernelLimits;
 import io.jccl.cuda.plan.FifoLayout;
 import io.jccl.cuda.plan.GridSizer;
-import io.jccl.cuda.plan.NetworkSlots;
 import io.jccl.cuda.plan.ProgramLinks;
 import io.jccl.peers.RankLayout;
 import io.jccl.plan.LinkModel;
@@ -60,13 +59,6 @@ public final class Clusters {
             real.network(),
             waitsOnStreams)
         .topology(grid(layout), new FifoLayout(64 << 10, 64 << 10, 1024));
-  }
-
-  static long slotBytes(GpuTopology topology, int rank, int peer) {
-    RankLayout layout = topology.layout();
-    return layout.areLocalPeers(rank, peer)
-        ? topology.slots().local()
-        : new NetworkSlots(layout).slotBytes(layout, rank, peer);
   }
 
   /** {@code bytes} are those of one part, if the call has parts. */

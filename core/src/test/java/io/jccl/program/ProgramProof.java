@@ -123,7 +123,7 @@ final class ProgramProof {
       FifoAccess access = turn.step.fifos().get(i);
       if (access.timing().chunkAt(rank.layout, turn.iteration, index) >= 0 && access.sends()) {
         assertThat((long) access.pieces() * rank.layout.chunkBytes)
-            .isLessThanOrEqualTo(Clusters.slotBytes(topology, rank.rank, access.peer()));
+            .isLessThanOrEqualTo(topology.slotBytes(rank.rank, access.peer()));
         fifoOf(rank, access)
             .add(new Message(Arrays.asList(messages.get(i)), (BitSet) rank.heardFrom.clone()));
       }

@@ -14,6 +14,7 @@ import java.util.Map;
 import java.util.function.IntFunction;
 import java.util.stream.IntStream;
 import org.junit.jupiter.api.Tag;
+import org.junit.jupiter.api.Test;
 import org.junit.jupiter.api.Timeout;
 import org.junit.jupiter.params.ParameterizedTest;
 import org.junit.jupiter.params.provider.CsvSource;
@@ -65,6 +66,15 @@ class ProgramProofTest {
         }
       }
     }
+  }
+
+  /** The last ranks of the first machine are no leaders, and get many pieces in one message. */
+  @Test
+  void aLongAllToAllOnUnequalMachines() {
+    GpuTopology topology = Clusters.topology(new RankLayout(24, rank -> rank / 16));
+    GpuPlanner planner = new GpuPlanner(0, topology, Settings.of(Map.of()));
+    Call call = Clusters.call(CallKind.ALL_TO_ALL, 1 << 20, 0);
+    new ProgramProof(topology, _ -> planner, call, false).check();
   }
 
   private static Settings forcing(Algorithm algorithm) {

@@ -11,6 +11,7 @@ import io.jccl.memory.CleanupStack;
 import io.jccl.os.Errors;
 import io.jccl.peers.RankLayout;
 import io.jccl.program.GpuPlanner;
+import io.jccl.program.GpuTopology;
 import io.jccl.settings.LogSubsystem;
 import io.jccl.topology.RankPlacement;
 import java.util.List;
@@ -52,8 +53,9 @@ public final class ConnectionSetup {
     int areas = topology.areasPerBudget();
     ProgramLinks links = topology.links();
     FifoLayout programFifos = FifoLayout.forPrograms(grid, areas, links.havePackets());
+    GpuTopology programTopology = links.topology(grid, programFifos);
     GpuPlanner gpuPlanner =
-        new GpuPlanner(rank, links.topology(grid, programFifos), context.settings(), context.log());
+        new GpuPlanner(rank, programTopology, context.settings(), context.log());
     checkSamePrograms(gpuPlanner);
     boolean hasChannels =
         layout.machines() == 1
@@ -82,7 +84,8 @@ public final class ConnectionSetup {
           new Workspace(context, topology, probe, areaLayout, regions, exchange, cleanup);
       RemoteEndpoints remoteEndpoints =
           layout.machines() > 1
-              ? new RemoteEndpoints(context, topology.peerInfos, placement, cleanup)
+              ? new RemoteEndpoints(
+                  context, programTopology, topology.peerInfos, placement, cleanup)
               : null;
       if (remoteEndpoints != null) {
         connectRails(remoteEndpoints.netBuffers, probe);

@@ -8,11 +8,11 @@ import io.jccl.cuda.abi.FifoEndpoint;
 import io.jccl.cuda.driver.DeviceRegion;
 import io.jccl.cuda.driver.GpuContext;
 import io.jccl.cuda.driver.IpcMemory;
-import io.jccl.cuda.plan.NetworkSlots;
 import io.jccl.memory.CleanupStack;
 import io.jccl.memory.FifoSlots;
 import io.jccl.memory.HostBuffer;
 import io.jccl.peers.RankLayout;
+import io.jccl.program.GpuTopology;
 import io.jccl.topology.RankPlacement;
 import io.jccl.transport.ProxyLinks;
 import java.util.List;
@@ -38,6 +38,7 @@ final class RemoteEndpoints {
 
   private final int rank;
   private final RankLayout layout;
+  private final GpuTopology topology;
   private final @Nullable RankPlacement placement;
   private final SlabAllocator controlBlocks;
   private final SlabAllocator states;
@@ -48,9 +49,11 @@ final class RemoteEndpoints {
 
   RemoteEndpoints(
       GpuInitContext context,
+      GpuTopology topology,
       List<GpuPeerInfo> peerInfos,
       @Nullable RankPlacement placement,
       CleanupStack cleanup) {
+    this.topology = topology;
     this.placement = placement;
     rank = context.peers().rank();
     layout = context.peers().layout();
@@ -89,7 +92,7 @@ final class RemoteEndpoints {
     }
     int peer = FifoEndpoint.peerOf(index, layout.size());
     boolean sends = FifoEndpoint.sends(index);
-    int slotBytes = new NetworkSlots(layout).slotBytes(layout, rank, peer);
+    int slotBytes = (int) topology.slotBytes(rank, peer);
     HostBuffer slots;
     long control;
     try (var _ = placement == null ? null : placement.bind(layout.localRankOf(rank))) {

@@ -36,17 +36,6 @@ public record NetworkSlots(int ranks, int machines) {
     return among(2 * (ranks - 1));
   }
 
-  /** Returns the size of a slot between two ranks, for both kinds of FIFO. */
-  public int slotBytes(RankLayout layout, int rank, int peer) {
-    if (layout.localRankOf(rank) != layout.localRankOf(peer)) {
-      return anyPeerBytes();
-    }
-    int distance = Math.abs(layout.machineOf(rank) - layout.machineOf(peer));
-    boolean isNeighbor =
-        Integer.bitCount(distance) == 1 || Integer.bitCount(machines - distance) == 1;
-    return isNeighbor ? neighborBytes() : railBytes();
-  }
-
   private static int among(int peers) {
     long share = BUDGET_BYTES / (2L * Program.SLOTS * Math.max(1, peers));
     return Math.clamp(Long.highestOneBit(share), MIN_SLOT_BYTES, MAX_SLOT_BYTES);
