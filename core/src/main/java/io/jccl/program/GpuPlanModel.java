@@ -21,6 +21,12 @@ public final class GpuPlanModel implements PlanModel {
   private static final double OPERATION_SECONDS = 0.15e-6;
   private static final double COST_PER_SECOND = 210e9;
 
+  /**
+   * A rank that waits in one tree holds up its sends in the other, so an adapter rests for this
+   * share of a hop's latency in each batch. It is fitted to the simulator.
+   */
+  private static final double TREE_STALL = 0.25;
+
   private static final int KINDS = CallKind.values().length;
   private static final int MIN_CHUNK_BYTES = 16 << 10;
   private static final int MIN_LIMITED_CHUNK_BYTES = 4096;
@@ -31,6 +37,8 @@ public final class GpuPlanModel implements PlanModel {
 
   /** Whether the schedules run on rails, and so only between machines. */
   final boolean hasRails;
+
+  final RelayPolicy relays;
 
   private final int ringsPerLink;
 
@@ -45,6 +53,7 @@ public final class GpuPlanModel implements PlanModel {
     this.topology = topology;
     this.hierarchy = hierarchy;
     this.settings = settings;
+    relays = new RelayPolicy(topology, hierarchy);
     hasRails = hierarchy.machineCount() == topology.layout().machines();
     ringsPerLink = hasRails ? 1 : topology.ringsPerLink();
     long limit = settings.find(Settings.BUFFSIZE).orElse(Integer.MAX_VALUE) / Program.SLOTS;
@@ -121,7 +130,10 @@ public final class GpuPlanModel implements PlanModel {
     }
     // The data of a gather or scatter flow one way, so no batch waits for the one before it.
     if (shape.isPipelined() || (kind.hasParts() && kind.hasRoot())) {
-      double interval = Math.max(Math.max(chunk.wire, chunk.kernel), chunk.hop / batch);
+      boolean hasTwoTrees = plan.algorithm() == Algorithm.TREE && plan.channels() > 1 && hasRails;
+      double stall = hasTwoTrees && hierarchy.machineCount() > 2 ? TREE_STALL * chunk.rest : 0;
+      double interval =
+          Math.max(Math.max(chunk.wire + stall / batch, chunk.kernel), chunk.hop / batch);
       return chunk.chain + (chunks - 1) * interval;
     }
     double last = chunk.ofBatch(chunks - fullBatches * batch);
@@ -195,9 +207,8 @@ public final class GpuPlanModel implements PlanModel {
       // Receiving a piece is an operation too. Bruck's exchange sends half of them on in that one.
       operations += plan.algorithm() == Algorithm.PAIRWISE ? sent : sent / 2;
     }
-    // A relay serves all but the root with one more piece, on one channel.
-    double relayed = hierarchy.hasRelays(kind) ? (hierarchy.maxRanks() - 2.0) * (channels + 1) : 0;
-    double localSeconds = Math.max(local, relayed) * chunkBytes / topology.local().bandwidth();
+    double busiest = Math.max(local, relays.piecesOnBusiestLink(plan.algorithm(), kind, channels));
+    double localSeconds = busiest * chunkBytes / topology.local().bandwidth();
     double step =
         Math.max(
             localSeconds / steps,
@@ -301,9 +312,8 @@ public final class GpuPlanModel implements PlanModel {
     long blocksOnLink = usesAllMachines(algorithm) ? 1 : blocks;
     long longest = slotBytes / (blocksOnLink * hierarchy.piecesPerBlock(kind));
     if (hierarchy.maxRanks() > 1) {
-      longest =
-          Math.min(
-              longest, topology.slots().local() / (blocks * hierarchy.piecesToLocalPeer(kind)));
+      int pieces = relays.usesRelays(algorithm, kind) ? 2 : hierarchy.piecesToLocalPeer(kind);
+      longest = Math.min(longest, topology.slots().local() / (blocks * pieces));
     }
     long scratch = (long) batch(shape) * shape.scratchBlocks() * hierarchy.piecesPerBlock(kind);
     longest = Math.min(longest, GpuPlanner.SCRATCH_BYTES / Math.max(1, scratch));

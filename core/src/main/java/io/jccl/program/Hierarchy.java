@@ -76,17 +76,10 @@ final class Hierarchy {
     return partsPerRail(kind) * (kind == CallKind.ALL_TO_ALL ? maxRanks : 1);
   }
 
-  /** Whether a root that is a leader has {@linkplain RootExchange relays}. */
-  boolean hasRelays(CallKind kind) {
-    return kind.hasRoot() && !kind.hasParts() && rails > 1 && maxRanks > 2;
-  }
-
   /** Returns the most pieces that a rank sends to a local peer for one block of the schedule. */
   int piecesToLocalPeer(CallKind kind) {
-    if (kind == CallKind.ALL_TO_ALL && maxRanks > rails) {
-      return maxRanks; // A rank that is no leader gets all that a machine has for it from one peer.
-    }
-    return hasRelays(kind) ? 2 : partsPerRail(kind);
+    // A rank that is no leader gets all that a machine has for it from one peer.
+    return kind == CallKind.ALL_TO_ALL && maxRanks > rails ? maxRanks : partsPerRail(kind);
   }
 
   /** Whether a machine's leaders need inputs of other ranks. */

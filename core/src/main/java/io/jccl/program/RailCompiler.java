@@ -32,10 +32,13 @@ final class RailCompiler {
   private final List<Integer> localRanks;
   private final int ownRail;
   private final int width;
-  private final RootExchange rootExchange;
+
+  /** Null except on the machine of a root that has relays. */
+  private final @Nullable RootExchange rootExchange;
 
   /** {@code blocks} is the number of blocks in the schedule. */
-  RailCompiler(Hierarchy hierarchy, CallKind kind, int rank, int root, int blocks) {
+  RailCompiler(
+      Hierarchy hierarchy, CallKind kind, int rank, int root, int blocks, boolean hasRelays) {
     this.hierarchy = hierarchy;
     this.kind = kind;
     this.rank = rank;
@@ -45,7 +48,10 @@ final class RailCompiler {
     localRanks = hierarchy.ranksOf(machine);
     ownRail = localRanks.indexOf(rank);
     width = hierarchy.piecesPerBlock(kind);
-    rootExchange = new RootExchange(hierarchy, kind, rank, root, localRanks, this::blockOf);
+    rootExchange =
+        hasRelays && localRanks.subList(0, hierarchy.rails).contains(root)
+            ? new RootExchange(kind, rank, root, localRanks, hierarchy.rails, this::blockOf)
+            : null;
   }
 
   /** Takes the steps of a {@link ScheduleCompiler}, whose lags are not negative. */
@@ -53,9 +59,7 @@ final class RailCompiler {
     List<ProgramStep> steps = new ArrayList<>();
     boolean pushes = hierarchy.inputsTravel(kind, machine);
     boolean collects = hierarchy.outputsTravel(kind, machine);
-    if (schedule.stream()
-        .flatMap(step -> step.operations.stream())
-        .anyMatch(rootExchange::handles)) {
+    if (rootExchange != null) {
       pushes = rank != root && kind == CallKind.REDUCE;
       collects = rank != root && kind == CallKind.BROADCAST;
     }
@@ -96,7 +100,7 @@ final class RailCompiler {
   private void push(ProgramStep scheduled, ProgramStep step) {
     for (ReduceCopy operation : scheduled.operations) {
       Operand input = operation.source(INPUT);
-      if (rootExchange.handles(operation)) {
+      if (rootExchange != null) {
         rootExchange.push(operation, step);
       } else if (input != null) {
         push(operation, input.index(), step);
@@ -122,7 +126,7 @@ final class RailCompiler {
     for (ReduceCopy operation : scheduled == null ? List.<ReduceCopy>of() : scheduled.operations) {
       Operand output = operation.target(OUTPUT);
       Timing timing = operation.timing().later(extraLag);
-      if (rootExchange.handles(operation)) {
+      if (rootExchange != null) {
         rootExchange.collect(operation, step, timing);
       } else if (output != null) {
         collect(operation, output.index(), step, timing);
@@ -152,7 +156,7 @@ final class RailCompiler {
       firstPieces.add(step.extend(peer, fifo.role(), fifo.timing(), fifo.pieces() * width));
     }
     for (ReduceCopy operation : scheduled.operations) {
-      if (rootExchange.handles(operation)) {
+      if (rootExchange != null) {
         rootExchange.lead(operation.map(at -> ProgramStep.moved(at, firstPieces)), step);
       } else {
         lead(operation, firstPieces, step);

@@ -16,6 +16,9 @@ import java.util.function.ToIntBiFunction;
  * would carry nearly twice the buffer. So the root exchanges each block with one <i>relay</i>,
  * which serves the other ranks. That is the rail's leader or, for the root's own rail, a different
  * leader on each channel. The phases are those of {@link RailCompiler}, but the root only leads.
+ *
+ * <p>Each operation of the schedule must both read the input and store the result. The root of a
+ * tree or chain has one such operation on each channel, and no other.
  */
 final class RootExchange {
   private final boolean isBroadcast;
@@ -29,27 +32,19 @@ final class RootExchange {
   private final ToIntBiFunction<ReduceCopy, Integer> blockOf;
 
   RootExchange(
-      Hierarchy hierarchy,
       CallKind kind,
       int rank,
       int root,
       List<Integer> localRanks,
+      int rails,
       ToIntBiFunction<ReduceCopy, Integer> blockOf) {
     this.rank = rank;
     this.root = root;
     this.localRanks = localRanks;
+    this.rails = rails;
     this.blockOf = blockOf;
     isBroadcast = kind == CallKind.BROADCAST;
-    rails = hierarchy.rails;
-    rootRail = hierarchy.hasRelays(kind) ? localRanks.indexOf(root) : -1;
-  }
-
-  /** Whether this class moves the data of an operation of the schedule. */
-  boolean handles(ReduceCopy operation) {
-    return rootRail >= 0
-        && rootRail < rails
-        && operation.source(INPUT) != null
-        && operation.target(OUTPUT) != null;
+    rootRail = localRanks.indexOf(root);
   }
 
   /** Sends the input of a rank other than a reduce's root to the relays. */
@@ -85,8 +80,10 @@ final class RootExchange {
         ReduceCopy real = onRail(operation, rail, operation.timing());
         if (rank == root) {
           exchangeWithRelay(relay, real, step);
+        } else if (isBroadcast) {
+          passOn(real, step);
         } else {
-          relay(real, step);
+          sumForRoot(real, step);
         }
         if (rank == localRanks.get(rail)) {
           operation.sources().stream().filter(at -> at.area() != INPUT).forEach(real::from);
@@ -106,16 +103,20 @@ final class RootExchange {
     }
   }
 
-  private void relay(ReduceCopy real, ProgramStep step) {
+  private void passOn(ReduceCopy real, ProgramStep step) {
+    real.from(step.extend(root, IN, real.timing(), 1)).to(OUTPUT.at(0));
     for (int peer : localRanks) {
-      if (peer == rank && isBroadcast) {
-        real.to(OUTPUT.at(0));
-      } else if (peer == rank) {
-        real.from(INPUT.at(0).unscaled());
-      } else if ((peer == root) == isBroadcast) {
-        real.from(step.extend(peer, IN, real.timing(), 1).unscaled());
-      } else {
+      if (peer != rank && peer != root) {
         real.to(step.extend(peer, OUT, real.timing(), 1));
+      }
+    }
+  }
+
+  private void sumForRoot(ReduceCopy real, ProgramStep step) {
+    real.from(INPUT.at(0).unscaled()).to(step.extend(root, OUT, real.timing(), 1));
+    for (int peer : localRanks) {
+      if (peer != rank && peer != root) {
+        real.from(step.extend(peer, IN, real.timing(), 1).unscaled());
       }
     }
   }

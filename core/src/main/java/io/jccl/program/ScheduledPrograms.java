@@ -151,7 +151,8 @@ final class ScheduledPrograms {
               ? RecursiveHalving.schedule(call.kind, size, machine, maxMessageBlocks)
               : algorithm.schedule(call.kind, size, machine, root, variant);
       lagOf = PipelineLags.of(algorithm, call.kind, size, machine, root, variant);
-      rails = new RailCompiler(order, call.kind, rank, call.peer, schedule.blocks());
+      boolean hasRelays = model.relays.usesRelays(algorithm, call.kind);
+      rails = new RailCompiler(order, call.kind, rank, call.peer, schedule.blocks(), hasRelays);
     }
 
     int minLag() {

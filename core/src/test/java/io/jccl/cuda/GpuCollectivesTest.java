@@ -12,6 +12,11 @@ import io.jccl.DataType;
 import io.jccl.JcclTimeoutException;
 import io.jccl.ReduceOp;
 import io.jccl.Work;
+import io.jccl.call.CallKind;
+import io.jccl.plan.ClusterShape;
+import io.jccl.plan.NetworkModel;
+import io.jccl.plan.Tuning;
+import io.jccl.plan.TuningFile;
 import io.jccl.testing.ThreadRanks;
 import io.jccl.trace.Log;
 import java.io.IOException;
@@ -91,16 +96,28 @@ class GpuCollectivesTest {
         });
   }
 
-  /** Rank 3 is not a leader. Each rank has its own factor, which the relays must apply once. */
+  /**
+   * A root has relays on a fast network, unless it is rank 3, which is no leader. Each rank has its
+   * own factor, which the relays must apply once.
+   */
   @ParameterizedTest
   @ValueSource(strings = {"Tree", "Ring"})
-  void broadcastAndReduceWithEachRoot(String algorithm) {
+  void broadcastAndReduceWithEachRoot(String algorithm, @TempDir Path folder) throws IOException {
+    ClusterShape shape = ClusterShape.of(new int[] {4, 3});
+    Tuning tuning =
+        new Tuning(shape, NetworkModel.estimate(false, 8_000_000, 1), List.of(), List.of());
+    Path fastNetwork = Files.writeString(folder.resolve("tuning.txt"), TuningFile.text(tuning));
     long count = NeedsGpu.isEmulated() ? 30_001 : 2_000_003;
     HostComparison.run(
         "aaaabbb",
-        "NCCL_BUFFSIZE=%d NCCL_ALGO=%s"
-            .formatted(NeedsGpu.isEmulated() ? 16 << 10 : 256 << 10, algorithm),
+        "NCCL_BUFFSIZE=%d NCCL_ALGO=%s JCCL_TUNING_FILE=%s"
+            .formatted(NeedsGpu.isEmulated() ? 16 << 10 : 256 << 10, algorithm, fastNetwork),
         comparison -> {
+          if (comparison.rank() == 0) {
+            assertThat(comparison.fifosOf(CallKind.BROADCAST, 4 * count))
+                .as("a root with relays receives no data")
+                .noneMatch(fifo -> !fifo.sends() && fifo.pieces() > 0);
+          }
           comparison.type = DataType.FLOAT32;
           for (int root : IntStream.range(0, 7).toArray()) {
             ReduceOp op = root % 2 == 0 ? ReduceOp.AVG : ReduceOp.preMulSum(comparison.rank() + 2);

@@ -4,6 +4,7 @@ import static java.util.stream.Collectors.joining;
 import static org.assertj.core.api.Assertions.assertThat;
 import static org.junit.jupiter.api.Assumptions.assumeTrue;
 
+import io.jccl.call.CallKind;
 import io.jccl.program.FifoAccess;
 import java.nio.file.Files;
 import java.nio.file.Path;
@@ -57,7 +58,7 @@ class GpuSearchedTreesTest {
           });
       for (int rank = 0; rank < GPUS; rank++) {
         int own = rank;
-        assertThat(ranks.internals(rank).allReduceFifos(1 << 20))
+        assertThat(ranks.internals(rank).fifosOf(CallKind.ALL_REDUCE, 1 << 20))
             .map(FifoAccess::peer)
             .hasSizeGreaterThan(2)
             .allMatch(peer -> Wiring.CUBE_MESH.links(own, peer));

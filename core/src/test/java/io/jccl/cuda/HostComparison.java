@@ -18,6 +18,7 @@ import io.jccl.CudaDevice;
 import io.jccl.CudaStream;
 import io.jccl.DataType;
 import io.jccl.ReduceOp;
+import io.jccl.call.CallKind;
 import io.jccl.program.FifoAccess;
 import io.jccl.testing.LoopbackMachines;
 import io.jccl.testing.ThreadRanks;
@@ -113,7 +114,7 @@ final class HostComparison implements AutoCloseable {
         "abc",
         "NCCL_ALGO=Ring NCCL_BUFFSIZE=65536 " + settings,
         comparison -> {
-          assertThat(new RankInternals(comparison.comm).allReduceFifos(4L * count))
+          assertThat(comparison.fifosOf(CallKind.ALL_REDUCE, 4L * count))
               .as("the sends of two rings")
               .filteredOn(FifoAccess::sends)
               .hasSize(8);
@@ -136,6 +137,10 @@ final class HostComparison implements AutoCloseable {
 
   int rank() {
     return rank;
+  }
+
+  List<FifoAccess> fifosOf(CallKind kind, long bytes) {
+    return new RankInternals(comm).fifosOf(kind, bytes);
   }
 
   void everything(long... counts) {

@@ -216,10 +216,10 @@ final class RankInternals {
     return channel * Structs.CHANNEL_STATE.bytes() + Structs.CHANNEL_STATE.offset(field);
   }
 
-  /** Returns the FIFO accesses of the program that an all-reduce of some bytes runs. */
-  List<FifoAccess> allReduceFifos(long bytes) {
+  /** Returns the FIFO accesses of the program that a call of some bytes runs, with root 0. */
+  List<FifoAccess> fifosOf(CallKind kind, long bytes) {
     Call call = new Call();
-    call.reset(CallKind.ALL_REDUCE, DataType.UINT8, ReduceOpKind.SUM, 0);
+    call.reset(kind, DataType.UINT8, ReduceOpKind.SUM, 0);
     call.count = bytes;
     return scheduler.connections.gpuPlanner.prepare(call, new ChunkLayout()).steps().stream()
         .flatMap(step -> step.fifos().stream())

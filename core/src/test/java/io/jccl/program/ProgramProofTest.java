@@ -56,10 +56,12 @@ class ProgramProofTest {
   @ValueSource(strings = {"aaabbb", "aaaaabbccc", "abcdabcdabcdabcd"})
   void broadcastAndReduceWithEachRoot(String machines) {
     RankLayout layout = new RankLayout(machines.length(), machines::charAt);
-    GpuTopology topology = Clusters.topology(layout, false, false);
+    GpuTopology topology = Clusters.topology(layout, Clusters.AS_FAST_AS_NVLINK);
     for (CallKind kind : List.of(CallKind.BROADCAST, CallKind.REDUCE)) {
       for (Algorithm algorithm : Algorithm.supporting(kind)) {
         GpuPlanner planner = new GpuPlanner(0, topology, forcing(algorithm));
+        assertThat(planner.model().relays.usesRelays(algorithm, kind))
+            .isEqualTo(algorithm == Algorithm.TREE || algorithm == Algorithm.RING);
         for (int root = 0; root < layout.size(); root++) {
           Call call = Clusters.call(kind, 200_000, root);
           new ProgramProof(topology, _ -> planner, call, root % 2 == 0).check();

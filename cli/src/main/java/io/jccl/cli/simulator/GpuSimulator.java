@@ -20,10 +20,12 @@ import io.jccl.program.ProgramStep;
 import io.jccl.schedule.Algorithm;
 import io.jccl.settings.Settings;
 import java.util.Arrays;
+import java.util.Collections;
 import java.util.Comparator;
 import java.util.HashMap;
 import java.util.List;
 import java.util.Map;
+import java.util.TreeMap;
 import java.util.function.IntBinaryOperator;
 import java.util.stream.IntStream;
 
@@ -49,8 +51,8 @@ public final class GpuSimulator {
   private final GpuTopology topology;
   private final GpuPlanner gpuPlanner;
 
-  /** The programs of the first ranks of the simulated machines, by their keys. */
-  private final Map<Long, List<Program>> programs = new HashMap<>();
+  /** The programs of the simulated ranks, by their keys and then by rank. */
+  private final Map<Long, Map<Integer, Program>> programs = new HashMap<>();
 
   /**
    * Describes a cluster. Rates are in bytes per second.
@@ -88,13 +90,7 @@ public final class GpuSimulator {
 
   /** Returns the time of a call that has {@code bytes} in its larger buffer. */
   public double seconds(Plan plan, long bytes) {
-    double seconds = seconds(callOf(bytes, 0), plan);
-    // Only a machine's first rank is followed. If the last is the root, that is the busiest relay.
-    boolean hasRelays = kind.hasRoot() && !kind.hasParts();
-    return Math.max(seconds, hasRelays ? seconds(callOf(bytes, machine.gpus() - 1), plan) : 0);
-  }
-
-  private double seconds(Call call, Plan plan) {
+    Call call = callOf(bytes);
     ChunkLayout layout = gpuPlanner.layoutOf(call, plan);
     int chunks = layout.chunks;
     if (chunks <= MAX_CHUNKS) {
@@ -109,14 +105,13 @@ public final class GpuSimulator {
 
   private double seconds(Call call, Plan plan, ChunkLayout layout) {
     ProgramSimulator simulator = new ProgramSimulator(topology, layout, call.bytes());
-    List<Program> firstRanks = programsOf(call, plan);
-    for (int index = 0; index < firstRanks.size(); index++) {
-      simulator.add(
-          firstRanks.get(index),
-          grid.programBlocks(firstRanks.get(index), layout, grid.blockLimit()),
-          kind.hasRoot() && index == 0,
-          linksOf(plan.algorithm()));
-    }
+    IntBinaryOperator links = linksOf(plan.algorithm());
+    programsOf(call, plan)
+        .forEach(
+            (rank, program) -> {
+              int blocks = grid.programBlocks(program, layout, grid.blockLimit());
+              simulator.add(rank, program, blocks, isOnRootsMachine(rank), links);
+            });
     return simulator.seconds();
   }
 
@@ -134,34 +129,41 @@ public final class GpuSimulator {
         : (from, to) -> Math.floorMod(to - from, machines);
   }
 
-  private List<Program> programsOf(Call call, Plan plan) {
+  private boolean isOnRootsMachine(int rank) {
+    return kind.hasRoot() && rank < machine.gpus();
+  }
+
+  private Map<Integer, Program> programsOf(Call call, Plan plan) {
     int simulated = Simulator.isSymmetric(plan.algorithm(), kind, machines) ? 1 : machines;
     return programs.computeIfAbsent(
         gpuPlanner.programKey(call, plan),
-        _ ->
-            IntStream.range(0, simulated)
-                .mapToObj(index -> gpuPlanner.programOf(index * machine.gpus(), call, plan))
-                .toList());
+        _ -> {
+          Map<Integer, Program> byRank = new TreeMap<>();
+          for (int rank = 0; rank < simulated * machine.gpus(); rank++) {
+            if (rank % machine.gpus() == 0 || isOnRootsMachine(rank)) {
+              byRank.put(rank, gpuPlanner.programOf(rank, call, plan));
+            }
+          }
+          return byRank;
+        });
   }
 
   public Counts counts(Plan plan, long bytes) {
-    Call call = callOf(bytes, 0);
+    Call call = callOf(bytes);
     ChunkLayout layout = gpuPlanner.layoutOf(call, plan);
-    List<Program> firstRanks = programsOf(call, plan);
-    int busiest =
-        IntStream.range(0, firstRanks.size())
-            .boxed()
-            .max(
-                Comparator.comparingLong(
-                    index -> bytesSent(firstRanks.get(index), index, layout, call)))
-            .orElseThrow();
+    Map.Entry<Integer, Program> busiestRank =
+        Collections.max(
+            programsOf(call, plan).entrySet(),
+            Comparator.comparingLong(
+                rank -> bytesSent(rank.getValue(), rank.getKey() / machine.gpus(), layout, call)));
+    int busiest = busiestRank.getKey() / machine.gpus();
     long[] adapterBytes = new long[machine.adapters()];
     for (int gpu = 0; gpu < machine.gpus(); gpu++) {
       Program program = gpuPlanner.programOf(busiest * machine.gpus() + gpu, call, plan);
       adapterBytes[machine.adapterOfGpu().get(gpu)] += bytesSent(program, busiest, layout, call);
     }
     return new Counts(
-        grid.programBlocks(firstRanks.get(busiest), layout, grid.blockLimit()),
+        grid.programBlocks(busiestRank.getValue(), layout, grid.blockLimit()),
         layout.chunkBytes,
         Arrays.stream(adapterBytes).boxed().toList());
   }
@@ -179,9 +181,10 @@ public final class GpuSimulator {
     return sent;
   }
 
-  private Call callOf(long bytes, int root) {
+  /** The root is the first machine's last rank, so that the simulated rail is not its own. */
+  private Call callOf(long bytes) {
     Call call = new Call();
-    call.reset(kind, DataType.UINT8, ReduceOpKind.SUM, root);
+    call.reset(kind, DataType.UINT8, ReduceOpKind.SUM, kind.hasRoot() ? machine.gpus() - 1 : 0);
     call.count = kind.hasParts() ? bytes / topology.layout().size() : bytes;
     return call;
   }

@@ -22,9 +22,10 @@ import org.jspecify.annotations.Nullable;
  * bounded FIFOs. A step takes as long as its thread blocks, or its stores to local peers, need. An
  * adapter sends one message at a time, and receives one at a time.
  *
- * <p>All rails do the same, so it runs only each machine's first rank. A message from a local peer
- * is due when that rank's own message to the mirror image of that peer is. On a root's machine, the
- * ranks do not do the same, and local messages arrive as fast as the rank's link allows.
+ * <p>All rails do the same, so only the first is followed between machines, and the others are
+ * taken to be on time. Of most machines it needs only the first rank. A message from a local peer
+ * is then due when that rank's own message to the mirror image of that peer is. The ranks of a
+ * root's machine differ, so all of them run.
  */
 final class ProgramSimulator {
   private static final int HISTORY = 2 * Program.SLOTS;
@@ -47,6 +48,7 @@ final class ProgramSimulator {
     /** The iterations in which a step may be due. In a long chain, these are few of all. */
     int[] iterations = {};
 
+    int machine;
     int slices;
     int slice;
     int blocks;
@@ -73,23 +75,26 @@ final class ProgramSimulator {
   }
 
   /**
-   * Adds the next machine.
+   * Adds a rank.
    *
-   * @param hasRoot whether the call has a root, and it is on this machine
+   * @param isWholeMachine whether all ranks of its machine are added
    * @param linkOf names the FIFO from one machine to another. If the machines do the same, one is
    *     enough, and FIFOs that are alike get one name.
    */
-  void add(Program program, int blocks, boolean hasRoot, IntBinaryOperator linkOf) {
-    int machine = ranks.size();
+  void add(
+      int number, Program program, int blocks, boolean isWholeMachine, IntBinaryOperator linkOf) {
     Rank rank = new Rank();
+    rank.machine = number / localRanks;
     rank.blocks = blocks;
     rank.iterations = dueIterations(program);
     rank.slices = rank.iterations.length * program.steps().size() * layout.batch;
     for (ProgramStep step : program.steps()) {
       List<@Nullable Fifo> used = new ArrayList<>();
       for (FifoAccess access : step.fifos()) {
-        boolean isTimed = !isLocal(access) || (!hasRoot && access.pieces() > 0);
-        used.add(isTimed ? fifoOf(machine, access, linkOf) : null);
+        used.add(
+            isLocal(rank, access)
+                ? localFifo(number, access, isWholeMachine)
+                : networkFifo(number, access, linkOf));
       }
       rank.steps.add(new Step(step, used));
     }
@@ -105,15 +110,23 @@ final class ProgramSimulator {
     return due.stream().toArray();
   }
 
-  private Fifo fifoOf(int machine, FifoAccess access, IntBinaryOperator linkOf) {
-    int other = access.peer() / localRanks;
-    long name;
-    if (other != machine) {
-      name = access.sends() ? linkOf.applyAsInt(machine, other) : linkOf.applyAsInt(other, machine);
-    } else {
-      int distance = access.peer() % localRanks;
-      name = -((long) machine * localRanks + (access.sends() ? distance : localRanks - distance));
+  private @Nullable Fifo localFifo(int number, FifoAccess access, boolean isWholeMachine) {
+    int from = access.sends() ? number : access.peer();
+    int to = access.sends() ? access.peer() : number;
+    int distance = Math.floorMod(to - from, localRanks);
+    if (isWholeMachine) {
+      return fifo(-((long) from * localRanks + distance));
     }
+    return access.pieces() == 0 ? null : fifo(-((long) number * localRanks + distance));
+  }
+
+  private @Nullable Fifo networkFifo(int number, FifoAccess access, IntBinaryOperator linkOf) {
+    int from = (access.sends() ? number : access.peer()) / localRanks;
+    int to = (access.sends() ? access.peer() : number) / localRanks;
+    return number % localRanks == 0 ? fifo(linkOf.applyAsInt(from, to)) : null;
+  }
+
+  private Fifo fifo(long name) {
     return fifos.computeIfAbsent(name, _ -> new Fifo());
   }
 
@@ -143,7 +156,7 @@ final class ProgramSimulator {
       chunks[i] = accesses.get(i).timing().chunkAt(layout, iteration, index);
       Fifo fifo = chunks[i] < 0 ? null : step.fifos.get(i);
       isDue |= chunks[i] >= 0;
-      if (fifo != null && !isReady(fifo, accesses.get(i))) {
+      if (fifo != null && !isReady(rank, fifo, accesses.get(i))) {
         fifo.waiter = rank;
         return false;
       }
@@ -163,18 +176,19 @@ final class ProgramSimulator {
     return true;
   }
 
-  private boolean isReady(Fifo fifo, FifoAccess access) {
-    return access.sends() ? fifo.sent - fifo.released < slotsOf(access) : fifo.sent > fifo.released;
+  private boolean isReady(Rank rank, Fifo fifo, FifoAccess access) {
+    return access.sends()
+        ? fifo.sent - fifo.released < slotsOf(rank, access)
+        : fifo.sent > fifo.released;
   }
 
   /** Between machines, each end has slots. */
-  private int slotsOf(FifoAccess access) {
-    return Program.SLOTS * (isLocal(access) ? 1 : 2);
+  private int slotsOf(Rank rank, FifoAccess access) {
+    return Program.SLOTS * (isLocal(rank, access) ? 1 : 2);
   }
 
-  /** Only first ranks are on the simulated rail. */
-  private boolean isLocal(FifoAccess access) {
-    return access.peer() % localRanks != 0;
+  private boolean isLocal(Rank rank, FifoAccess access) {
+    return access.peer() / localRanks == rank.machine;
   }
 
   private void run(Rank rank, Step step, int[] chunks, double work) {
@@ -185,12 +199,12 @@ final class ProgramSimulator {
       FifoAccess access = accesses.get(i);
       if (chunks[i] >= 0) {
         long length = layout.messageBytes(access.pieces(), chunks[i], bytes);
-        double onLink = isLocal(access) ? (double) length / topology.local().bandwidth() : 0;
+        double onLink = isLocal(rank, access) ? (double) length / topology.local().bandwidth() : 0;
         stores += access.sends() ? onLink : 0;
         Fifo fifo = step.fifos.get(i);
-        if (fifo != null) {
-          start = Math.max(start, readyAt(rank, fifo, access, length));
-        } else if (!access.sends()) {
+        start = Math.max(start, fifo == null ? 0 : readyAt(rank, fifo, access, length));
+        if (!access.sends()) {
+          // The peers store at the same time, but all through this rank's link.
           rank.receivesLocallyUntil += onLink;
           start = Math.max(start, rank.receivesLocallyUntil);
         }
@@ -210,16 +224,16 @@ final class ProgramSimulator {
   }
 
   private double readyAt(Rank rank, Fifo fifo, FifoAccess access, long length) {
-    double latency = (isLocal(access) ? topology.local() : topology.network()).latency();
+    double latency = (isLocal(rank, access) ? topology.local() : topology.network()).latency();
     if (access.sends()) {
-      int freed = fifo.sent - slotsOf(access);
+      int freed = fifo.sent - slotsOf(rank, access);
       int left = fifo.sent - Program.SLOTS;
       return Math.max(
           freed < 0 ? 0 : fifo.releasedAt[freed % HISTORY] + latency,
           left < 0 ? 0 : fifo.sentAt[left % HISTORY] + latency);
     }
     double arrival = fifo.sentAt[fifo.released % HISTORY] + latency;
-    if (!isLocal(access)) {
+    if (!isLocal(rank, access)) {
       arrival = Math.max(arrival, rank.receivesUntil + wireSeconds(length));
       rank.receivesUntil = arrival;
     }
@@ -229,7 +243,7 @@ final class ProgramSimulator {
   private void passOn(Rank rank, Fifo fifo, FifoAccess access, long length) {
     if (!access.sends()) {
       fifo.releasedAt[fifo.released++ % HISTORY] = rank.time;
-    } else if (isLocal(access)) {
+    } else if (isLocal(rank, access)) {
       fifo.sentAt[fifo.sent++ % HISTORY] = rank.time;
     } else {
       rank.sendsUntil = Math.max(rank.sendsUntil, rank.time) + wireSeconds(length);

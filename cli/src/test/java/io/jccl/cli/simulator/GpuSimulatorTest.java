@@ -137,6 +137,14 @@ class GpuSimulatorTest {
   }
 
   @ParameterizedTest
+  @EnumSource(names = {"BROADCAST", "REDUCE"})
+  void itKeepsSlowerAdaptersBusy(CallKind kind) {
+    double rate = ADAPTER_RATE / 2;
+    assertThat(GB / 8.0 / rate / chosenSeconds(cluster(8, kind, rate, 3e-6), kind, GB))
+        .isBetween(0.9, 1.0);
+  }
+
+  @ParameterizedTest
   @EnumSource(names = {"ALL_GATHER", "REDUCE_SCATTER"})
   void partsOfSomeKilobytesAddLittleToTheTimeOfTheShortest(CallKind kind) {
     GpuSimulator cluster = cluster(2048, kind);
