@@ -61,8 +61,12 @@ public final class Errors {
             + (missing.isEmpty() ? "" : ", while ranks " + missing + " were missing"));
   }
 
+  public static JcclException internal(String message) {
+    return new JcclException(3, message);
+  }
+
   public static JcclException internal(String message, Throwable cause) {
-    return withCause(new JcclException(3, message), cause);
+    return withCause(internal(message), cause);
   }
 
   public static JcclException usage(String message) {

@@ -1,5 +1,8 @@
 package io.jccl.program;
 
+import io.jccl.call.CallKind;
+import io.jccl.os.Errors;
+
 /**
  * A rank's program, which is handed out only for chunks that fit in its slots and scratch memory.
  * The planner sizes chunks by a formula, and kernels check no bounds, so a mistake in that formula
@@ -27,13 +30,14 @@ final class CheckedProgram {
   }
 
   /** Returns the program, or throws if a layout's chunks are too long for it. */
-  Program get(ChunkLayout layout) {
+  Program get(CallKind kind, ChunkLayout layout) {
     int slots = program.usesPackets() ? layout.messages : 1;
     long scratchBytes = (long) layout.batch * program.scratchBlocks() * layout.chunkBytes;
     if (layout.chunkBytes > slots * pieceRoom || scratchBytes > GpuPlanner.SCRATCH_BYTES) {
-      throw new IllegalStateException(
-          "the planned chunks of %d bytes do not fit in the GPU's slots or scratch memory"
-              .formatted(layout.chunkBytes));
+      throw Errors.internal(
+          ("jccl has planned chunks of %d bytes for %s, which do not fit in the GPU's slots or"
+                  + " scratch memory. This is a bug; a smaller NCCL_BUFFSIZE may avoid it")
+              .formatted(layout.chunkBytes, kind));
     }
     return program;
   }

@@ -312,7 +312,8 @@ public final class GpuPlanModel implements PlanModel {
     long blocksOnLink = usesAllMachines(algorithm) ? 1 : blocks;
     long longest = slotBytes / (blocksOnLink * hierarchy.piecesPerBlock(kind));
     if (hierarchy.maxRanks() > 1) {
-      int pieces = relays.usesRelays(algorithm, kind) ? 2 : hierarchy.piecesToLocalPeer(kind);
+      int pieces =
+          relays.usesRelays(algorithm, kind, channels) ? 2 : hierarchy.piecesToLocalPeer(kind);
       longest = Math.min(longest, topology.slots().local() / (blocks * pieces));
     }
     long scratch = (long) batch(shape) * shape.scratchBlocks() * hierarchy.piecesPerBlock(kind);

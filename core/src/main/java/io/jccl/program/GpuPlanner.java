@@ -176,7 +176,7 @@ public final class GpuPlanner {
       AllPairsPrograms pairs = new AllPairsPrograms(call.kind, size, rank, call.peer);
       program = add(key, isTwoShot ? pairs.twoShot() : pairs.oneShot());
     }
-    return program.get(layout);
+    return program.get(call.kind, layout);
   }
 
   private Program scheduled(Call call, Plan plan, ChunkLayout layout) {
@@ -192,7 +192,7 @@ public final class GpuPlanner {
     if (program == null) {
       program = add(key, scheduledPrograms.compile(rank, call, plan, usesPackets));
     }
-    return program.get(layout);
+    return program.get(call.kind, layout);
   }
 
   /** Returns a number that is equal for two calls if they run the same program. */

@@ -14,8 +14,9 @@ import java.util.function.ToIntBiFunction;
  *
  * <p>A leader exchanges its rail's block with every local peer. If the root did so too, its link
  * would carry nearly twice the buffer. So the root exchanges each block with one <i>relay</i>,
- * which serves the other ranks. That is the rail's leader or, for the root's own rail, a different
- * leader on each channel. The phases are those of {@link RailCompiler}, but the root only leads.
+ * which serves the other ranks. That is the rail's leader or, for the root's own rail, another
+ * leader. The channels take different ones if they can. The phases are those of {@link
+ * RailCompiler}, but the root only leads.
  *
  * <p>Each operation of the schedule must both read the input and store the result. The root of a
  * tree or chain has one such operation on each channel, and no other.

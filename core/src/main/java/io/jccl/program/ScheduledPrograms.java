@@ -151,7 +151,7 @@ final class ScheduledPrograms {
               ? RecursiveHalving.schedule(call.kind, size, machine, maxMessageBlocks)
               : algorithm.schedule(call.kind, size, machine, root, variant);
       lagOf = PipelineLags.of(algorithm, call.kind, size, machine, root, variant);
-      boolean hasRelays = model.relays.usesRelays(algorithm, call.kind);
+      boolean hasRelays = model.relays.usesRelays(algorithm, call.kind, plan.channels());
       rails = new RailCompiler(order, call.kind, rank, call.peer, schedule.blocks(), hasRelays);
     }
 

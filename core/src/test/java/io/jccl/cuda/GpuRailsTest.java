@@ -206,7 +206,10 @@ class GpuRailsTest {
   @Order(Integer.MAX_VALUE)
   void cutRailIsNamedWhileBothEndsHaveUnacknowledgedData() throws Exception {
     assertThat(cutHostJob.awaitSuccess(0))
-        .contains(") does not answer rank 0", " on rail1:10.78.1.");
+        .as("either end may notice first, and tells the other")
+        .containsAnyOf(
+            "on host1) does not answer rank 0 on rail1:10.78.1.1:",
+            "on host0) does not answer rank 1 on rail1:10.78.1.2:");
   }
 
   /** With one rank on a machine, the second channel uses the second rail. */

@@ -17,10 +17,6 @@ import java.util.stream.IntStream;
 
 /** Describes clusters of H100s with NVSwitches and 400 Gbit/s adapters, and calls on them. */
 public final class Clusters {
-  /** A network with which even the roots on small machines have relays. */
-  static final LinkModel AS_FAST_AS_NVLINK =
-      LinkModel.network(false, LinkModel.RDMA_SECONDS, 450e9);
-
   private Clusters() {}
 
   static GridSizer grid(RankLayout layout) {

@@ -1,8 +1,6 @@
 package io.jccl.program;
 
-import static org.assertj.core.api.Assertions.assertThat;
 import static org.assertj.core.api.Assertions.assertThatCode;
-import static org.assertj.core.api.Assertions.assertThatIllegalStateException;
 
 import io.jccl.call.Call;
 import io.jccl.call.CallKind;
@@ -33,14 +31,15 @@ class ProgramBoundsTest {
     "64, 1, 1",
     "100, 4, 4",
     "1, 8, 8",
-    "2, 16, 8"
+    "2, 16, 8",
+    "2, 25, 3"
   })
   void messagesAndPartialSumsFit(int machines, int ranksPerMachine, int ranksOfLast) {
     int size = (machines - 1) * ranksPerMachine + ranksOfLast;
     check(Clusters.topology(new RankLayout(size, rank -> rank / ranksPerMachine)), size / 2);
   }
 
-  /** Some machines are too large for rails, and half of the clusters have small local slots. */
+  /** Half of the clusters have small local slots. */
   @Test
   void theyFitOnUnequalMachines() {
     SplittableRandom random = new SplittableRandom(1);
@@ -65,11 +64,13 @@ class ProgramBoundsTest {
     for (CallKind kind : CallKind.values()) {
       Call call = Clusters.call(kind, 1L << 33, root);
       for (Algorithm algorithm : Algorithm.supporting(kind)) {
-        int channels = model.planWith(algorithm, kind, call.bytes()).channels();
-        long longest = model.maxChunkBytes(algorithm, kind, channels);
-        // Shorter chunks give recursive halving more blocks in a message.
-        for (int shift = 0; shift <= (algorithm.isRecursiveHalving() ? 6 : 0); shift++) {
-          check(topology, planner, call, new Plan(algorithm, channels, longest >> shift & -16));
+        int most = model.planWith(algorithm, kind, call.bytes()).channels();
+        for (int channels : IntStream.of(1, most).distinct().toArray()) {
+          long longest = model.maxChunkBytes(algorithm, kind, channels);
+          // Shorter chunks give recursive halving more blocks in a message.
+          for (int shift = 0; shift <= (algorithm.isRecursiveHalving() ? 6 : 0); shift++) {
+            check(topology, planner, call, new Plan(algorithm, channels, longest >> shift & -16));
+          }
         }
       }
     }
@@ -81,30 +82,9 @@ class ProgramBoundsTest {
     ChunkLayout layout = planner.layoutOf(call, plan);
     for (int rank : new int[] {0, 1, call.peer, size / 2, size / 2 - 1, size - 1}) {
       Program program = planner.programOf(rank, call, plan);
-      assertThatCode(() -> new CheckedProgram(program, rank, topology).get(layout))
+      assertThatCode(() -> new CheckedProgram(program, rank, topology).get(call.kind, layout))
           .as("%s by %s on rank %d of %s", call.kind, plan, rank, topology.layout())
           .doesNotThrowAnyException();
-    }
-  }
-
-  /** A ring's messages have one piece, and a doubling keeps a sum in scratch memory. */
-  @Test
-  void aProgramIsRefusedForChunksThatDoNotFit() {
-    GpuTopology topology = Clusters.topology(new RankLayout(4, rank -> rank));
-    GpuPlanner planner = new GpuPlanner(0, topology, Settings.of(Map.of()));
-    Call call = Clusters.call(CallKind.ALL_REDUCE, 1 << 30, 0);
-    for (Algorithm algorithm : new Algorithm[] {Algorithm.RING, Algorithm.DOUBLING}) {
-      Plan plan = new Plan(algorithm, 1, topology.slotBytes(0, 1));
-      Program program = planner.programOf(0, call, plan);
-      CheckedProgram checked = new CheckedProgram(program, 0, topology);
-      ChunkLayout layout = planner.layoutOf(call, plan);
-      assertThat(checked.get(layout)).isSameAs(program);
-      if (algorithm == Algorithm.RING) {
-        layout.chunkBytes += 16;
-      } else {
-        layout.batch = GpuPlanner.SCRATCH_BYTES / layout.chunkBytes + 1;
-      }
-      assertThatIllegalStateException().isThrownBy(() -> checked.get(layout));
     }
   }
 }

@@ -7,6 +7,7 @@ import static org.assertj.core.api.Assertions.assertThatCode;
 import io.jccl.call.Call;
 import io.jccl.call.CallKind;
 import io.jccl.peers.RankLayout;
+import io.jccl.plan.LinkModel;
 import io.jccl.schedule.Algorithm;
 import io.jccl.settings.Settings;
 import java.util.List;
@@ -53,15 +54,21 @@ class ProgramProofTest {
 
   /** The root's place decides which ranks are its relays, and whether it has any. */
   @ParameterizedTest
-  @ValueSource(strings = {"aaabbb", "aaaaabbccc", "abcdabcdabcdabcd"})
-  void broadcastAndReduceWithEachRoot(String machines) {
+  @CsvSource({
+    "aaabb, 450e9, true",
+    "aaaaabbbbcccc, 450e9, true",
+    "abcdabcdabcdabcd, 450e9, true",
+    "aaabbb, 50e9, false",
+    "aaaaaaaabb, 450e9, false"
+  })
+  void broadcastAndReduceWithEachRoot(String machines, double adapterRate, boolean hasRelays) {
     RankLayout layout = new RankLayout(machines.length(), machines::charAt);
-    GpuTopology topology = Clusters.topology(layout, Clusters.AS_FAST_AS_NVLINK);
+    GpuTopology topology = Clusters.topology(layout, LinkModel.network(false, 3e-6, adapterRate));
     for (CallKind kind : List.of(CallKind.BROADCAST, CallKind.REDUCE)) {
       for (Algorithm algorithm : Algorithm.supporting(kind)) {
         GpuPlanner planner = new GpuPlanner(0, topology, forcing(algorithm));
-        assertThat(planner.model().relays.usesRelays(algorithm, kind))
-            .isEqualTo(algorithm == Algorithm.TREE || algorithm == Algorithm.RING);
+        assertThat(planner.model().relays.usesRelays(algorithm, kind, 2))
+            .isEqualTo(hasRelays && (algorithm == Algorithm.TREE || algorithm == Algorithm.RING));
         for (int root = 0; root < layout.size(); root++) {
           Call call = Clusters.call(kind, 200_000, root);
           new ProgramProof(topology, _ -> planner, call, root % 2 == 0).check();
