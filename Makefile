@@ -14,7 +14,7 @@ test:: emulator
 
 # Adds Spark, packages, browsers, launchers, network namespaces and other long tests.
 test-all: test
-	$(MVN) verify -Dgroups=slow
+	$(MVN) verify -Dgroups=slow $(ARGS)
 	$(MAKE) test-separate-gpus ARGS=-DexcludedGroups=slow
 
 # Needs 2 idle cores. For example: make stress ARGS='-t WakeupSignal -time 5000 -v'.

@@ -67,6 +67,7 @@ class KernelSourceTest {
   @Test
   @Timeout(400)
   @Tag("slow")
+  @Tag("each-gpu")
   void theKernelsCompileForEachGpuThatNvrtcKnows() {
     NvrtcLibrary nvrtc = compilers().getFirst();
     List<byte[]> images =
