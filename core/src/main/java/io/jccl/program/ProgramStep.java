@@ -76,12 +76,8 @@ public final class ProgramStep {
 
   /** Adds an operation that has no operands yet. */
   ReduceCopy add(Timing timing, int channel, int block) {
-    return add(new ReduceCopy(timing, channel, block));
-  }
-
-  ReduceCopy add(ReduceCopy operation) {
-    operations.add(operation);
-    return operation;
+    operations.add(new ReduceCopy(timing, channel, block));
+    return operations.getLast();
   }
 
   /** Lengthens the message in a FIFO by some pieces, or none. Returns the first of them. */

@@ -99,23 +99,15 @@ final class RailCompiler {
 
   private void push(ProgramStep scheduled, ProgramStep step) {
     for (ReduceCopy operation : scheduled.operations) {
-      Operand input = operation.source(INPUT);
-      if (rootExchange != null) {
-        rootExchange.push(operation, step);
-      } else if (input != null) {
-        push(operation, input.index(), step);
-      }
-    }
-  }
-
-  private void push(ReduceCopy operation, int block, ProgramStep step) {
-    for (int piece = 0; piece < width; piece++) {
-      for (int rail : otherRails()) {
-        for (Holder holder : hierarchy.sources(kind, root, machine, rail, block, piece)) {
-          if (holder.rank() == rank) {
-            step.add(operation.timing(), operation.channel(), blockOf(operation, rail))
-                .from(INPUT.at(holder.part()))
-                .to(step.extend(localRanks.get(rail), OUT, operation.timing(), 1));
+      Operand input = find(operation.sources(), INPUT);
+      for (int piece = 0; input != null && piece < width; piece++) {
+        for (int rail : otherRails(operation)) {
+          for (Holder holder : hierarchy.sources(kind, root, machine, rail, input.index(), piece)) {
+            if (holder.rank() == rank) {
+              step.add(operation.timing(), operation.channel(), blockOf(operation, rail))
+                  .from(INPUT.at(holder.part()))
+                  .to(step.extend(localPeerOf(operation, rail), OUT, operation.timing(), 1));
+            }
           }
         }
       }
@@ -124,24 +116,17 @@ final class RailCompiler {
 
   private void collect(@Nullable ProgramStep scheduled, ProgramStep step, int extraLag) {
     for (ReduceCopy operation : scheduled == null ? List.<ReduceCopy>of() : scheduled.operations) {
-      Operand output = operation.target(OUTPUT);
+      Operand output = find(operation.targets(), OUTPUT);
       Timing timing = operation.timing().later(extraLag);
-      if (rootExchange != null) {
-        rootExchange.collect(operation, step, timing);
-      } else if (output != null) {
-        collect(operation, output.index(), step, timing);
-      }
-    }
-  }
-
-  private void collect(ReduceCopy operation, int block, ProgramStep step, Timing timing) {
-    for (int piece = 0; piece < width; piece++) {
-      for (int rail : otherRails()) {
-        for (Holder holder : hierarchy.targets(kind, root, machine, rail, block, piece)) {
-          if (holder.rank() == rank) {
-            step.add(timing, operation.channel(), blockOf(operation, rail))
-                .from(step.extend(localRanks.get(rail), IN, timing, 1))
-                .to(OUTPUT.at(holder.part()));
+      for (int piece = 0; output != null && piece < width; piece++) {
+        for (int rail : otherRails(operation)) {
+          for (Holder holder :
+              hierarchy.targets(kind, root, machine, rail, output.index(), piece)) {
+            if (holder.rank() == rank) {
+              step.add(timing, operation.channel(), blockOf(operation, rail))
+                  .from(step.extend(localPeerOf(operation, rail), IN, timing, 1))
+                  .to(OUTPUT.at(holder.part()));
+            }
           }
         }
       }
@@ -158,25 +143,22 @@ final class RailCompiler {
     for (ReduceCopy operation : scheduled.operations) {
       if (rootExchange != null) {
         rootExchange.lead(operation.map(at -> ProgramStep.moved(at, firstPieces)), step);
-      } else {
-        lead(operation, firstPieces, step);
+        continue;
       }
-    }
-  }
-
-  private void lead(ReduceCopy operation, List<Operand> firstPieces, ProgramStep step) {
-    Timing timing = operation.timing();
-    boolean isFinalSum = operation.sources().size() > 1 && operation.target(OUTPUT) != null;
-    for (int piece = 0; piece < width; piece++) {
-      ReduceCopy real = new ReduceCopy(timing, operation.channel(), blockOf(operation, ownRail));
-      for (Operand source : operation.sources()) {
-        expand(source, piece, firstPieces, step, timing, real.sources());
-      }
-      for (Operand target : operation.targets()) {
-        expand(target, piece, firstPieces, step, timing, real.targets());
-      }
-      if (!real.sources().isEmpty() && !real.targets().isEmpty()) {
-        step.add(isFinalSum ? real.asFinalSum() : real);
+      Timing timing = operation.timing();
+      boolean isFinalSum =
+          operation.sources().size() > 1 && find(operation.targets(), OUTPUT) != null;
+      for (int piece = 0; piece < width; piece++) {
+        ReduceCopy real = new ReduceCopy(timing, operation.channel(), blockOf(operation, ownRail));
+        for (Operand source : operation.sources()) {
+          expand(source, piece, firstPieces, step, timing, real.sources());
+        }
+        for (Operand target : operation.targets()) {
+          expand(target, piece, firstPieces, step, timing, real.targets());
+        }
+        if (!real.sources().isEmpty() && !real.targets().isEmpty()) {
+          step.operations.add(isFinalSum ? real.asFinalSum() : real);
+        }
       }
     }
   }
@@ -225,11 +207,24 @@ final class RailCompiler {
     return step;
   }
 
-  /** Ranks begin with different rails, to spread the load. */
-  private int[] otherRails() {
-    int[] rails = new int[hierarchy.rails - (ownRail < hierarchy.rails ? 1 : 0)];
-    for (int i = 0; i < rails.length; i++) {
-      rails[i] = (ownRail + 1 + i) % hierarchy.rails;
+  /** Returns the rank to which the others push a rail's block, or from which they collect it. */
+  private int localPeerOf(ReduceCopy operation, int rail) {
+    return rootExchange == null ? localRanks.get(rail) : rootExchange.relayOf(operation, rail);
+  }
+
+  /**
+   * Returns the rails whose blocks this rank pushes or collects. Ranks begin with different ones,
+   * to spread the load, unless there are relays. A message to or from one may hold two rails'
+   * pieces, in rail order.
+   */
+  private List<Integer> otherRails(ReduceCopy operation) {
+    int first = rootExchange == null ? ownRail + 1 : 0;
+    List<Integer> rails = new ArrayList<>();
+    for (int i = 0; i < hierarchy.rails; i++) {
+      int rail = (first + i) % hierarchy.rails;
+      if (localPeerOf(operation, rail) != rank) {
+        rails.add(rail);
+      }
     }
     return rails;
   }
@@ -242,10 +237,19 @@ final class RailCompiler {
 
   private static boolean uses(ProgramStep step, OperandArea area) {
     for (ReduceCopy operation : step.operations) {
-      if ((area == INPUT ? operation.source(area) : operation.target(area)) != null) {
+      if (find(area == INPUT ? operation.sources() : operation.targets(), area) != null) {
         return true;
       }
     }
     return false;
+  }
+
+  private static @Nullable Operand find(List<Operand> operands, OperandArea area) {
+    for (Operand operand : operands) {
+      if (operand.area() == area) {
+        return operand;
+      }
+    }
+    return null;
   }
 }

@@ -1,10 +1,8 @@
 package io.jccl.program;
 
-import io.jccl.program.Operand.OperandArea;
 import java.util.ArrayList;
 import java.util.List;
 import java.util.function.UnaryOperator;
-import org.jspecify.annotations.Nullable;
 
 /**
  * One pass over a piece, which reduces the sources in order and stores the result in all targets.
@@ -42,25 +40,6 @@ public record ReduceCopy(
   ReduceCopy to(Operand target) {
     targets.add(target);
     return this;
-  }
-
-  /** Returns the first source in an area, if any. */
-  @Nullable Operand source(OperandArea area) {
-    return find(sources, area);
-  }
-
-  /** Returns the first target in an area, if any. */
-  @Nullable Operand target(OperandArea area) {
-    return find(targets, area);
-  }
-
-  private static @Nullable Operand find(List<Operand> operands, OperandArea area) {
-    for (Operand operand : operands) {
-      if (operand.area() == area) {
-        return operand;
-      }
-    }
-    return null;
   }
 
   ReduceCopy asFinalSum() {

@@ -10,13 +10,14 @@ import java.util.List;
 import java.util.function.ToIntBiFunction;
 
 /**
- * Moves the data of a broadcast or reduce within the root's machine, if the root is a leader.
+ * Makes the leaders' steps on the root's machine of a broadcast or reduce, for {@link
+ * RailCompiler}.
  *
  * <p>A leader exchanges its rail's block with every local peer. If the root did so too, its link
  * would carry nearly twice the buffer. So the root exchanges each block with one <i>relay</i>,
  * which serves the other ranks. That is the rail's leader or, for the root's own rail, another
- * leader. The channels take different ones if they can. The phases are those of {@link
- * RailCompiler}, but the root only leads.
+ * leader. The channels take different ones if they can. The root itself neither pushes nor
+ * collects.
  *
  * <p>Each operation of the schedule must both read the input and store the result. The root of a
  * tree or chain has one such operation on each channel, and no other.
@@ -48,37 +49,14 @@ final class RootExchange {
     rootRail = localRanks.indexOf(root);
   }
 
-  /** Sends the input of a rank other than a reduce's root to the relays. */
-  void push(ReduceCopy operation, ProgramStep step) {
-    Timing timing = operation.timing();
-    for (int rail = 0; rail < rails; rail++) {
-      int relay = relayOf(operation, rail);
-      if (rank != relay) {
-        step.add(onRail(operation, rail, timing))
-            .from(INPUT.at(0))
-            .to(step.extend(relay, OUT, timing, 1));
-      }
-    }
-  }
-
-  /** Stores the result of a rank other than a broadcast's root, which the relays have sent. */
-  void collect(ReduceCopy operation, ProgramStep step, Timing timing) {
-    for (int rail = 0; rail < rails; rail++) {
-      int relay = relayOf(operation, rail);
-      if (rank != relay) {
-        step.add(onRail(operation, rail, timing))
-            .from(step.extend(relay, IN, timing, 1))
-            .to(OUTPUT.at(0));
-      }
-    }
-  }
-
   /** Adds the work of the root or a relay. The operation's FIFO operands must be the step's. */
   void lead(ReduceCopy operation, ProgramStep step) {
     for (int rail = 0; rail < rails; rail++) {
       int relay = relayOf(operation, rail);
       if (rank == root || rank == relay) {
-        ReduceCopy real = onRail(operation, rail, operation.timing());
+        ReduceCopy real =
+            new ReduceCopy(
+                operation.timing(), operation.channel(), blockOf.applyAsInt(operation, rail));
         if (rank == root) {
           exchangeWithRelay(relay, real, step);
         } else if (isBroadcast) {
@@ -90,7 +68,7 @@ final class RootExchange {
           operation.sources().stream().filter(at -> at.area() != INPUT).forEach(real::from);
           operation.targets().stream().filter(at -> at.area() != OUTPUT).forEach(real::to);
         }
-        step.add(rank == root && !isBroadcast ? real.asFinalSum() : real);
+        step.operations.add(rank == root && !isBroadcast ? real.asFinalSum() : real);
       }
     }
   }
@@ -122,12 +100,9 @@ final class RootExchange {
     }
   }
 
-  private int relayOf(ReduceCopy operation, int rail) {
+  /** Returns the rank that exchanges a rail's block with the root. */
+  int relayOf(ReduceCopy operation, int rail) {
     int distance = rail == rootRail ? 1 + operation.channel() % (rails - 1) : 0;
     return localRanks.get((rail + distance) % rails);
-  }
-
-  private ReduceCopy onRail(ReduceCopy operation, int rail, Timing timing) {
-    return new ReduceCopy(timing, operation.channel(), blockOf.applyAsInt(operation, rail));
   }
 }
