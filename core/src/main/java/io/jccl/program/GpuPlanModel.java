@@ -38,7 +38,7 @@ public final class GpuPlanModel implements PlanModel {
   /** Whether the schedules run on rails, and so only between machines. */
   final boolean hasRails;
 
-  final RelayPolicy relays;
+  final RootRelayPolicy relays;
 
   private final int ringsPerLink;
 
@@ -53,7 +53,7 @@ public final class GpuPlanModel implements PlanModel {
     this.topology = topology;
     this.hierarchy = hierarchy;
     this.settings = settings;
-    relays = new RelayPolicy(topology, hierarchy);
+    relays = new RootRelayPolicy(topology, hierarchy);
     hasRails = hierarchy.machineCount() == topology.layout().machines();
     ringsPerLink = hasRails ? 1 : topology.ringsPerLink();
     long limit = settings.find(Settings.BUFFSIZE).orElse(Integer.MAX_VALUE) / Program.SLOTS;

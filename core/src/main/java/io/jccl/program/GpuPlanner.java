@@ -33,7 +33,7 @@ public final class GpuPlanner {
   /** An operation has at most 32 sources: the ranks of a machine, and the FIFOs of a step. */
   public static final int MAX_RANKS_WITH_RAILS = 32 - ScheduleCompiler.MAX_FIFOS;
 
-  private record CachedProgram(long key, CheckedProgram program) {}
+  private record CachedProgram(long key, BoundsCheckedProgram program) {}
 
   private final int rank;
   private final int size;
@@ -171,7 +171,7 @@ public final class GpuPlanner {
     layout.cut(
         call.bytes(), isTwoShot ? size : 1, topology.anySlotBytes(), Program.CHUNKS_PER_BATCH);
     long key = key(call, -1, 1, 1, isTwoShot);
-    CheckedProgram program = find(key);
+    BoundsCheckedProgram program = find(key);
     if (program == null) {
       AllPairsPrograms pairs = new AllPairsPrograms(call.kind, size, rank, call.peer);
       program = add(key, isTwoShot ? pairs.twoShot() : pairs.oneShot());
@@ -188,7 +188,7 @@ public final class GpuPlanner {
           plan.describe(call.kind, bytesOf(call), "GPU chunks", layout.chunkBytes, chosenBy));
     }
     long key = programKey(call, plan, usesPackets);
-    CheckedProgram program = find(key);
+    BoundsCheckedProgram program = find(key);
     if (program == null) {
       program = add(key, scheduledPrograms.compile(rank, call, plan, usesPackets));
     }
@@ -215,12 +215,12 @@ public final class GpuPlanner {
         | (variant ? 1 : 0);
   }
 
-  private CheckedProgram add(long key, Program program) {
-    cache.add(new CachedProgram(key, new CheckedProgram(program, rank, topology)));
+  private BoundsCheckedProgram add(long key, Program program) {
+    cache.add(new CachedProgram(key, new BoundsCheckedProgram(program, rank, topology)));
     return cache.getLast().program;
   }
 
-  private @Nullable CheckedProgram find(long key) {
+  private @Nullable BoundsCheckedProgram find(long key) {
     for (int i = cache.size() - 1; i >= 0; i--) {
       if (cache.get(i).key == key) {
         return cache.get(i).program;

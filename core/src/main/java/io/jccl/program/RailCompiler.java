@@ -34,7 +34,7 @@ final class RailCompiler {
   private final int width;
 
   /** Null except on the machine of a root that has relays. */
-  private final @Nullable RootExchange rootExchange;
+  private final @Nullable RootRelayCompiler rootRelays;
 
   /** {@code blocks} is the number of blocks in the schedule. */
   RailCompiler(
@@ -48,9 +48,9 @@ final class RailCompiler {
     localRanks = hierarchy.ranksOf(machine);
     ownRail = localRanks.indexOf(rank);
     width = hierarchy.piecesPerBlock(kind);
-    rootExchange =
+    rootRelays =
         hasRelays && localRanks.subList(0, hierarchy.rails).contains(root)
-            ? new RootExchange(kind, rank, root, localRanks, hierarchy.rails, this::blockOf)
+            ? new RootRelayCompiler(kind, rank, root, localRanks, hierarchy.rails, this::blockOf)
             : null;
   }
 
@@ -59,7 +59,7 @@ final class RailCompiler {
     List<ProgramStep> steps = new ArrayList<>();
     boolean pushes = hierarchy.inputsTravel(kind, machine);
     boolean collects = hierarchy.outputsTravel(kind, machine);
-    if (rootExchange != null) {
+    if (rootRelays != null) {
       pushes = rank != root && kind == CallKind.REDUCE;
       collects = rank != root && kind == CallKind.BROADCAST;
     }
@@ -141,8 +141,8 @@ final class RailCompiler {
       firstPieces.add(step.extend(peer, fifo.role(), fifo.timing(), fifo.pieces() * width));
     }
     for (ReduceCopy operation : scheduled.operations) {
-      if (rootExchange != null) {
-        rootExchange.lead(operation.map(at -> ProgramStep.moved(at, firstPieces)), step);
+      if (rootRelays != null) {
+        rootRelays.lead(operation.map(at -> ProgramStep.moved(at, firstPieces)), step);
         continue;
       }
       Timing timing = operation.timing();
@@ -209,7 +209,7 @@ final class RailCompiler {
 
   /** Returns the rank to which the others push a rail's block, or from which they collect it. */
   private int localPeerOf(ReduceCopy operation, int rail) {
-    return rootExchange == null ? localRanks.get(rail) : rootExchange.relayOf(operation, rail);
+    return rootRelays == null ? localRanks.get(rail) : rootRelays.relayOf(operation, rail);
   }
 
   /**
@@ -218,7 +218,7 @@ final class RailCompiler {
    * pieces, in rail order.
    */
   private List<Integer> otherRails(ReduceCopy operation) {
-    int first = rootExchange == null ? ownRail + 1 : 0;
+    int first = rootRelays == null ? ownRail + 1 : 0;
     List<Integer> rails = new ArrayList<>();
     for (int i = 0; i < hierarchy.rails; i++) {
       int rail = (first + i) % hierarchy.rails;

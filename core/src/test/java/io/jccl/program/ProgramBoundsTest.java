@@ -1,5 +1,6 @@
 package io.jccl.program;
 
+import static org.assertj.core.api.Assertions.assertThat;
 import static org.assertj.core.api.Assertions.assertThatCode;
 
 import io.jccl.call.Call;
@@ -8,6 +9,7 @@ import io.jccl.peers.RankLayout;
 import io.jccl.plan.Plan;
 import io.jccl.schedule.Algorithm;
 import io.jccl.settings.Settings;
+import java.util.Arrays;
 import java.util.Map;
 import java.util.SplittableRandom;
 import java.util.stream.IntStream;
@@ -36,7 +38,10 @@ class ProgramBoundsTest {
   })
   void messagesAndPartialSumsFit(int machines, int ranksPerMachine, int ranksOfLast) {
     int size = (machines - 1) * ranksPerMachine + ranksOfLast;
-    check(Clusters.topology(new RankLayout(size, rank -> rank / ranksPerMachine)), size / 2);
+    check(
+        Clusters.topology(new RankLayout(size, rank -> rank / ranksPerMachine)),
+        1L << 36,
+        size / 2);
   }
 
   /** Half of the clusters have small local slots. */
@@ -54,15 +59,16 @@ class ProgramBoundsTest {
           random.nextBoolean()
               ? Clusters.topology(layout)
               : Clusters.topology(layout, false, false),
+          1L << 33,
           random.nextInt(layout.size()));
     }
   }
 
-  private static void check(GpuTopology topology, int root) {
+  private static void check(GpuTopology topology, long bytes, int root) {
     GpuPlanner planner = new GpuPlanner(0, topology, Settings.of(Map.of()));
     GpuPlanModel model = planner.model();
     for (CallKind kind : CallKind.values()) {
-      Call call = Clusters.call(kind, 1L << 33, root);
+      Call call = Clusters.call(kind, bytes, root);
       for (Algorithm algorithm : Algorithm.supporting(kind)) {
         int most = model.planWith(algorithm, kind, call.bytes()).channels();
         for (int channels : IntStream.of(1, most).distinct().toArray()) {
@@ -82,8 +88,22 @@ class ProgramBoundsTest {
     ChunkLayout layout = planner.layoutOf(call, plan);
     for (int rank : new int[] {0, 1, call.peer, size / 2, size / 2 - 1, size - 1}) {
       Program program = planner.programOf(rank, call, plan);
-      assertThatCode(() -> new CheckedProgram(program, rank, topology).get(call.kind, layout))
-          .as("%s by %s on rank %d of %s", call.kind, plan, rank, topology.layout())
+      String what =
+          "%s by %s on rank %d of %s"
+              .formatted(
+                  call.kind, plan, rank, Arrays.toString(topology.layout().ranksPerMachine()));
+      assertThat((long) layout.batch * program.scratchBlocks() * layout.chunkBytes)
+          .as(what)
+          .isLessThanOrEqualTo(GpuPlanner.SCRATCH_BYTES);
+      for (ProgramStep step : program.steps()) {
+        for (FifoAccess fifo : step.fifos()) {
+          assertThat((long) fifo.pieces() * layout.chunkBytes)
+              .as(what)
+              .isLessThanOrEqualTo(topology.slotBytes(rank, fifo.peer()));
+        }
+      }
+      assertThatCode(() -> new BoundsCheckedProgram(program, rank, topology).get(call.kind, layout))
+          .as(what)
           .doesNotThrowAnyException();
     }
   }

@@ -8,13 +8,13 @@ import io.jccl.os.Errors;
  * The planner sizes chunks by a formula, and kernels check no bounds, so a mistake in that formula
  * would otherwise overwrite other messages.
  */
-final class CheckedProgram {
+final class BoundsCheckedProgram {
   private final Program program;
 
   /** The least room that any message has for a piece, in one slot. */
   private double pieceRoom = Double.POSITIVE_INFINITY;
 
-  CheckedProgram(Program program, int rank, GpuTopology topology) {
+  BoundsCheckedProgram(Program program, int rank, GpuTopology topology) {
     this.program = program;
     for (ProgramStep step : program.steps()) {
       for (FifoAccess fifo : step.fifos) {

@@ -22,7 +22,7 @@ import java.util.function.ToIntBiFunction;
  * <p>Each operation of the schedule must both read the input and store the result. The root of a
  * tree or chain has one such operation on each channel, and no other.
  */
-final class RootExchange {
+final class RootRelayCompiler {
   private final boolean isBroadcast;
   private final int rank;
   private final int root;
@@ -33,7 +33,7 @@ final class RootExchange {
   /** Gives the block of the buffer that an operation of the schedule has on a rail. */
   private final ToIntBiFunction<ReduceCopy, Integer> blockOf;
 
-  RootExchange(
+  RootRelayCompiler(
       CallKind kind,
       int rank,
       int root,

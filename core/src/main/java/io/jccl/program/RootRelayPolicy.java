@@ -4,10 +4,10 @@ import io.jccl.call.CallKind;
 import io.jccl.schedule.Algorithm;
 
 /**
- * Decides whether the root of a broadcast or reduce gets {@linkplain RootExchange relays}, and
+ * Decides whether the root of a broadcast or reduce gets {@linkplain RootRelayCompiler relays}, and
  * counts the load that this leaves on its machine.
  */
-record RelayPolicy(GpuTopology topology, Hierarchy hierarchy) {
+record RootRelayPolicy(GpuTopology topology, Hierarchy hierarchy) {
   /**
    * Whether a root that is a leader has relays. They pay off in a pipeline whose rate the root's
    * link would otherwise set, unless a relay's link would carry as much.

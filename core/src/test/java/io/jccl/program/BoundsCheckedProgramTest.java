@@ -17,19 +17,19 @@ import org.junit.jupiter.params.ParameterizedTest;
 import org.junit.jupiter.params.provider.CsvSource;
 
 /** Checks that chunks which do not fit are refused. */
-class CheckedProgramTest {
+class BoundsCheckedProgramTest {
   private static final GpuTopology FOUR_MACHINES =
       Clusters.topology(new RankLayout(4, rank -> rank));
   private static final long SLOT_BYTES = FOUR_MACHINES.slotBytes(0, 1);
 
-  private CheckedProgram program;
+  private BoundsCheckedProgram program;
   private ChunkLayout layout;
 
   private void compile(GpuTopology topology, Algorithm algorithm, long chunkBytes, long bytes) {
     GpuPlanner planner = new GpuPlanner(0, topology, Settings.of(Map.of()));
     Call call = Clusters.call(ALL_REDUCE, bytes, 0);
     Plan plan = new Plan(algorithm, 1, chunkBytes);
-    program = new CheckedProgram(planner.programOf(0, call, plan), 0, topology);
+    program = new BoundsCheckedProgram(planner.programOf(0, call, plan), 0, topology);
     layout = planner.layoutOf(call, plan);
   }
 
