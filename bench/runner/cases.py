@@ -4,9 +4,9 @@ from dataclasses import replace
 
 from .case import Case, plain_case
 from .gpu_cases import GPU_CASES
-from .job import KB, MB, RAIL_MBITS, Job, Sweep, Transport
-from .lifecycle import JcclRecovery, JcclStartup, MpiRecovery, MpiStartup
-from .programs import Gloo, JcclPerf, Mpich, OpenMpi
+from .job import KB, MB, RAIL_MBITS, Job, Sweep, Transport, size_name
+from .lifecycle import JcclNewJob, JcclRecovery, JcclStartup, MpiNewJob, MpiRecovery, MpiStartup
+from .programs import Gloo, IntelMpi, JcclPerf, Mpich, OpenMpi, Ucc
 from .rails import RailShare
 from .spark import SparkSum
 
@@ -18,12 +18,31 @@ COLD = Sweep(KB, MB, factor=32, iterations=20, cycles=1, warm_up=False)
 PLAIN = {"plain": JcclPerf()}
 ALLOCATE = {"`allocate`": JcclPerf("shared")}
 OPEN_MPI = {"Open MPI": OpenMpi()}
-MPIS = {**OPEN_MPI, "MPICH": Mpich()}
+MPIS = {**OPEN_MPI, "MPICH": Mpich(), "Intel MPI": IntelMpi(), "UCC": Ucc()}
 
 
 def on_host(title: str, ranks: int, *sweeps: Sweep, collective: str = "all_reduce") -> Case:
     job = Job(ranks, sweeps, collective, in_place=collective == "broadcast", min_cpus=ranks)
     return plain_case("host", f"{title}, {ranks} ranks", job, PLAIN | ALLOCATE, MPIS)
+
+
+def new_job(ranks: int, size: int) -> Case:
+    return plain_case(
+        "new_job",
+        f"{ranks} ranks, {size_name(size)}",
+        Job(ranks, min_cpus=ranks),
+        {"jccl": JcclNewJob(size)},
+        {"Open MPI": MpiNewJob(size)},
+        {
+            "first": "calls 2 to 21",
+            "early": "calls 100 to 1,000",
+            "other_size": "then 20 calls of 8 times the size",
+            "other_type": "then 20 maximums of int64",
+            "other_collective": "then 20 all-gathers",
+            "second": "after 1 s",
+            "warm": "after 4 s",
+        },
+    )
 
 
 def on_rails(hosts: int, rails: int, congestion_control: str, is_lossy: bool = False) -> Case:
@@ -59,6 +78,8 @@ CASES = {
         for collective, title in OTHER_COLLECTIVES.items()
     },
     "cold": replace(on_host("All-reduce in a new job", 2, COLD), ours=PLAIN),
+    "new-job-2": new_job(2, 8),
+    "new-job-8": new_job(8, 8 * KB),
     "tcp": plain_case(
         "network",
         "2 ranks, loopback",

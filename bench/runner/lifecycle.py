@@ -1,6 +1,7 @@
-"""Times the start of a job and its recovery from a killed rank, which jccl perf cannot do."""
+"""Times a job's start, its first calls and its recovery, which jccl perf cannot do."""
 
 import time
+from dataclasses import dataclass
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
@@ -16,6 +17,10 @@ def startup_figures(launched_seconds: float, readings: Readings) -> Figures:
         "result_ms": max(readings["result"]) - 1e3 * launched_seconds,
         "resident_mb": max(readings["resident_mb"]),
     }
+
+
+def slowest_rank(readings: Readings) -> Figures:
+    return {key: max(values) for key, values in readings.items()}
 
 
 def recovery_figures(job: Job, readings: Readings) -> Figures:
@@ -42,6 +47,15 @@ class JcclStartup(JavaProgram):
         return startup_figures(time.monotonic(), parse_lines(run_jccl(job, jccl, command)))
 
 
+@dataclass(frozen=True)
+class JcclNewJob(JavaProgram):
+    size: int
+
+    def measure(self, job: Job, jccl: Path) -> Figures:
+        command = [*self.command(jccl, "NewJobTimer"), self.size]
+        return slowest_rank(parse_lines(run_jccl(job, jccl, command)))
+
+
 class JcclRecovery(JavaProgram):
     def measure(self, job: Job, jccl: Path) -> Figures:
         command = self.command(jccl, "RecoveryTimer")
@@ -60,6 +74,18 @@ class MpiStartup(Program):
     def measure(self, job: Job, jccl: Path) -> Figures:
         command = [self.mpi.binary("mpi_startup")]
         return startup_figures(time.monotonic(), self.mpi.launch(job, command))
+
+
+@dataclass(frozen=True)
+class MpiNewJob(Program):
+    size: int
+    mpi = OpenMpi()
+
+    def versions(self, jccl: Path) -> dict[str, str]:
+        return self.mpi.versions(jccl)
+
+    def measure(self, job: Job, jccl: Path) -> Figures:
+        return slowest_rank(self.mpi.launch(job, [self.mpi.binary("mpi_new_job"), self.size]))
 
 
 class MpiRecovery(Program):

@@ -149,6 +149,9 @@ class Mpi(Timer):
     def options(self, job: Job) -> list[object]:
         """Returns mpiexec's options, which choose the library's fastest usual transport."""
 
+    def settings(self) -> dict[str, str]:
+        return {"UCX_TLS": "self,sm"}
+
     def version(self) -> str:
         return mpi_version(self.prefix())
 
@@ -172,7 +175,7 @@ class Mpi(Timer):
             cpus = system.cpus() if is_oversubscribed(job) else [system.cpus()[rank]]
             binding = ["taskset", "-c", ",".join(map(str, cpus))]
             command += [*([":"] if rank else []), "-n", 1, *host, *binding, *program]
-        return parse_lines(run(command, {"UCX_TLS": "self,sm"}, check=check))
+        return parse_lines(run(command, self.settings(), check=check))
 
     def time(self, job: Job, sweep: Sweep, jccl: Path) -> Readings:
         in_place = ["-P"] if job.in_place else []
@@ -223,6 +226,40 @@ class Mpich(Mpi):
 
     def options(self, job: Job) -> list[object]:
         return ["-launcher", "fork", "-hosts", "127.0.0.1"]
+
+
+class Ucc(OpenMpi):
+    """Open MPI with the collectives of UCC in place of its own."""
+
+    def versions(self, jccl: Path) -> dict[str, str]:
+        text = run([installed(self.prefix() / "bin/ucc_info"), "-v"])
+        return {"UCC": re.findall(r"\d+\.\d+[.\d]*", text)[0]}
+
+    def settings(self) -> dict[str, str]:
+        return {**super().settings(), "UCC_TLS": "ucp,self"}
+
+    def options(self, job: Job) -> list[object]:
+        ucc = ("--mca", "coll_ucc_enable", 1, "--mca", "coll_ucc_priority", 100)
+        return [*super().options(job), *ucc]
+
+
+class IntelMpi(Mpi):
+    name = "Intel MPI"
+
+    def prefix(self) -> Path:
+        return PEERS / "intelmpi"
+
+    def settings(self) -> dict[str, str]:
+        return {"I_MPI_ROOT": str(self.prefix()), "I_MPI_FABRICS": "shm"}
+
+    def options(self, job: Job) -> list[object]:
+        return ["-bootstrap", "fork", "-localhost", "127.0.0.1", "-hosts", "127.0.0.1"]
+
+    def binary(self, source: str) -> Path:
+        """Uses MPICH's header, since the package has none and the two libraries share an ABI."""
+        headers, libraries = installed(Mpich().prefix() / "include"), self.prefix() / "lib"
+        flags = (f"-I{headers}", f"-L{libraries}", f"-Wl,-rpath,{libraries}", "-lmpi")
+        return compiled(source, f"intelmpi_{source}", "gcc", *flags)
 
 
 class Gloo(Timer):
