@@ -17,11 +17,13 @@ from runner.system import ROOT, ProgramError
 TEMPLATE = ROOT / "bench/page.md.in"
 README = ROOT / "README.md"
 
+MPIS = "the fastest of Open MPI, MPICH, Intel MPI and UCC"
+
 # A row of the README has a title, the peer, jccl's label and the rows whose means it lists.
 HEADLINES = (
     (
         "2 and 8 processes, plain native memory",
-        "the faster of Open MPI and MPICH",
+        MPIS,
         "plain",
         ("all_reduce-2", "all_reduce-8"),
     ),
@@ -61,7 +63,7 @@ HEADLINES = (
     ),
     (
         "2 processes in new JVMs, the first 20 calls of each size from 1 KB to 1 MB",
-        "the faster of Open MPI and MPICH",
+        MPIS,
         "plain",
         ("cold",),
     ),

@@ -1,5 +1,5 @@
 #!/usr/bin/env python3
-"""Times jccl beside Open MPI, MPICH, Gloo and NCCL, and prints the speed-ups.
+"""Times jccl beside four MPI libraries, Gloo and NCCL, and prints the speed-ups.
 
 Every library gets the flags of `jccl perf`, and they take turns in each round. All run on the CPUs
 that this command may use. What cannot run on this machine is skipped, with the reason. The exit

@@ -5,7 +5,15 @@ from dataclasses import replace
 from .case import Case, plain_case
 from .gpu_cases import GPU_CASES
 from .job import KB, MB, RAIL_MBITS, Job, Sweep, Transport, size_name
-from .lifecycle import JcclNewJob, JcclRecovery, JcclStartup, MpiNewJob, MpiRecovery, MpiStartup
+from .lifecycle import (
+    JcclGroup,
+    JcclNewJob,
+    JcclRecovery,
+    JcclStartup,
+    MpiNewJob,
+    MpiRecovery,
+    MpiStartup,
+)
 from .programs import Gloo, IntelMpi, JcclPerf, Mpich, OpenMpi, Ucc
 from .rails import RailShare
 from .spark import SparkSum
@@ -26,6 +34,17 @@ def on_host(title: str, ranks: int, *sweeps: Sweep, collective: str = "all_reduc
     return plain_case("host", f"{title}, {ranks} ranks", job, PLAIN | ALLOCATE, MPIS)
 
 
+def startup(ranks: int) -> Case:
+    return plain_case(
+        "other",
+        f"{ranks} ranks",
+        Job(ranks, min_cpus=ranks),
+        {"jccl": JcclStartup()},
+        {"Open MPI": MpiStartup()},
+        {"result_ms": "launch to first result, ms", "resident_mb": "memory of a process, MB"},
+    )
+
+
 def new_job(ranks: int, size: int) -> Case:
     return plain_case(
         "new_job",
@@ -42,6 +61,17 @@ def new_job(ranks: int, size: int) -> Case:
             "second": "after 1 s",
             "warm": "after 4 s",
         },
+    )
+
+
+def group(title: str, job: Job) -> Case:
+    return plain_case(
+        "groups",
+        title,
+        job,
+        {"jccl": JcclGroup("group")},
+        {"packed by hand": JcclGroup("packed")},
+        {"step": "150 all-reduces of about 1 KB, µs"},
     )
 
 
@@ -72,14 +102,18 @@ OTHER_COLLECTIVES = {
 
 CASES = {
     **{f"all_reduce-{n}": on_host("All-reduce", n, SMALL, LARGE) for n in (2, 8)},
+    "all_reduce-16": on_host("All-reduce", 16, MIDDLE),
     "broadcast-2": on_host("Broadcast", 2, SMALL, LARGE, collective="broadcast"),
     **{
-        f"{collective}-8": on_host(title, 8, MIDDLE, collective=collective)
+        f"{collective}-{n}": on_host(title, n, MIDDLE, collective=collective)
         for collective, title in OTHER_COLLECTIVES.items()
+        for n in (8, 16)
     },
     "cold": replace(on_host("All-reduce in a new job", 2, COLD), ours=PLAIN),
     "new-job-2": new_job(2, 8),
     "new-job-8": new_job(8, 8 * KB),
+    **{f"group-{n}": group(f"{n} ranks, shared memory", Job(n, min_cpus=n)) for n in (2, 8)},
+    "group-tcp": group("2 ranks, loopback", Job(2, transport=Transport.LOOPBACK)),
     "tcp": plain_case(
         "network",
         "2 ranks, loopback",
@@ -111,6 +145,7 @@ CASES = {
         {
             "`float[]`": JcclPerf("array"),
             "bfloat16": JcclPerf(datatype="bfloat16"),
+            "float16": JcclPerf(datatype="half"),
             "float8 E4M3": JcclPerf(datatype="f8e4m3"),
         },
         {"default": JcclPerf()},
@@ -122,14 +157,8 @@ CASES = {
         for hosts, rails in ((2, 8), (4, 4))
     },
     "rails-4x4-lossy": on_rails(4, 4, "cubic", is_lossy=True),
-    "startup": plain_case(
-        "other",
-        "2 ranks",
-        Job(2),
-        {"jccl": JcclStartup()},
-        {"Open MPI": MpiStartup()},
-        {"result_ms": "launch to first result, ms", "resident_mb": "memory of a process, MB"},
-    ),
+    "startup": startup(2),
+    "startup-8": startup(8),
     "recovery": plain_case(
         "other",
         "1 of 4 ranks is killed",

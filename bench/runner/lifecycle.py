@@ -1,4 +1,4 @@
-"""Times a job's start, its first calls and its recovery, which jccl perf cannot do."""
+"""Times a job's start, first calls, groups and recovery, which jccl perf cannot do."""
 
 import time
 from dataclasses import dataclass
@@ -53,6 +53,15 @@ class JcclNewJob(JavaProgram):
 
     def measure(self, job: Job, jccl: Path) -> Figures:
         command = [*self.command(jccl, "NewJobTimer"), self.size]
+        return slowest_rank(parse_lines(run_jccl(job, jccl, command)))
+
+
+@dataclass(frozen=True)
+class JcclGroup(JavaProgram):
+    mode: str
+
+    def measure(self, job: Job, jccl: Path) -> Figures:
+        command = [*self.command(jccl, "GroupTimer"), self.mode]
         return slowest_rank(parse_lines(run_jccl(job, jccl, command)))
 
 

@@ -8,7 +8,7 @@ from .tables import Row
 
 # A panel shows these rows, each from the first machine that has it.
 PANELS = {
-    "Shared memory, against the faster MPI": ("all_reduce-2", "all_reduce-8"),
+    "Shared memory, against the fastest MPI": ("all_reduce-2", "all_reduce-8"),
     "TCP, against the faster of Open MPI and Gloo": ("tcp",),
     "One GPU, against NCCL's faster mode": tuple(f"gpu-{n}:all_reduce/float/" for n in (2, 4, 8)),
 }

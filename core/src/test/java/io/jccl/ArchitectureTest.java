@@ -29,6 +29,7 @@ class ArchitectureTest {
               "cuda.abi",
               "cuda.driver",
               "program",
+              "host.fusion",
               "host.internode",
               "host.p2p",
               "host.direct",

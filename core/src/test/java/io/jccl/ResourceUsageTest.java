@@ -90,7 +90,15 @@ class ResourceUsageTest {
           calls.send(a, 1 - comm.rank());
           calls.recv(b, 1 - comm.rank());
         };
+    List<Buffer> fusible = List.of(a.slice(0, 1), a.slice(1, 1), b.slice(0, 1), b.slice(1, 1));
+    Consumer<Collectives> sums =
+        calls -> {
+          for (int i = 0; i < fusible.size(); i++) {
+            calls.allReduce(fusible.get(i), fusible.get(i), ReduceOp.SUM);
+          }
+        };
     return () -> {
+      comm.group(sums);
       comm.allReduce(a, b, ReduceOp.SUM);
       comm.reduce(a, b, ReduceOp.MAX, 0);
       comm.reduceScatter(b, half, ReduceOp.AVG);

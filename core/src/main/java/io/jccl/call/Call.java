@@ -12,6 +12,8 @@ import org.jspecify.annotations.Nullable;
  * nothing. Only the engine writes these fields, and nobody may keep a call after it has ended.
  */
 public final class Call {
+  public static final long NO_OFFER = 0;
+
   public CallKind kind = CallKind.BARRIER;
   public DataType type = DataType.INT8;
   public ReduceOpKind op = ReduceOpKind.SUM;
@@ -55,6 +57,15 @@ public final class Call {
   /** The {@link CallSignature}, which is set when the call gets its sequence number. */
   public long signature;
 
+  /**
+   * A hash of the calls after this one that this rank offers to fuse, or {@link #NO_OFFER}. The
+   * offer travels with the signature, and is left at the call's end only if all ranks made it.
+   */
+  public long fusionOffer;
+
+  /** The next call that the offer covers, or null. */
+  public @Nullable Call nextFusible;
+
   /** The index of the call's entry in the rank's call history. */
   public int historyIndex;
 
@@ -76,6 +87,14 @@ public final class Call {
     inPlace = false;
     onGpu = false;
     holdsStream = false;
+    fusionOffer = NO_OFFER;
+  }
+
+  /** Withdraws the fusion offer unless a peer's is the same. */
+  public void compareOffer(long peerOffer) {
+    if (peerOffer != fusionOffer) {
+      fusionOffer = NO_OFFER;
+    }
   }
 
   @SuppressWarnings("ReferenceEquality") // the comparison only avoids a store's GC barrier

@@ -56,6 +56,11 @@ public final class CallSignature {
     return signature >>> 32;
   }
 
+  /** Returns the signature of the same call with the next sequence number. */
+  public static long next(long signature) {
+    return signature + (1L << 32);
+  }
+
   /** Returns whether one sequence number comes before another, both modulo 2^32. */
   public static boolean precedes(long number, long other) {
     return (int) (number - other) < 0;

@@ -35,7 +35,7 @@ public record Timeout(Duration limit, boolean warns) implements Comparable<Timeo
   }
 
   public Duration warningAfter() {
-    Duration half = limit.dividedBy(2);
+    Duration half = Duration.ofNanos(limit.toNanos() / 2); // dividedBy would load BigDecimal
     return !warns ? limit : half.compareTo(MAX_WARNING_DELAY) < 0 ? half : MAX_WARNING_DELAY;
   }
 

@@ -1,6 +1,7 @@
 package io.jccl.communicator;
 
 import io.jccl.Communicator;
+import io.jccl.Config;
 import io.jccl.CudaDevice;
 import io.jccl.call.Timeout;
 import io.jccl.cuda.GpuDevice;
@@ -8,6 +9,8 @@ import io.jccl.cuda.GpuRank;
 import io.jccl.cuda.connect.GpuInitContext;
 import io.jccl.engine.HostOperations;
 import io.jccl.health.FailureDetector;
+import io.jccl.net.BootstrapHandle;
+import io.jccl.net.Secret;
 import io.jccl.os.Errors;
 import io.jccl.peers.LocalPeers;
 import io.jccl.peers.Peers;
@@ -75,9 +78,25 @@ final class CommunicatorAssembler {
                         .open(null))
             .toList();
     if (gpus.isEmpty()) {
-      Reducer.warmUp();
+      Reducer.checkVectorModule();
     }
     return ranks;
+  }
+
+  /**
+   * Builds rank 0 of a communicator whose other ranks are all that rank again, so its collectives
+   * never wait. It is not opened, and so is invisible to {@code jccl status}.
+   */
+  static CommunicatorImpl loopback(int size, Config config) {
+    RankLayout layout = RankLayout.oneMachine(size);
+    LocalPeers localPeers =
+        ThreadPeers.loopback(layout.ranksOnMachineOf(0), HostOperations.workspaceBytes(size));
+    Peers peers = new Peers(0, layout, localPeers, null);
+    peers.sharedState().publishParentProgress(-1);
+    BootstrapHandle handle = BootstrapHandle.ofCreator(Secret.of("loopback"), List.of());
+    RankInitParams params =
+        RankInitParams.of(handle, size, config, RankInitParams.settingsOf(config));
+    return new CommunicatorImpl(params, peers, failureDetector(params, peers), null);
   }
 
   /**
@@ -102,7 +121,7 @@ final class CommunicatorAssembler {
       throw e;
     }
     if (context == null) {
-      Reducer.warmUp();
+      Reducer.checkVectorModule();
     }
     return rank.open(context);
   }

@@ -43,7 +43,8 @@ public final class CommunicatorFactory {
     Settings settings = RankInitParams.settingsOf(config);
     LaunchInfo launch = LaunchInfo.next(settings);
     if (launch.isReplacement()) {
-      return new ReplacementJoin(config, settings).join(launch.rank());
+      return HostCallWarmUp.during(
+          config, launch.size(), () -> new ReplacementJoin(config, settings).join(launch.rank()));
     }
     return join(RankInitParams.of(launch.handle(), launch.size(), config, settings), launch.rank());
   }
@@ -92,11 +93,15 @@ public final class CommunicatorFactory {
             .mapToObj(
                 rank -> RankInitParams.of(handle, size, configs.get(rank), settings.get(rank)))
             .toList();
-    return needsBootstrap ? joinConcurrently(members) : CommunicatorAssembler.ofThreads(members);
+    return needsBootstrap
+        ? joinConcurrently(members)
+        : HostCallWarmUp.during(
+            configs.getFirst(), size, () -> CommunicatorAssembler.ofThreads(members));
   }
 
   private static Communicator join(RankInitParams params, int rank) {
-    return join(params, rank, () -> {});
+    return HostCallWarmUp.during(
+        params.config(), params.size(), () -> join(params, rank, () -> {}));
   }
 
   /**

@@ -17,7 +17,6 @@ import io.jccl.call.CallKind;
 import io.jccl.call.Timeout;
 import io.jccl.cuda.GpuRank;
 import io.jccl.cuda.connect.GpuInitContext;
-import io.jccl.diagnosis.FailurePathWarmUp;
 import io.jccl.diagnosis.FlightRecorder;
 import io.jccl.diagnosis.StatusServer;
 import io.jccl.engine.AbstractCollectives;
@@ -62,7 +61,7 @@ public final class CommunicatorImpl extends AbstractCollectives implements Commu
   private final Reconfiguration reconfiguration;
   private final Suspension suspension;
   private final FlightRecorder flightRecorder;
-  private final StatusServer.StatusRegistration statusRegistration;
+  private StatusServer.@Nullable StatusRegistration statusRegistration; // set by open
 
   /** The batch that is reused for every call except those of {@link #submit}. */
   private final CallBatch foreground = new CallBatch(null);
@@ -100,8 +99,6 @@ public final class CommunicatorImpl extends AbstractCollectives implements Commu
     InitLog.write(context, params.name());
     flightRecorder = new FlightRecorder(params.name(), peers, params.settings());
     failureDetector.setFailureListener(flightRecorder::record);
-    FailurePathWarmUp.runOnce(rank(), flightRecorder);
-    statusRegistration = StatusServer.register(params.name(), failureDetector.stallReporter());
   }
 
   /**
@@ -109,6 +106,7 @@ public final class CommunicatorImpl extends AbstractCollectives implements Commu
    * first.
    */
   CommunicatorImpl open(@Nullable GpuInitContext unconnected) {
+    statusRegistration = StatusServer.register(params.name(), failureDetector.stallReporter());
     if (unconnected != null) {
       try {
         requireNonNull(gpu).connect(unconnected, dispatcher.exchange(peers));
@@ -444,6 +442,10 @@ public final class CommunicatorImpl extends AbstractCollectives implements Commu
         : null;
   }
 
+  FlightRecorder flightRecorder() {
+    return flightRecorder;
+  }
+
   /** Returns what suspends and resumes this rank, for {@code libnccl.so.2}. */
   public Suspension suspension() {
     return suspension;
@@ -491,7 +493,7 @@ public final class CommunicatorImpl extends AbstractCollectives implements Commu
     ExitHook.remove(this);
     failureDetector.addAwaiters(1);
     try (flightRecorder;
-        statusRegistration;
+        var _ = statusRegistration;
         instrumentation;
         peers;
         links;

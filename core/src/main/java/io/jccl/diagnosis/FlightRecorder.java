@@ -58,7 +58,8 @@ public final class FlightRecorder implements AutoCloseable {
     }
   }
 
-  Map<String, String> formatRecords(JcclException failure) {
+  /** Returns the text of each record, by file name. */
+  public Map<String, String> formatRecords(JcclException failure) {
     long now = System.currentTimeMillis();
     List<RankProcess> blamed = new ArrayList<>();
     for (int rank : blamedBy(failure)) {

@@ -11,6 +11,7 @@ import io.jccl.cuda.GpuRank;
 import io.jccl.cuda.connect.BootstrapExchange;
 import io.jccl.health.FailureDetector;
 import io.jccl.host.HostContext;
+import io.jccl.host.fusion.FusionPlanner;
 import io.jccl.memory.HostBuffer;
 import io.jccl.os.Errors;
 import io.jccl.peers.Peers;
@@ -35,6 +36,7 @@ public final class Dispatcher {
   private final @Nullable GpuRank gpu;
   private final ProgressThread progressThread;
   private final CallSequencer sequencer;
+  private final FusionPlanner fusionPlanner;
   private final PendingCalls pendingCalls;
   private final CallInstrumentation instrumentation;
   private final GpuCallGroup gpuCalls = new GpuCallGroup();
@@ -61,6 +63,7 @@ public final class Dispatcher {
     this.gpu = gpu;
     host = new HostOperations(context);
     sequencer = new CallSequencer(context.peers(), failureDetector.refusalTracker());
+    fusionPlanner = new FusionPlanner(context.peers());
     pendingCalls =
         new PendingCalls(
             context.peers().size(),
@@ -242,6 +245,9 @@ public final class Dispatcher {
         register(batch, batch.call(i), stream != null);
       }
       skipRefusalsAt(batch, batch.size());
+      if (batch.size() >= FusionPlanner.MIN_CALLS && stream == null) {
+        offerToFuse(batch);
+      }
       if (!gpuCalls.isEmpty()) {
         requireNonNull(gpu).enqueue(gpuCalls, stream);
       }
@@ -260,6 +266,13 @@ public final class Dispatcher {
     while (!batch.refusals.isEmpty() && batch.refusals.getFirst().position() == position) {
       sequencer.skip(batch.refusals.removeFirst().call());
     }
+  }
+
+  private void offerToFuse(CallBatch batch) {
+    for (int i = 0; i < batch.size(); i++) {
+      fusionPlanner.add(batch.call(i));
+    }
+    fusionPlanner.endRun();
   }
 
   private void register(CallBatch batch, Call call, boolean onStream) {

@@ -5,6 +5,7 @@ import io.jccl.call.Operation;
 import io.jccl.host.HostContext;
 import io.jccl.host.direct.DirectCollective;
 import io.jccl.host.direct.RoundBuffers;
+import io.jccl.host.fusion.FusedCalls;
 import io.jccl.host.internode.InterNodeCollectives;
 import io.jccl.host.p2p.AllToAllV;
 import io.jccl.host.p2p.Transfers;
@@ -19,6 +20,7 @@ public final class HostOperations implements AutoCloseable {
   private final @Nullable InterNodeCollectives interNode;
   private final AllToAllV allToAllV;
   private final Transfers transfers;
+  private final FusedCalls fusedCalls;
 
   public HostOperations(HostContext context) {
     Links links = context.links();
@@ -31,6 +33,7 @@ public final class HostOperations implements AutoCloseable {
             new Transfers(context, Links.ALL_TO_ALL_TAG),
             context.peers().rank(),
             context.peers().size());
+    fusedCalls = new FusedCalls(this::collective, context.peers().size());
   }
 
   /**
@@ -50,8 +53,12 @@ public final class HostOperations implements AutoCloseable {
       case SEND -> transfers.endpoint(call.peer, true);
       case RECV -> transfers.endpoint(call.peer, false);
       case ALL_TO_ALL_UNEVEN -> allToAllV;
-      default -> interNode == null ? direct : interNode.of(call);
+      default -> fusedCalls.takes(call) ? fusedCalls : collective(call);
     };
+  }
+
+  private Operation collective(Call call) {
+    return interNode == null ? direct : interNode.of(call);
   }
 
   @Override
@@ -60,5 +67,6 @@ public final class HostOperations implements AutoCloseable {
       interNode.close();
     }
     direct.close();
+    fusedCalls.close();
   }
 }

@@ -223,6 +223,7 @@ final class ProgressEngine implements StallMonitor.StalledCalls {
       return null;
     }
     nextDiagnosisNanos = now + size * DIAGNOSIS_NANOS_PER_RANK;
+    localPeers.checkLiveness();
     JcclException failure = failureDetector.peerFailure(stalledNanos);
     for (int peer = 0; failure == null && peer < size; peer++) {
       Call call = pendingCalls.awaiting(peer);

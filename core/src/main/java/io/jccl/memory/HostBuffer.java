@@ -13,7 +13,7 @@ public final class HostBuffer extends AbstractBuffer {
   private static final Thread UNSTARTED_THREAD = Thread.ofVirtual().unstarted(() -> {});
 
   private final MemorySegment segment;
-  private final @Nullable Object array; // null if native, or if read-only, which hides the array
+  private final @Nullable Object array;
   private final boolean confined;
   private final AtomicReference<@Nullable ByteBufferView> cachedView = new AtomicReference<>();
 
@@ -47,6 +47,11 @@ public final class HostBuffer extends AbstractBuffer {
   /** Returns the segment without checks, for a call that has checked and retained this buffer. */
   public MemorySegment memory() {
     return segment;
+  }
+
+  /** Returns the array behind the buffer; null if it is native, or read-only, which hides it. */
+  public @Nullable Object array() {
+    return array;
   }
 
   /**

@@ -83,6 +83,9 @@ public final class LocalPeerConnection implements AutoCloseable {
 
   private static final int HEADER_BYTES = 1 + Long.BYTES;
 
+  /** The lock that the peer holds while it lives; null until its shared state is mapped. */
+  private volatile @Nullable RobustLock lock;
+
   private final UnixSocket socket;
   private final int pid;
   private final Consumer<LocalMessage> messageHandler;
@@ -197,9 +200,16 @@ public final class LocalPeerConnection implements AutoCloseable {
 
   /** Shuts the connection down if the peer has died. Messages that it has sent stay readable. */
   void checkAlive() {
-    ProcessLiveness liveness = liveness();
-    RobustLock lock = liveness == null ? null : liveness.lock();
-    if ((lock != null && lock.isInUse()) ? lock.isAbandoned() : socket.hasPeerEnded()) {
+    if (lock != null && lock.isInUse()) {
+      checkLock();
+    } else if (socket.hasPeerEnded()) {
+      socket.shutDown();
+    }
+  }
+
+  /** Like {@link #checkAlive}, but makes no system call while the peer lives. */
+  void checkLock() {
+    if (lock != null && peerState == PeerState.ALIVE && lock.isAbandoned()) {
       socket.shutDown();
     }
   }
@@ -234,7 +244,11 @@ public final class LocalPeerConnection implements AutoCloseable {
     MemoryFile file = message.file();
     if (opcode == ControlOpcode.OFFER) {
       message.checkFile();
-      regions.put(key, Region.mapping(requireNonNull(file)));
+      Region region = Region.mapping(requireNonNull(file));
+      if (key == SHARED_STATE_KEY) {
+        lock = ProcessLiveness.atEndOf(region).lock();
+      }
+      regions.put(key, region);
     } else if (opcode == ControlOpcode.WITHDRAW) {
       Optional.ofNullable(regions.remove(key)).ifPresent(Region::close);
     } else if (opcode == ControlOpcode.GOODBYE) {

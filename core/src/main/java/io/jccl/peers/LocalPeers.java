@@ -43,6 +43,12 @@ public interface LocalPeers extends AutoCloseable {
    */
   PeerState peerState(int localRank);
 
+  /**
+   * Looks for a peer's death, for a rank that is waiting anyway. Its socket would only show the
+   * death once Linux has freed its memory, which takes milliseconds.
+   */
+  default void checkLiveness() {}
+
   /** Returns the id of a rank's process, as this process sees it. */
   long pid(int localRank);
 

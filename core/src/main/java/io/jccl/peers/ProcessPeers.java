@@ -191,6 +191,13 @@ public final class ProcessPeers implements LocalPeers {
   }
 
   @Override
+  public void checkLiveness() {
+    for (int i = 0; i < connections.size(); i++) {
+      connections.get(i).checkLock();
+    }
+  }
+
+  @Override
   public long pid(int localRank) {
     return localRank == this.localRank ? HostInfo.PID : connectionTo(localRank).pid();
   }

@@ -9,6 +9,7 @@ import io.jccl.peers.state.SharedRankState;
 import io.jccl.wait.WakeupSignal;
 import java.lang.foreign.MemorySegment;
 import java.util.ArrayList;
+import java.util.Arrays;
 import java.util.List;
 import java.util.concurrent.atomic.AtomicInteger;
 import org.jspecify.annotations.Nullable;
@@ -26,12 +27,11 @@ public final class ThreadPeers implements LocalPeers {
     final RegionTable fifos = new RegionTable();
     final AtomicInteger openCount;
 
-    ThreadGroupState(List<Integer> ranks, long stateBytes) {
+    ThreadGroupState(List<Integer> ranks, int threads, long stateBytes) {
       this.ranks = ranks;
-      int size = ranks.size();
-      memory = Region.local(size * stateBytes);
-      members = new ThreadPeers[size];
-      openCount = new AtomicInteger(size);
+      memory = Region.local(threads * stateBytes);
+      members = new ThreadPeers[ranks.size()];
+      openCount = new AtomicInteger(threads);
     }
   }
 
@@ -61,13 +61,21 @@ public final class ThreadPeers implements LocalPeers {
   /** Creates an instance for each of the ranks. */
   public static List<LocalPeers> create(List<Integer> ranks, long workspaceBytes) {
     long stateBytes = SharedRankState.bytes(workspaceBytes);
-    ThreadGroupState group = new ThreadGroupState(ranks, stateBytes);
+    ThreadGroupState group = new ThreadGroupState(ranks, ranks.size(), stateBytes);
     List<LocalPeers> views = new ArrayList<>();
     for (int localRank = 0; localRank < ranks.size(); localRank++) {
       group.members[localRank] = new ThreadPeers(group, localRank, stateBytes);
       views.add(group.members[localRank]);
     }
     return views;
+  }
+
+  /** Creates the first of the ranks, and makes it stand in for all the others. */
+  public static LocalPeers loopback(List<Integer> ranks, long workspaceBytes) {
+    long stateBytes = SharedRankState.bytes(workspaceBytes);
+    ThreadGroupState group = new ThreadGroupState(ranks, 1, stateBytes);
+    Arrays.fill(group.members, new ThreadPeers(group, 0, stateBytes));
+    return group.members[0];
   }
 
   @Override

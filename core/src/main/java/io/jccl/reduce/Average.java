@@ -1,7 +1,6 @@
 package io.jccl.reduce;
 
 import io.jccl.DataType;
-import io.jccl.call.ReduceOpKind;
 import java.lang.foreign.Arena;
 import java.lang.foreign.MemorySegment;
 
@@ -13,7 +12,7 @@ public final class Average implements AutoCloseable {
   private static final int TILE_BYTES = 16 << 10;
 
   private final int ranks;
-  private final Reducer reducer = new Reducer(2, spec -> KernelSelector.of(dividing(spec)));
+  private final Reducer reducer = new Reducer(2);
   private final Arena arena = Arena.ofShared();
   private final MemorySegment zeros = arena.allocate(TILE_BYTES, 64);
 
@@ -21,24 +20,23 @@ public final class Average implements AutoCloseable {
     this.ranks = ranks;
   }
 
-  public double scalar() {
-    return KernelSpec.averageScalar(ranks);
+  /**
+   * Returns the factor by which an average of floats scales its inputs. It is a power of two, so
+   * the scaling is exact, and small enough that the sum cannot overflow.
+   */
+  public static double scalar(int ranks) {
+    return 1.0 / Long.highestOneBit(2L * ranks - 1);
   }
 
   /** Turns sums into averages in place. */
   public void divide(DataType type, MemorySegment memory, long offset, long bytes) {
-    ReduceOpKind op = type.isFloatingPoint() ? ReduceOpKind.PRE_MUL_SUM : ReduceOpKind.SUM;
     for (long done = 0; done < bytes; done += TILE_BYTES) {
       reducer.setInput(0, memory, offset + done, 1);
       reducer.setInput(1, zeros, 0, -0.0); // adding -0 changes nothing, not even a zero's sign
-      reducer.reduce(
-          type, op, memory, offset + done, Math.min(TILE_BYTES, bytes - done) / type.byteSize());
+      long count = Math.min(TILE_BYTES, bytes - done) / type.byteSize();
+      reducer.sumAndDivide(type, ranks, memory, offset + done, count);
     }
-  }
-
-  private KernelSpec dividing(KernelSpec sum) {
-    double divisor = sum.type().isFloatingPoint() ? ranks * scalar() : ranks;
-    return new KernelSpec(sum.type(), sum.op(), 1, true, true, divisor, sum.arrays());
+    reducer.clearInputs();
   }
 
   @Override

@@ -14,6 +14,7 @@ import io.jccl.DataType;
  */
 @SuppressWarnings("ArrayRecordComponent")
 record Float8(int droppedBits, int minNormal, int maxFinite, int infinity, float[] values) {
+  private static final byte NAN = (byte) FloatFormat.of(DataType.FLOAT8_E4M3).nan(); // E5M2's too
   private static final Float8 E4M3 = create(DataType.FLOAT8_E4M3, 0x1p-6f, 448);
   private static final Float8 E5M2 = create(DataType.FLOAT8_E5M2, 0x1p-14f, 57_344);
 
@@ -47,11 +48,13 @@ record Float8(int droppedBits, int minNormal, int maxFinite, int infinity, float
   }
 
   /**
-   * Rounds a value, which must not be NaN. It adds a power of two so large that the sum's last bit
-   * is worth one step of this format at the value's exponent. The sum's low bits then count the
-   * steps.
+   * Rounds a value. It adds a power of two so large that the sum's last bit is worth one step of
+   * this format at the value's exponent. The sum's low bits then count the steps.
    */
   byte narrow(float value) {
+    if (Float.isNaN(value)) {
+      return NAN;
+    }
     int sign = (Float.floatToRawIntBits(value) >>> 24) & 0x80;
     if (Float.isInfinite(value)) {
       return (byte) (sign | infinity);

@@ -3,6 +3,7 @@ package io.jccl.reduce;
 import io.jccl.DataType;
 import io.jccl.call.ReduceOpKind;
 import java.lang.foreign.MemorySegment;
+import java.util.List;
 
 /**
  * The constants for which a kernel is specialized. They describe one pass, {@code out = (a op b) /
@@ -28,31 +29,23 @@ record KernelSpec(
   static final int B = 2;
   static final int OUT = 4;
 
-  /**
-   * Returns the spec of the pass that reduces ranks {@code [from, to)} into the result of the ranks
-   * before them.
-   */
-  static KernelSpec of(DataType type, ReduceOpKind op, int from, int to, int ranks, int arrays) {
-    ReduceOpKind passOp = op;
-    double divisor = 1;
-    if (op == ReduceOpKind.AVG) {
-      passOp = type.isFloatingPoint() ? ReduceOpKind.PRE_MUL_SUM : ReduceOpKind.SUM;
-      if (to >= ranks) {
-        divisor = type.isFloatingPoint() ? ranks * averageScalar(ranks) : ranks;
-      }
-    }
-    // Equivalent passes get the same spec, since the JIT has to compile a kernel for each spec.
-    boolean first = from == 1 || !(widens(type, op) || passOp == ReduceOpKind.PRE_MUL_SUM);
-    boolean last = to >= ranks || !widens(type, op);
-    return new KernelSpec(type, passOp, to - from, first, last, divisor, arrays);
+  /** Gives equivalent passes the same spec, since the JIT has to compile a kernel for each. */
+  static KernelSpec of(
+      DataType type,
+      ReduceOpKind op,
+      int inputsPerPass,
+      boolean isFirst,
+      boolean isLast,
+      double divisor,
+      int arrays) {
+    boolean first = isFirst || !(widens(type, op) || op == ReduceOpKind.PRE_MUL_SUM);
+    boolean last = isLast || !widens(type, op);
+    return new KernelSpec(type, op, inputsPerPass, first, last, divisor, arrays);
   }
 
-  /**
-   * Returns the factor by which an average of floats scales its inputs. It is a power of two, so
-   * the scaling is exact, and small enough that the sum cannot overflow.
-   */
-  static double averageScalar(int ranks) {
-    return 1.0 / Long.highestOneBit(2L * ranks - 1);
+  /** Returns a key for a map. Linking a record's own {@code hashCode} would stall a call 20 ms. */
+  List<Object> key() {
+    return List.of(type, op, inputsPerPass, first, last, divisor, arrays);
   }
 
   /**
@@ -106,6 +99,10 @@ record KernelSpec(
   }
 
   boolean isUnsigned() {
+    return isUnsigned(type);
+  }
+
+  static boolean isUnsigned(DataType type) {
     return type == DataType.UINT8 || type == DataType.UINT32 || type == DataType.UINT64;
   }
 }

@@ -1,9 +1,8 @@
 package io.jccl.reduce;
 
-/** The temporary arrays of the kernels. Each {@link Reducer} has its own. */
+/** The temporary arrays of the vector kernels. Each {@link VectorReducer} has its own. */
 final class Scratch {
   static final int SUMS = 4096;
-  static final int WORDS = 512;
 
   /**
    * The partial result for floats of 8 and 16 bits. Where a vector kernel packs k elements into a
@@ -13,9 +12,4 @@ final class Scratch {
 
   /** The result of {@link Float16Kernel}. */
   final char[] halves = new char[SUMS];
-
-  /** Copies of the two operands, for {@link ScalarKernel}. */
-  final long[] xWords = new long[WORDS];
-
-  final long[] yWords = new long[WORDS];
 }

@@ -1,2 +1,2 @@
-/** Reduces several inputs into one output on the CPU, with scalar and SIMD kernels. */
+/** Reduces several inputs into one output on the CPU, with plain loops and with the Vector API. */
 package io.jccl.reduce;

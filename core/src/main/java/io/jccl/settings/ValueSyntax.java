@@ -1,6 +1,5 @@
 package io.jccl.settings;
 
-import java.math.BigDecimal;
 import java.net.InetSocketAddress;
 import java.nio.file.Path;
 import java.time.Duration;
@@ -108,9 +107,12 @@ enum ValueSyntax {
     return value;
   }
 
+  /** Avoids {@code BigDecimal}, whose initialization would cost every launch 40 ms. */
   private static Duration seconds(String text) {
     double seconds =
-        text.equalsIgnoreCase("none") ? Double.MAX_VALUE : new BigDecimal(text).doubleValue();
+        text.equalsIgnoreCase("none")
+            ? Double.MAX_VALUE
+            : Double.parseDouble(match("[-+]?[\\d.]+([eE][-+]?\\d+)?", text).group());
     if (seconds >= Settings.NO_TIMEOUT.toSeconds()) {
       return Settings.NO_TIMEOUT;
     }

@@ -48,9 +48,10 @@ public final class Tracer implements AutoCloseable {
   }
 
   /**
-   * {@link FlightRecorder#isInitialized} only reads a field, and so does not load the rest of JFR.
+   * Whether a JFR recording takes all ranks' calls. {@link FlightRecorder#isInitialized} only reads
+   * a field, and so does not load the rest of JFR.
    */
-  private static boolean isRecorded() {
+  public static boolean isRecorded() {
     return HAS_JFR && FlightRecorder.isInitialized() && CallEvent.isRecorded();
   }
 

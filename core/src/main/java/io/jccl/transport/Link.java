@@ -7,7 +7,8 @@ import java.lang.foreign.MemorySegment;
 
 /**
  * Carries ordered messages in both directions between two ranks. A message consists of a header
- * with the call's signature and count, data whose length both ends know, and a trailer.
+ * with the call's signature, count and fusion offer, data whose length both ends know, and a
+ * trailer.
  *
  * <p>No method blocks, not even for the connection: the caller repeats a call that returns false. A
  * link that has ended just stops making progress, and the rank's failure detector reports why.
@@ -19,7 +20,7 @@ import java.lang.foreign.MemorySegment;
 public abstract class Link {
   public static final int CACHE_LINE_BYTES = 64;
 
-  private static final int HEADER_BYTES = 2 * Long.BYTES;
+  private static final int HEADER_BYTES = 3 * Long.BYTES;
   private static final long MIN_PADDED_BYTES = 64 << 10;
 
   /** The bits of the count word from this one up hold the length of the header's padding. */
@@ -134,10 +135,12 @@ public abstract class Link {
    * Writes the header of a message whose {@code bytes} of data start at {@code address}. Returns
    * whether the header is complete.
    */
-  public final boolean writeHeader(long signature, long count, long address, long bytes) {
+  public final boolean writeHeader(
+      long signature, long count, long fusionOffer, long address, long bytes) {
     long padding = bytes < MIN_PADDED_BYTES ? 0 : (address - HEADER_BYTES) & (CACHE_LINE_BYTES - 1);
     out.words[0] = signature;
     out.words[1] = count | padding << PADDING_SHIFT;
+    out.words[2] = fusionOffer;
     out.headerProgress +=
         write(out.buffer, out.headerProgress, out.headerBytes() - out.headerProgress);
     boolean isComplete = out.finishHeader(bytes, hasTrailers());
@@ -154,7 +157,7 @@ public abstract class Link {
 
   /**
    * Reads the header of a message with {@code bytes} of data. Once this returns true, {@link
-   * #signature} and {@link #count} are valid.
+   * #signature}, {@link #count} and {@link #fusionOffer} are valid.
    */
   public final boolean readHeader(long bytes) {
     if (in.headerProgress < HEADER_BYTES) {
@@ -182,6 +185,10 @@ public abstract class Link {
 
   public final long signature() {
     return in.words[0];
+  }
+
+  public final long fusionOffer() {
+    return in.words[2];
   }
 
   public final long count() {

@@ -127,7 +127,7 @@ final class StreamSlotLink implements SlotLink {
     if (!isLinkMessageOpen) {
       isLinkMessageOpen =
           sends
-              ? link.writeHeader(0, 0, slots.memory.start() + offset, length)
+              ? link.writeHeader(0, 0, 0, slots.memory.start() + offset, length)
               : link.readHeader(length);
     }
     if (isLinkMessageOpen) {

@@ -51,7 +51,7 @@ final class ConnectedPair implements AutoCloseable {
       long bytes = data.bytes();
       isHeaderDone =
           isHeaderDone
-              || (sends ? link.writeHeader(7, 1, data.start(), bytes) : link.readHeader(bytes));
+              || (sends ? link.writeHeader(7, 1, 0, data.start(), bytes) : link.readHeader(bytes));
       int piece = (int) Math.min(bytes - done, PIECE_BYTES);
       if (isHeaderDone && piece > 0) {
         done += sends ? link.write(data, done, piece) : link.read(data, done, piece);

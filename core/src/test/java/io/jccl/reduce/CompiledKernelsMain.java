@@ -30,7 +30,7 @@ final class CompiledKernelsMain {
   private static final int LINKING_CALLS = 10;
 
   private final Random random = new Random(2);
-  private final List<KernelSelector> passes = new ArrayList<>();
+  private final List<VectorKernel> passes = new ArrayList<>();
   private final String name;
   private final DataType type;
   private final ReduceOpKind op;
@@ -45,12 +45,12 @@ final class CompiledKernelsMain {
     op = ReduceOpKind.valueOf(parts[1]);
     ranks = Integer.parseInt(parts[2]);
     operandKind = OperandKind.valueOf(parts[3]);
-    reducer = new Reducer(ranks, this::selector);
+    reducer = new Reducer(ranks, VectorKernel.IS_SUPPORTED ? this::kernelInDemand : null);
   }
 
   public static void main(String[] args) throws IOException, InterruptedException {
-    Reducer.warmUp();
-    Reducer.warmUp();
+    Reducer.checkVectorModule();
+    Reducer.checkVectorModule();
     List<CompiledKernelsMain> cases = List.of(args).stream().map(CompiledKernelsMain::new).toList();
     for (CompiledKernelsMain testCase : cases) {
       testCase.check();
@@ -72,8 +72,11 @@ final class CompiledKernelsMain {
     }
   }
 
-  private KernelSelector selector(KernelSpec spec) {
-    passes.add(KernelSelector.of(spec));
+  private VectorKernel kernelInDemand(KernelSpec spec) {
+    passes.add(VectorKernel.of(spec));
+    if (!passes.getLast().isAdopted()) {
+      passes.getLast().allowRetry();
+    }
     return passes.getLast();
   }
 
@@ -85,7 +88,7 @@ final class CompiledKernelsMain {
   }
 
   private void report() throws IOException {
-    boolean vector = passes.stream().allMatch(KernelSelector::hasAdopted);
+    boolean vector = !passes.isEmpty() && passes.stream().allMatch(VectorKernel::isAdopted);
     int allocating = 0;
     try (Arena confined = Arena.ofConfined();
         Arena shared = Arena.ofShared()) {
@@ -104,7 +107,7 @@ final class CompiledKernelsMain {
       }
     }
     String garbage = allocating <= LINKING_CALLS ? "" : ", allocating in " + allocating + " calls";
-    System.out.println(name + (vector ? " vector" : " scalar") + garbage);
+    System.out.println(name + (vector ? " vector" : " array") + garbage);
   }
 
   private List<MemorySegment> memory(Arena confined, Arena shared) throws IOException {

@@ -5,15 +5,15 @@ import static org.assertj.core.api.Assertions.assertThat;
 
 import io.jccl.DataType;
 import io.jccl.call.ReduceOpKind;
-import io.jccl.reduce.ReductionCase.OperandKind;
+import io.jccl.wait.WarmUp;
 import java.io.File;
 import java.io.IOException;
+import java.lang.foreign.Arena;
+import java.lang.foreign.MemorySegment;
 import java.nio.file.Files;
 import java.nio.file.Path;
 import java.util.ArrayList;
 import java.util.List;
-import java.util.Random;
-import java.util.stream.Stream;
 import org.junit.jupiter.api.AfterEach;
 import org.junit.jupiter.api.Tag;
 import org.junit.jupiter.api.Test;
@@ -45,7 +45,6 @@ class CompiledKernelsTest {
         List.of(
             MOST_COMMON,
             "FLOAT32,SUM,2,ARRAY",
-            "FLOAT32,SUM,2,FOREIGN",
             "FLOAT32,SUM,4,ADDRESS",
             "FLOAT16,SUM,2,NATIVE",
             "BFLOAT16,PRE_MUL_SUM,2,ARRAY",
@@ -79,71 +78,64 @@ class CompiledKernelsTest {
   }
 
   @Test
-  void staysScalarWithoutC2() throws Exception {
+  void keepsArrayKernelsWithoutC2() throws Exception {
     List<String> cases = List.of(MOST_COMMON);
     assertThat(runChild(onClassPath(VECTORS, "-XX:TieredStopAtLevel=1"), cases))
-        .containsAll(expectedLines("scalar", cases));
+        .containsAll(expectedLines("array", cases));
   }
 
   @Test
-  void staysScalarWithoutTheModuleAndSaysSoOnce() throws Exception {
+  void keepsArrayKernelsWithoutTheModuleAndSaysSoOnce() throws Exception {
     Path loaded = folder.resolve("classes");
     List<String> cases = List.of(MOST_COMMON, "BFLOAT16,AVG,3,ARRAY", "INT64,MAX,2,FOREIGN");
     List<String> output = runChild(onClassPath("-Xlog:class+load:file=" + loaded), cases);
-    assertThat(output).containsAll(expectedLines("scalar", cases));
+    assertThat(output).containsAll(expectedLines("array", cases));
     assertThat(output).filteredOn(line -> line.contains(ADVICE)).hasSize(1);
     assertThat(Files.readAllLines(loaded))
-        .anyMatch(line -> line.contains("ScalarKernel"))
+        .anyMatch(line -> line.contains("ArrayKernel"))
         .noneMatch(line -> line.contains("reduce.Vectors") || line.contains("incubator.vector"));
   }
 
   @Test
-  void warmUpStopsWithTheLastRankAndResumesWithTheNext() throws Exception {
-    List<String> flags = onClassPath(Reopening.class, VECTORS);
-    assertThat(runChild(flags, List.of())).containsSubsequence("closed: scalar", "open: vector");
+  void aWarmUpNeedsDemandAndStopsWithItsReducer() throws Exception {
+    assertThat(runChild(onClassPath(Demand.class, VECTORS), List.of()))
+        .containsSubsequence("little: idle", "closed: array", "open: vector");
   }
 
-  /**
-   * Prints which kernel is selected once the warm-up thread has ended: first with no rank open,
-   * then with one.
-   */
-  static final class Reopening {
-    private Reopening() {}
+  /** Prints whether a warm-up runs after a few calls, and what two warm-ups leave selected. */
+  static final class Demand {
+    private static final int MEGABYTE = 1 << 20;
+    private static final MemorySegment MEMORY = Arena.global().allocate(MEGABYTE);
+
+    private Demand() {}
 
     public static void main(String[] args) throws InterruptedException {
-      Reducer.warmUp();
-      new Reducer(2).close();
+      try (Reducer reducer = new Reducer(2)) {
+        reduce(reducer, 20);
+        System.out.println(WarmUp.isAnyRunning() ? "little: running" : "little: idle");
+        while (!WarmUp.isAnyRunning()) {
+          reduce(reducer, 1);
+        }
+      }
       report("closed");
-      try (var _ = new Reducer(2)) {
+      try (Reducer reducer = new Reducer(2)) {
+        reduce(reducer, 1);
         report("open");
+      }
+    }
+
+    private static void reduce(Reducer reducer, int megabytes) {
+      for (int call = 0; call < megabytes; call++) {
+        reducer.setInput(0, MEMORY, 0, 1);
+        reducer.setInput(1, MEMORY, 0, 1);
+        reducer.reduce(DataType.FLOAT32, ReduceOpKind.SUM, MEMORY, 0, MEGABYTE / Float.BYTES);
       }
     }
 
     private static void report(String when) throws InterruptedException {
       CompiledKernelsMain.awaitWarmUp();
-      KernelSelector selector =
-          KernelSelector.of(KernelSpec.of(DataType.FLOAT32, ReduceOpKind.SUM, 1, 2, 2, 0));
-      System.out.println(when + (selector.hasAdopted() ? ": vector" : ": scalar"));
-    }
-  }
-
-  @Test
-  void aScalarOnlyReducerStartsNoWarmUp() throws Exception {
-    List<String> flags = onClassPath(ScalarOnly.class, VECTORS);
-    assertThat(runChild(flags, List.of())).containsSubsequence("threads: 0", "threads: 1");
-  }
-
-  /** Prints how many warm-up threads run after a call of a scalar reducer, then of a usual one. */
-  static final class ScalarOnly {
-    private ScalarOnly() {}
-
-    public static void main(String[] args) {
-      for (Reducer reducer : List.of(Reducer.scalarOnly(2), new Reducer(2))) {
-        ReductionCase.withEdgeCases(DataType.INT32, ReduceOpKind.MAX, 2, 255, new Random(1))
-            .check(reducer, OperandKind.NATIVE);
-        Stream<String> names = Thread.getAllStackTraces().keySet().stream().map(Thread::getName);
-        System.out.println("threads: " + names.filter("jccl-warm-up"::equals).count());
-      }
+      KernelSpec spec = KernelSpec.of(DataType.FLOAT32, ReduceOpKind.SUM, 1, true, true, 1, 0);
+      System.out.println(when + (VectorKernel.of(spec).isAdopted() ? ": vector" : ": array"));
     }
   }
 

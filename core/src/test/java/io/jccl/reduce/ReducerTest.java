@@ -31,15 +31,15 @@ import org.junit.jupiter.params.provider.EnumSource;
  * {@link CompiledKernelsTest} covers the compiled ones.
  */
 class ReducerTest {
-  private static final Map<KernelSpec, KernelSelector> PASSES = new HashMap<>();
+  private static final Map<KernelSpec, VectorKernel> PASSES = new HashMap<>();
 
   private final Random random = new Random(1);
 
-  /** Which kernel does the bulk of each pass. */
+  /** Which kernels do the bulk of each call. */
   enum Kernels {
-    SCALAR,
+    ARRAY,
     VECTOR,
-    /** Either one at random, as when the warm-up has finished only some of a reduction's passes. */
+    /** Only some of a reduction's passes have vector kernels, as during their warm-ups. */
     MIXED
   }
 
@@ -49,15 +49,21 @@ class ReducerTest {
   }
 
   private Reducer reducer(int ranks, Kernels kernels) {
+    if (kernels == Kernels.ARRAY) {
+      return new Reducer(ranks, null);
+    }
     return new Reducer(
         ranks,
-        spec -> {
-          KernelSelector selector = PASSES.computeIfAbsent(spec, KernelSelector::scalarOnly);
-          boolean vector =
-              kernels == Kernels.MIXED ? random.nextBoolean() : kernels == Kernels.VECTOR;
-          selector.adopt(vector ? selector.vector() : selector.scalar);
-          return selector;
-        });
+        spec ->
+            kernels == Kernels.MIXED && random.nextBoolean()
+                ? new VectorKernel(spec)
+                : PASSES.computeIfAbsent(spec, ReducerTest::adopted));
+  }
+
+  private static VectorKernel adopted(KernelSpec spec) {
+    VectorKernel kernel = new VectorKernel(spec);
+    kernel.adopt();
+    return kernel;
   }
 
   private void checkAllKernels(int ranks, ReductionCase testCase, OperandKind operandKind) {
@@ -117,7 +123,7 @@ class ReducerTest {
 
   @Test
   void averagesBytesOverMoreRanksThanAByteCounts() {
-    try (Reducer reducer = reducer(300, Kernels.SCALAR)) {
+    try (Reducer reducer = reducer(300, Kernels.ARRAY)) {
       ReductionCase.withEdgeCases(DataType.UINT8, ReduceOpKind.AVG, 300, 100, random)
           .check(reducer, OperandKind.ADDRESS);
     }
@@ -135,12 +141,28 @@ class ReducerTest {
   })
   void takesAnyLengthInAnyMemory(DataType type, ReduceOpKind op) {
     int[] counts = {
-      0, 1, 2, 7, 8, 31, 33, 63, 64, 65, 129, 4096, 4097, 16_384 / type.byteSize() + 67
+      0,
+      1,
+      2,
+      7,
+      8,
+      31,
+      33,
+      63,
+      64,
+      65,
+      127,
+      128,
+      129,
+      2049,
+      4096,
+      4097,
+      16_384 / type.byteSize() + 67
     };
     for (int ranks : new int[] {1, 2, 5}) {
       for (int count : counts) {
         ReductionCase testCase = ReductionCase.withEdgeCases(type, op, ranks, count, random);
-        for (Kernels kernels : List.of(Kernels.SCALAR, Kernels.VECTOR)) {
+        for (Kernels kernels : List.of(Kernels.ARRAY, Kernels.VECTOR)) {
           List<OperandKind> operandKinds =
               random.ints(ranks + 1, 0, 4).mapToObj(List.of(OperandKind.values())::get).toList();
           try (Reducer reducer = reducer(ranks, kernels)) {
@@ -152,7 +174,7 @@ class ReducerTest {
   }
 
   @ParameterizedTest
-  @EnumSource(names = {"SCALAR", "VECTOR"})
+  @EnumSource(names = {"ARRAY", "VECTOR"})
   void reachesPastTwoGigabytesOfAMappedFile(Kernels kernels, @TempDir Path folder)
       throws IOException {
     long farOffset = 5L << 30;
@@ -176,7 +198,7 @@ class ReducerTest {
   }
 
   @ParameterizedTest
-  @CsvSource({"SCALAR,1", "SCALAR,64", "VECTOR,64"})
+  @CsvSource({"ARRAY,1", "ARRAY,64", "VECTOR,64"})
   void refusesAClosedSegment(Kernels kernels, int count) {
     MemorySegment open = MemorySegment.ofArray(new float[count]);
     MemorySegment closed;
@@ -194,7 +216,7 @@ class ReducerTest {
   @ParameterizedTest
   @CsvSource({"1", "2", "3"})
   void keepsNoSegmentReachable(int ranks) {
-    try (Reducer reducer = reducer(ranks, Kernels.SCALAR)) {
+    try (Reducer reducer = reducer(ranks, Kernels.VECTOR)) {
       WeakReference<int[]> array = reduceAnArray(reducer, ranks);
       System.gc();
       assertThat(array.get()).isNull();

@@ -78,7 +78,8 @@ public record CollectiveCase(
         System.arraycopy(result, 0, expected, (int) recvOffset * type.byteSize(), result.length);
       }
 
-      call(comm, kind.usesSendBuffer(rank == root) ? send : null, writes ? recv : null, rank);
+      Buffer input = kind.usesSendBuffer(rank == root) ? send : null;
+      call(comm, kind, input, writes ? recv : null, reduceOp(op, scalar(rank)), root);
 
       assertThat(Arrays.mismatch(toBytes(recvStorage), expected))
           .as("first wrong byte on rank %d of %d in %s", rank, size, this)
@@ -100,9 +101,9 @@ public record CollectiveCase(
     };
   }
 
-  private void call(Collectives calls, Buffer send, Buffer recv, int rank) {
-    ReduceOp reduceOp = reduceOp(op, scalar(rank));
-
+  /** Makes a collective of any of the {@link #KINDS}. */
+  public static void call(
+      Collectives calls, CallKind kind, Buffer send, Buffer recv, ReduceOp reduceOp, int root) {
     switch (kind) {
       case ALL_REDUCE -> calls.allReduce(send, recv, reduceOp);
       case REDUCE -> calls.reduce(send, recv, reduceOp, root);

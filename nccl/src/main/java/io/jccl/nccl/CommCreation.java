@@ -52,7 +52,7 @@ final class CommCreation {
           for (UniqueId unused : uniqueIds.subList(1, uniqueIds.size())) {
             BootstrapClient.endSession(UniqueIdCodec.handle(unused, Settings.of(Map.of())));
           }
-          return JitWarmUp.runDuring(
+          return GpuCallWarmUp.during(
               options,
               () -> Communicator.initRank(size, uniqueIds.getFirst(), rank, options.config()));
         });
@@ -71,7 +71,7 @@ final class CommCreation {
     }
     List<Config> configs = options.stream().map(CommConfig::config).toList();
     List<Communicator> ranks =
-        JitWarmUp.runDuring(options.getFirst(), () -> Communicator.initAll(configs));
+        GpuCallWarmUp.during(options.getFirst(), () -> Communicator.initAll(configs));
     for (int rank = 0; rank < size; rank++) {
       NcclComm comm = CommHandles.create(options.get(rank));
       comm.setCommunicator(ranks.get(rank));

@@ -40,7 +40,8 @@ final class JavaChecks {
 
   private static Check simd() {
     if (ModuleLayer.boot().findModule("jdk.incubator.vector").isEmpty()) {
-      return Check.warning(ID, "reductions run without SIMD", "start Java with " + FLAGS);
+      return Check.warning(
+          ID, "reductions are slower without the Vector API", "start Java with " + FLAGS);
     }
     if (vmOption("UseCompiler").equals(Optional.of("false"))
         || vmOption("TieredStopAtLevel").filter(level -> !level.equals("4")).isPresent()) {

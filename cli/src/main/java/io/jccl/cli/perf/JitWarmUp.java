@@ -1,5 +1,6 @@
 package io.jccl.cli.perf;
 
+import io.jccl.wait.WarmUp;
 import java.lang.management.CompilationMXBean;
 import java.lang.management.ManagementFactory;
 import java.time.Duration;
@@ -10,7 +11,7 @@ import java.util.function.Predicate;
  * measure about a hundred times too slow, so the calls continue until the JIT is idle.
  */
 public final class JitWarmUp {
-  static final Duration TIME_LIMIT = Duration.ofSeconds(3);
+  static final Duration TIME_LIMIT = Duration.ofSeconds(6);
 
   /**
    * The largest size to warm up. Larger calls run the same code, and would only make a round
@@ -26,7 +27,6 @@ public final class JitWarmUp {
 
   private static final Duration ROUND = Duration.ofMillis(200);
   private static final int MAX_CALLS = 1000;
-  private static final String KERNEL_WARM_UP_THREAD = "jccl-warm-up";
   private static final CompilationMXBean JIT = ManagementFactory.getCompilationMXBean();
 
   private JitWarmUp() {}
@@ -61,17 +61,12 @@ public final class JitWarmUp {
         calls.run();
       } while (onAnyRank.test(System.nanoTime() - end < 0));
       compiling =
-          JIT.getTotalCompilationTime() - before > IDLE_THRESHOLD_MILLIS || isKernelWarmUpRunning();
+          JIT.getTotalCompilationTime() - before > IDLE_THRESHOLD_MILLIS || WarmUp.isAnyRunning();
     } while (onAnyRank.test(compiling && System.nanoTime() - deadline < 0));
   }
 
   /** Returns how many calls of this size take about a millisecond. */
   static int callsPerMillisecond(long bytes) {
     return Math.clamp(MAX_BYTES / Math.max(bytes, 1), 1, MAX_CALLS);
-  }
-
-  private static boolean isKernelWarmUpRunning() {
-    return Thread.getAllStackTraces().keySet().stream()
-        .anyMatch(thread -> thread.getName().equals(KERNEL_WARM_UP_THREAD));
   }
 }

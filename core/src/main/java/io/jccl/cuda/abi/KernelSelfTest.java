@@ -42,7 +42,7 @@ final class KernelSelfTest implements AutoCloseable {
   private final DeviceRegion memory;
   private final KernelLauncher launcher;
   private final long stream;
-  private final Reducer reducer = Reducer.scalarOnly(RANKS);
+  private final Reducer reducer = new Reducer(RANKS);
   private final SplittableRandom random = new SplittableRandom(1);
 
   private KernelSelfTest(GpuContext device) {

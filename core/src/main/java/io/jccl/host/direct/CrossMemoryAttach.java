@@ -7,34 +7,37 @@ import io.jccl.call.CallKind;
 import io.jccl.host.HostContext;
 import io.jccl.memory.HostBuffer;
 import io.jccl.os.HostInfo;
-import io.jccl.os.ProcessMemory;
+import io.jccl.os.NativeCopy;
 import io.jccl.peers.LocalPeers;
 import io.jccl.trace.Log;
 import java.lang.foreign.MemorySegment;
 import org.jspecify.annotations.Nullable;
 
 /**
- * Lets two processes read each other's ordinary native memory through Linux's cross-memory attach
+ * Lets processes read each other's ordinary native memory through Linux's cross-memory attach
  * ({@code process_vm_readv}). The owner posts an address and the kernel copies from there, which
- * saves the copy into a staging buffer. The handle is the owner's pid, negated. With more than two
- * ranks a staging buffer has several readers, and this method has not been shown to be faster.
+ * saves the copy into a staging buffer. The handle is the owner's pid, negated.
  *
  * <p>The kernel may refuse any read, so a call that uses this class has a round of acknowledgements
- * before its closing round. If one of them reports a failed read, both ranks repeat the call with
+ * before its closing round. If one of them reports a failed read, all ranks repeat the call with
  * staging buffers, and use staging buffers from then on.
  */
 final class CrossMemoryAttach {
-  /** Below this size, staging takes as little as half the time on cores that share a cache. */
-  private static final long MIN_BYTES = 128 << 10;
+  /** The size of a read that repays its system call. */
+  private static final long MIN_PART_BYTES = 32 << 10;
 
-  /** Negative like a by-address handle, so that the peer does not wait for shared memory to map. */
+  /**
+   * Below this size of all parts, staging stays in the cache and takes as little as half the time.
+   */
+  private static final long MIN_TOTAL_BYTES = 256 << 10;
+
+  /** Negative like a by-address handle, so that no peer waits for shared memory to map. */
   private static final long READ_FAILED = -1;
 
   private final LocalPeers localPeers;
   private final RoundBuffers roundBuffers;
   private final Log log;
-  private final int peer;
-  private @Nullable ProcessMemory processMemory;
+  private @Nullable NativeCopy nativeCopy;
   private boolean usable;
 
   // The state of the current call.
@@ -46,12 +49,16 @@ final class CrossMemoryAttach {
     this.roundBuffers = roundBuffers;
     localPeers = context.peers().localPeers();
     log = context.log();
-    peer = 1 - localPeers.localRank();
-    usable =
-        context.allowsZeroCopy()
-            && HostInfo.IS_LINUX
-            && localPeers.size() == 2
-            && localPeers.pid(peer) != HostInfo.PID;
+    usable = context.allowsZeroCopy() && HostInfo.IS_LINUX && hasOtherProcess(localPeers);
+  }
+
+  private static boolean hasOtherProcess(LocalPeers localPeers) {
+    for (int peer = 0; peer < localPeers.size(); peer++) {
+      if (localPeers.pid(peer) != HostInfo.PID) {
+        return true;
+      }
+    }
+    return false;
   }
 
   /**
@@ -63,15 +70,15 @@ final class CrossMemoryAttach {
   }
 
   /**
-   * Exposes the call's input, which the peer reads in parts of {@code partBytes}. Returns the
+   * Exposes the call's input, which each peer reads in parts of {@code partBytes}. Returns the
    * handle, or {@code NO_HANDLE} if the input is not exposed.
    */
   long expose(Call call, HostBuffer data, long partBytes) {
     if (!usable || !isWorthwhile(call, partBytes) || !data.memory().isNative()) {
       return NO_HANDLE;
     }
-    // The kernel cannot copy into a Java array. If this rank's output is one, the peer's probably
-    // is too.
+    // The kernel cannot copy into a Java array. If this rank's output is one, the peers' probably
+    // are too.
     if (call.recv instanceof HostBuffer recv && !recv.memory().isNative()) {
       return NO_HANDLE;
     }
@@ -81,12 +88,13 @@ final class CrossMemoryAttach {
   }
 
   /**
-   * Cross-memory attach only gains where both ranks read. A root has nothing else to do, so staging
-   * costs it no time.
+   * Cross-memory attach only gains where all ranks read, and each byte has one reader. A root has
+   * nothing else to do, so staging costs it no time.
    */
-  private static boolean isWorthwhile(Call call, long partBytes) {
-    return partBytes >= MIN_BYTES
-        && (call.kind == CallKind.ALL_TO_ALL || call.kind == CallKind.ALL_GATHER);
+  private boolean isWorthwhile(Call call, long partBytes) {
+    return partBytes >= Math.max(MIN_PART_BYTES, MIN_TOTAL_BYTES / localPeers.size())
+        && (call.kind == CallKind.ALL_TO_ALL
+            || (call.kind == CallKind.ALL_GATHER && localPeers.size() == 2));
   }
 
   /** Records the peers' handles of a round, or-ed together. */
@@ -94,21 +102,27 @@ final class CrossMemoryAttach {
     anyExposed |= isByAddress(handles);
   }
 
-  /** Whether the call needs a round of acknowledgements. Both ranks get the same answer. */
+  /** Whether the call needs a round of acknowledgements. All ranks get the same answer. */
   boolean needsAck() {
     return anyExposed;
   }
 
-  /** Reads from the peer's exposed memory. The {@link #ack} reports a failure. */
-  void read(long address, MemorySegment to, long toOffset, long bytes) {
-    if (processMemory == null) {
-      processMemory = new ProcessMemory();
+  /** Reads from a peer's exposed memory. The {@link #ack} reports a failure. */
+  void read(int peer, long address, MemorySegment to, long toOffset, long bytes) {
+    if (nativeCopy == null) {
+      nativeCopy = new NativeCopy();
     }
     // Read only if the control socket and the peer's handle give the same pid. In a sandbox they
     // may differ.
     long pid = localPeers.pid(peer);
-    boolean mayTry = usable && !readFailed && roundBuffers.handle(peer) == -pid && to.isNative();
-    readFailed = !(mayTry && processMemory.read(pid, address, to, toOffset, bytes));
+    boolean mayTry = usable && roundBuffers.handle(peer) == -pid && to.isNative();
+    if (!readFailed && !(mayTry && nativeCopy.read(pid, address, to, toOffset, bytes))) {
+      readFailed = true;
+      log.info(
+          "cannot read rank "
+              + localPeers.rankAt(peer)
+              + " with process_vm_readv; using staging buffers");
+    }
   }
 
   /** Returns the acknowledgement, which this rank posts as its handle in a round without data. */
@@ -117,21 +131,18 @@ final class CrossMemoryAttach {
   }
 
   /**
-   * Releases the exposed memory once both acknowledgements have arrived. Returns whether every read
+   * Releases the exposed memory once all acknowledgements have arrived. Returns whether every read
    * succeeded.
    */
   boolean release() {
-    // Check before the closing round, so that the peer cannot succeed with data that it read from
+    // Check before the closing round, so that no peer can succeed with data that it read from
     // freed memory.
     if (exposed != null && !exposed.scope().isAlive()) {
       throw new IllegalStateException("Already closed");
     }
-    boolean allRead = !readFailed && roundBuffers.handle(peer) != READ_FAILED;
-    if (readFailed) {
-      log.info(
-          "cannot read rank "
-              + localPeers.rankAt(peer)
-              + " with process_vm_readv; using staging buffers");
+    boolean allRead = !readFailed;
+    for (int peer = 0; peer < localPeers.size(); peer++) {
+      allRead &= peer == localPeers.localRank() || roundBuffers.handle(peer) != READ_FAILED;
     }
     usable &= allRead;
     anyExposed = false;

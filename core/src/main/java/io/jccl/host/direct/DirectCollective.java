@@ -26,7 +26,7 @@ import org.jspecify.annotations.Nullable;
  * <i>chunk</i> of each at a time. Each chunk takes one round per {@link DirectPattern}: a rank
  * posts a header, waits for all other headers, and reads from its peers. Before it posts, each rank
  * decides for itself whether to <i>expose</i> its buffer, which peers then read in place, or to
- * copy the chunk into its staging buffer. If any rank has exposed its buffer in the last round, a
+ * copy the chunk into staging buffers. If any rank has exposed its buffer in the last round, a
  * closing round tells it when the peers have finished reading. Memory that is not shared can still
  * be exposed through {@link CrossMemoryAttach}.
  *
@@ -35,8 +35,8 @@ import org.jspecify.annotations.Nullable;
  */
 @SuppressWarnings("ReferenceEquality") // patterns are singletons
 public final class DirectCollective implements Operation, AutoCloseable {
-  /** The size at which staging costs as much as the closing round that zero-copy needs, 0.15 µs. */
-  private static final long MIN_ZERO_COPY_BYTES = 2048;
+  /** The size at which staging costs as much as the closing round that zero-copy needs. */
+  private static final long MIN_ZERO_COPY_BYTES = 4096;
 
   /**
    * The most that one round reads when no staging buffer limits it. With AVX-512, the JVM copies
@@ -70,6 +70,8 @@ public final class DirectCollective implements Operation, AutoCloseable {
   private boolean posted;
   private boolean closing;
   private boolean exposed; // in this round
+  private boolean peerExposed; // in this round
+  private boolean usesPairBuffers; // in this round
   private boolean hasExposed; // in this call
 
   public DirectCollective(HostContext context) {
@@ -83,7 +85,7 @@ public final class DirectCollective implements Operation, AutoCloseable {
     cma = new CrossMemoryAttach(context, roundBuffers);
     reducer = new Reducer(localSize);
     stagingBytes = RoundBuffers.stagingBytes(localSize);
-    stagingBytesPerReader = stagingBytes / localSize & -CACHE_LINE;
+    stagingBytesPerReader = PairBuffers.shareBytes(localSize);
   }
 
   @Override
@@ -139,7 +141,7 @@ public final class DirectCollective implements Operation, AutoCloseable {
     }
     long handles = roundBuffers.verify(call);
     cma.recordHandles(handles);
-    boolean peerExposed = handles != NO_HANDLE;
+    peerExposed = handles != NO_HANDLE;
     if (peerExposed && !allMapped()) {
       return PollResult.IDLE;
     }
@@ -211,8 +213,13 @@ public final class DirectCollective implements Operation, AutoCloseable {
   private void postHeader() {
     roundBuffers.advance();
     if (closing) {
-      roundBuffers.publish(call, cma.ack(), 0);
+      roundBuffers.publish(call, cma.ack(), 0, 0);
       return;
+    }
+    boolean isInline = RoundBuffers.isInline(call, stagedBytes());
+    usesPairBuffers = chunkBytes > 0 && !isInline && pattern.usesPairBuffers(localSize);
+    if (usesPairBuffers) {
+      roundBuffers.pairBuffers.swap();
     }
     HostBuffer data = chunkBytes > 0 && isReadByOthers(localRank) ? data() : null;
     long handle = data != null && mayExpose() ? expose(data) : NO_HANDLE;
@@ -221,8 +228,8 @@ public final class DirectCollective implements Operation, AutoCloseable {
     if (data != null && !exposed) {
       copyToStaging(data.memory());
     }
-    roundBuffers.publish(
-        call, handle, data != null && exposed ? startOf(data, handle) + dataOffset() : 0);
+    long offset = data != null && exposed ? startOf(data, handle) + dataOffset() : 0;
+    roundBuffers.publish(call, handle, offset, isInline && !exposed ? stagedBytes() : 0);
   }
 
   private long expose(HostBuffer data) {
@@ -276,22 +283,24 @@ public final class DirectCollective implements Operation, AutoCloseable {
   }
 
   private void copyToStaging(MemorySegment data) {
-    long staging = roundBuffers.stagingAddress(call, stagedBytes());
-    if (pattern.from() != PartSelector.OF_READER) {
-      int part = pattern.from().index(localRank, localRank);
-      copy(data, dataOffset() + offsetOf(part), ALL_MEMORY, staging, lengthOf(part));
+    if (!usesPairBuffers && pattern.from() != PartSelector.OF_READER) {
+      stage(data, localRank, roundBuffers.stagingAddress(call, chunkBytes));
       return;
     }
     for (int reader = 0; reader < localSize; reader++) {
       if (reader != localRank) {
-        copy(
-            data,
-            dataOffset() + offsetOf(reader),
-            ALL_MEMORY,
-            staging + reader * chunkBytes,
-            lengthOf(reader));
+        long staging =
+            usesPairBuffers
+                ? roundBuffers.pairBuffers.to(reader)
+                : roundBuffers.stagingAddress(call, stagedBytes()) + reader * chunkBytes;
+        stage(data, reader, staging);
       }
     }
+  }
+
+  private void stage(MemorySegment data, int reader, long address) {
+    int part = pattern.from().index(reader, localRank);
+    copy(data, dataOffset() + offsetOf(part), ALL_MEMORY, address, lengthOf(part));
   }
 
   private void readSources() {
@@ -334,8 +343,8 @@ public final class DirectCollective implements Operation, AutoCloseable {
     if (!isAlreadyInOutput && call.recv instanceof HostBuffer recv) {
       int part = pattern.into().index(localRank, source);
       long into = recvOffset + offsetOf(part);
-      if (source != localRank && isByAddress(roundBuffers.handle(source))) {
-        cma.read(positionIn(source), recv.memory(), into, lengthOf(part));
+      if (source != localRank && isByAddress(handleOf(source))) {
+        cma.read(source, positionIn(source), recv.memory(), into, lengthOf(part));
       } else {
         copy(memoryOf(source), positionIn(source), recv.memory(), into, lengthOf(part));
       }
@@ -347,18 +356,25 @@ public final class DirectCollective implements Operation, AutoCloseable {
     if (source == localRank) {
       return requireNonNull(data()).memory();
     }
-    long handle = roundBuffers.handle(source);
+    long handle = handleOf(source);
     return handle == NO_HANDLE ? ALL_MEMORY : requireNonNull(localPeers.map(source, handle));
   }
 
   /** Returns the offset in {@link #memoryOf} of the chunk that this rank reads. */
   private long positionIn(int source) {
-    if (source != localRank && roundBuffers.handle(source) == NO_HANDLE) {
+    if (source != localRank && handleOf(source) == NO_HANDLE) {
+      if (usesPairBuffers) {
+        return roundBuffers.pairBuffers.from(source);
+      }
       long share = pattern.from() == PartSelector.OF_READER ? localRank * chunkBytes : 0;
       return roundBuffers.peerStagingAddress(source, call, stagedBytes()) + share;
     }
     return (source == localRank ? dataOffset() : roundBuffers.offset(source))
         + offsetOf(pattern.from().index(localRank, source));
+  }
+
+  private long handleOf(int peer) {
+    return peerExposed ? roundBuffers.handle(peer) : NO_HANDLE;
   }
 
   private boolean allMapped() {

@@ -48,10 +48,9 @@ record DirectPattern(
 
   /**
    * The largest all-reduce that two ranks do in one phase. They move the same data between their
-   * cores either way, so two phases only win where they save reads from DRAM: they are 10% faster
-   * at 16 MB, but 15% slower at 1 MB.
+   * cores either way, so two phases only win where they save reads from beyond a core's own caches.
    */
-  private static final long MAX_ONE_PHASE_PAIR_BYTES = 2 << 20;
+  private static final long MAX_ONE_PHASE_PAIR_BYTES = 256 << 10;
 
   /** The bytes that a rank reads from its peers in about the time of one round. */
   private static final long MAX_ONE_PHASE_READ_BYTES = 16 << 10;
@@ -100,6 +99,15 @@ record DirectPattern(
       case ALL_TO_ALL, ALL_TO_ALL_UNEVEN, BARRIER -> ALL_TO_ALL; // the last two have no data
       case SEND, RECV -> throw new AssertionError(kind);
     };
+  }
+
+  /**
+   * Whether data is staged in {@link PairBuffers}. A copy for each reader is needless where all
+   * read the same, but still gains where it is as large as what that reader has just sent.
+   */
+  boolean usesPairBuffers(int size) {
+    return from == OF_READER
+        || (readers == ALL && sources == ALL && (size == 2 || from == OF_SOURCE));
   }
 
   /** Whether reading every input in full would cost more than the second round that avoids it. */

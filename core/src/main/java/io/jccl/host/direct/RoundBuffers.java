@@ -34,6 +34,10 @@ public final class RoundBuffers {
   /** Keeps the two slots' headers apart, even for a prefetcher that fetches lines in pairs. */
   private static final int SLOT_OVERHEAD = 128;
 
+  /** The offset of the two slots' fusion offers from the end of the slots. */
+  private static final int FUSION_OFFERS = 64;
+
+  final PairBuffers pairBuffers;
   private final LocalPeers localPeers;
   private final int localRank;
   private final long[] workspaces;
@@ -65,16 +69,19 @@ public final class RoundBuffers {
     }
     slotBytes = SLOT_OVERHEAD + stagingBytes(workspaces.length);
     inlineDraft = workspaces[localRank] + 2 * slotBytes;
+    pairBuffers = new PairBuffers(localPeers, 2 * slotBytes + SLOT_OVERHEAD);
   }
 
   /** Returns the size of each rank's workspace. */
   public static long workspaceBytes(int size) {
-    return 2 * (SLOT_OVERHEAD + stagingBytes(size)) + SLOT_OVERHEAD;
+    return 2 * (SLOT_OVERHEAD + stagingBytes(size))
+        + SLOT_OVERHEAD
+        + PairBuffers.workspaceBytes(size);
   }
 
   /**
-   * Returns the size of a staging buffer: small enough to stay in the cache, but with room for a
-   * share for each reader.
+   * Returns how much a rank stages in one round: little enough to stay in the cache, but with a
+   * useful share for each reader.
    */
   static long stagingBytes(int size) {
     return Math.clamp(size * (32L << 10), 256 << 10, 1 << 20);
@@ -114,22 +121,29 @@ public final class RoundBuffers {
     return workspaces[peer] + slotOffset + (isInline(call, bytes) ? OFFSET : STAGING);
   }
 
-  private static boolean isInline(Call call, long bytes) {
+  /** Whether a rank that stages this many bytes in all sends them in its header. */
+  static boolean isInline(Call call, long bytes) {
     return bytes <= INLINE_BYTES && call.op != ReduceOpKind.PRE_MUL_SUM;
   }
 
   /**
-   * Posts this round's header. If there is no handle, any data must already be at the {@link
-   * #stagingAddress}.
+   * Posts this round's header. If there is no handle, any data must already be staged.
+   *
+   * @param inlineBytes how much data goes in the header
    */
-  void publish(Call call, long handle, long offset) {
-    long first = handle != LocalPeers.NO_HANDLE ? offset : RawMemory.get(inlineDraft);
-    long second =
-        call.op == ReduceOpKind.PRE_MUL_SUM
-            ? Double.doubleToRawLongBits(call.scalar)
-            : RawMemory.get(inlineDraft + 8);
-    long third = RawMemory.get(inlineDraft + 16);
-    long fourth = RawMemory.get(inlineDraft + 24);
+  void publish(Call call, long handle, long offset, long inlineBytes) {
+    long first = inlineBytes > 0 ? RawMemory.get(inlineDraft) : offset;
+    long second = Double.doubleToRawLongBits(call.scalar);
+    long third = 0;
+    long fourth = 0;
+    if (inlineBytes > Long.BYTES) {
+      second = RawMemory.get(inlineDraft + 8);
+      third = RawMemory.get(inlineDraft + 16);
+      fourth = RawMemory.get(inlineDraft + 24);
+    }
+    if (call.fusionOffer != Call.NO_OFFER) {
+      RawMemory.set(fusionOfferOf(localRank), call.fusionOffer + round);
+    }
     // Write the header in one burst: between any two stores, a polling peer could take the cache
     // line away.
     long header = workspaces[localRank] + slotOffset;
@@ -138,8 +152,10 @@ public final class RoundBuffers {
     RawMemory.set(header + HANDLE, handle);
     RawMemory.set(header + OFFSET, first);
     RawMemory.set(header + SCALAR, second);
-    RawMemory.set(header + SCALAR + 8, third);
-    RawMemory.set(header + SCALAR + 16, fourth);
+    if (inlineBytes > Long.BYTES) {
+      RawMemory.set(header + SCALAR + 8, third);
+      RawMemory.set(header + SCALAR + 16, fourth);
+    }
     RawMemory.setRelease(header + ROUND, round);
     allArrived(); // these loads overlap with the store; after the fence they would wait for it
     WakeupSignal.fence();
@@ -198,9 +214,20 @@ public final class RoundBuffers {
               count);
         }
         handles |= RawMemory.get(header + HANDLE);
+        if (call.fusionOffer != Call.NO_OFFER) {
+          call.compareOffer(RawMemory.get(fusionOfferOf(peer)) - round);
+        }
       }
     }
     return handles;
+  }
+
+  /**
+   * Returns the address of a rank's offer plus the round number. A rank with no offer writes
+   * nothing, and what it wrote in an earlier round matches no offer of this one.
+   */
+  private long fusionOfferOf(int rank) {
+    return workspaces[rank] + 2 * slotBytes + FUSION_OFFERS + parity() * (long) Long.BYTES;
   }
 
   long handle(int peer) {

@@ -109,7 +109,13 @@ final class ActiveMove {
     if (link != null && kind == MoveKind.SEND) {
       nextRun();
       long address = length == 0 ? 0 : segment.layoutOf(from).buffer().start() + fromOffset;
-      started = link.writeHeader(segment.signature, segment.count, address, length);
+      started =
+          link.writeHeader(
+              segment.call.signature,
+              segment.call.count,
+              segment.call.fusionOffer,
+              address,
+              length);
     } else {
       started = link == null || verify(link);
     }
@@ -126,15 +132,16 @@ final class ActiveMove {
     if (!source.readHeader(length)) {
       return false;
     }
-    if (source.signature() != segment.signature || source.count() != segment.count) {
+    if (source.signature() != segment.call.signature || source.count() != segment.call.count) {
       throw CallSignature.mismatch(
           resources.rank(),
-          segment.signature,
-          segment.count,
+          segment.call.signature,
+          segment.call.count,
           peer,
           source.signature(),
           source.count());
     }
+    segment.call.compareOffer(source.fusionOffer());
     return true;
   }
 

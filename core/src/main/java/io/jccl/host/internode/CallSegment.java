@@ -57,8 +57,7 @@ final class CallSegment {
   final BlockLayout input = new BlockLayout();
   final BlockLayout output = new BlockLayout();
   final BlockLayout scratch = new BlockLayout();
-  long signature;
-  long count;
+  Call call = new Call();
   DataType type = DataType.INT8;
   ReduceOpKind op = ReduceOpKind.SUM;
   boolean inPlace;
@@ -73,8 +72,7 @@ final class CallSegment {
    * from the call's own.
    */
   void setCall(Call call, DataType type, ReduceOpKind op, boolean inPlace) {
-    signature = call.signature;
-    count = call.count;
+    this.call = call;
     this.type = type;
     this.op = op;
     this.inPlace = inPlace;

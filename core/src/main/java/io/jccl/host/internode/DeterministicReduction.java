@@ -6,6 +6,7 @@ import static java.util.Objects.requireNonNull;
 import io.jccl.call.Call;
 import io.jccl.call.CallKind;
 import io.jccl.call.ReduceOpKind;
+import io.jccl.host.GrowableBuffer;
 import io.jccl.host.HostContext;
 import io.jccl.host.SegmentCopy;
 import io.jccl.host.internode.ScheduleExecutor.Participants;

@@ -10,6 +10,7 @@ import io.jccl.DataType;
 import io.jccl.call.Call;
 import io.jccl.call.CallKind;
 import io.jccl.call.ReduceOpKind;
+import io.jccl.host.GrowableBuffer;
 import io.jccl.host.HostContext;
 import io.jccl.host.SegmentCopy;
 import io.jccl.host.direct.DirectCollective;
@@ -178,7 +179,7 @@ final class HierarchicalCollective extends PipelinedCollective<HierarchicalColle
     localCall.scalar = call.scalar;
     if (call.op == ReduceOpKind.AVG) {
       localCall.op = call.type.isFloatingPoint() ? ReduceOpKind.PRE_MUL_SUM : ReduceOpKind.SUM;
-      localCall.scalar = average.scalar();
+      localCall.scalar = Average.scalar(size);
     }
     direct.start(localCall, segmentBytes(slot), offset, 0);
   }
@@ -298,7 +299,10 @@ final class HierarchicalCollective extends PipelinedCollective<HierarchicalColle
 
   @Override
   PollResult pollLocal() {
-    return direct.poll();
+    localCall.fusionOffer = call.fusionOffer;
+    PollResult progress = direct.poll();
+    call.compareOffer(localCall.fusionOffer);
+    return progress;
   }
 
   @Override

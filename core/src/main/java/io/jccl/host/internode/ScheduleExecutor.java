@@ -2,6 +2,7 @@ package io.jccl.host.internode;
 
 import io.jccl.call.CallKind;
 import io.jccl.call.Operation.PollResult;
+import io.jccl.host.GrowableBuffer;
 import io.jccl.memory.Region;
 import io.jccl.schedule.Algorithm;
 import io.jccl.schedule.BlockRange.BufferArea;

@@ -1,5 +1,6 @@
 package io.jccl.host.p2p;
 
+import io.jccl.call.Call;
 import io.jccl.host.HostContext;
 import io.jccl.memory.HostBuffer;
 import io.jccl.transport.Link;
@@ -41,7 +42,8 @@ final class LinkTransfer extends Transfer {
   private boolean transferHeader(HostBuffer buffer) {
     headerDone =
         sends
-            ? link.writeHeader(signature(), buffer.count(), buffer.start(), buffer.bytes())
+            ? link.writeHeader(
+                signature(), buffer.count(), Call.NO_OFFER, buffer.start(), buffer.bytes())
             : link.readHeader(buffer.bytes());
     if (headerDone && !sends) {
       verify(buffer, link.signature(), link.count());

@@ -21,6 +21,7 @@ import java.lang.foreign.Arena;
 import java.lang.foreign.MemorySegment;
 import java.nio.file.Files;
 import java.nio.file.Path;
+import java.util.ArrayList;
 import java.util.List;
 import java.util.stream.Stream;
 import org.junit.jupiter.api.Test;
@@ -28,7 +29,7 @@ import org.junit.jupiter.api.condition.EnabledOnOs;
 import org.junit.jupiter.api.condition.OS;
 import org.junit.jupiter.api.io.TempDir;
 
-/** Checks that two processes get the same results whether or not the kernel copies between them. */
+/** Checks that processes get the same results whether or not the kernel copies between them. */
 @EnabledOnOs(OS.LINUX)
 class CrossMemoryAttachTest {
   private static final String FALLBACK_MESSAGE = "with process_vm_readv; using staging buffers";
@@ -67,25 +68,28 @@ class CrossMemoryAttachTest {
     Path yama = Path.of("/proc/sys/kernel/yama/ptrace_scope");
     assumeTrue(
         !Files.exists(yama) || Files.readAllLines(yama).equals(List.of("0")), "Yama forbids it");
-    assertThat(countFallbacks("nativeMemory", UNRESTRICTED, UNRESTRICTED)).containsExactly(0L, 0L);
+    assertThat(countFallbacks("nativeMemory", List.of(UNRESTRICTED, UNRESTRICTED, UNRESTRICTED)))
+        .containsExactly(0L, 0L, 0L);
   }
 
   @Test
   void aDeniedReadIsLoggedOnce() throws Exception {
     List<String> refused = List.of(seccompWrapper("SECCOMP_RET_ERRNO|EPERM"));
-    assertThat(countFallbacks("nativeMemory", UNRESTRICTED, refused).get(1)).isEqualTo(1);
+    assertThat(countFallbacks("nativeMemory", List.of(UNRESTRICTED, refused, UNRESTRICTED)).get(1))
+        .isEqualTo(1);
   }
 
   @Test
   void aRankWithP2pDisabledNeverMakesTheSystemCall() throws Exception {
     List<String> p2pDisabled =
         List.of("NCCL_P2P_DISABLE=1", seccompWrapper("SECCOMP_RET_KILL_PROCESS"));
-    assertThat(countFallbacks("nativeMemory", UNRESTRICTED, p2pDisabled)).containsExactly(0L, 1L);
+    assertThat(countFallbacks("nativeMemory", List.of(UNRESTRICTED, p2pDisabled)))
+        .containsExactly(0L, 1L);
   }
 
   @Test
   void aReadIntoAnArrayRepeatsTheCallWithStaging() throws Exception {
-    assertThat(countFallbacks("arraysOnRankOne", UNRESTRICTED, UNRESTRICTED))
+    assertThat(countFallbacks("arraysOnRankOne", List.of(UNRESTRICTED, UNRESTRICTED)))
         .containsExactly(0L, 1L);
   }
 
@@ -96,7 +100,7 @@ class CrossMemoryAttachTest {
         new ProcessBuilder(Stream.concat(ownPidNamespace.stream(), Stream.of("true")).toList())
             .start();
     assumeTrue(probe.waitFor() == 0, "this user may not make namespaces");
-    assertThat(countFallbacks("nativeMemory", ownPidNamespace, ownPidNamespace))
+    assertThat(countFallbacks("nativeMemory", List.of(ownPidNamespace, ownPidNamespace)))
         .containsExactly(1L, 1L);
   }
 
@@ -177,24 +181,25 @@ class CrossMemoryAttachTest {
   }
 
   /**
-   * Runs two ranks, each with its own arguments to {@code env}. Returns how often each fell back to
+   * Runs ranks, each with its own arguments to {@code env}. Returns how often each fell back to
    * staging buffers.
    */
-  private static List<Long> countFallbacks(
-      String method, List<String> rank0Args, List<String> rank1Args) throws Exception {
+  private static List<Long> countFallbacks(String method, List<List<String>> arguments)
+      throws Exception {
     try (ProcessRanks job =
         ProcessRanks.start(
-            2,
+            arguments.size(),
             CrossMemoryAttachTest.class,
             method,
             rank ->
-                Stream.concat(
-                        Stream.of("env", "NCCL_DEBUG=INFO"),
-                        (rank == 0 ? rank0Args : rank1Args).stream())
+                Stream.concat(Stream.of("env", "NCCL_DEBUG=INFO"), arguments.get(rank).stream())
                     .toList())) {
-      return Stream.of(job.awaitSuccess(0), job.awaitSuccess(1))
-          .map(printed -> printed.lines().filter(line -> line.contains(FALLBACK_MESSAGE)).count())
-          .toList();
+      List<Long> counts = new ArrayList<>();
+      for (int rank = 0; rank < arguments.size(); rank++) {
+        counts.add(
+            job.awaitSuccess(rank).lines().filter(line -> line.contains(FALLBACK_MESSAGE)).count());
+      }
+      return counts;
     }
   }
 }

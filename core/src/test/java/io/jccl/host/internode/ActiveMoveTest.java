@@ -98,7 +98,7 @@ class ActiveMoveTest {
       if (thrown == null) {
         assertThat(length)
             .as("less than the longest header")
-            .isLessThan(16 + Link.CACHE_LINE_BYTES - 1);
+            .isLessThan(24 + Link.CACHE_LINE_BYTES - 1);
         assertThat(reducer.poll()).isFalse();
         assertThat(reducer.isWaiting()).isTrue();
       } else {
@@ -112,8 +112,8 @@ class ActiveMoveTest {
   private ActiveMove activeMove(Move move, Link link, MemorySegment data) {
     HostBuffer buffer = HostBuffer.of(data, DataType.INT64);
     CallSegment segment = new CallSegment();
-    segment.signature = 42;
-    segment.count = buffer.count();
+    segment.call.signature = 42;
+    segment.call.count = buffer.count();
     segment.type = DataType.INT64;
     segment.blocks = 1;
     segment.cutEvenly(buffer.bytes());

@@ -24,10 +24,13 @@ import org.openjdk.jcstress.infra.results.LL_Result;
 public final class RoundBuffersStress {
   private RoundBuffersStress() {}
 
+  /** The size of the data that goes through the {@link PairBuffers}. */
+  private static final long PAIRED = 512;
+
   /** A rank whose signature, count and data all equal the round number. */
   private static final class TestRank {
-    /** Sizes of inline and of staged data, in an order that gives each slot both. */
-    private static final long[] BYTES = {32, 32, 256, 256};
+    /** Sizes of inline, staged and paired data, in an order that gives each slot all three. */
+    private static final long[] BYTES = {32, 32, 256, 256, PAIRED, PAIRED, PAIRED};
 
     private final Call call = new Call();
     private final int peer;
@@ -48,8 +51,14 @@ public final class RoundBuffersStress {
     void postHeader() {
       roundBuffers.advance();
       call.signature = ++call.count;
-      RawMemory.set(roundBuffers.stagingAddress(call, bytes()) + bytes() - Long.BYTES, call.count);
-      roundBuffers.publish(call, LocalPeers.NO_HANDLE, 0);
+      long staging = roundBuffers.stagingAddress(call, bytes());
+      if (bytes() == PAIRED) {
+        roundBuffers.pairBuffers.swap();
+        staging = roundBuffers.pairBuffers.to(peer);
+      }
+      RawMemory.set(staging + bytes() - Long.BYTES, call.count);
+      long inlineBytes = RoundBuffers.isInline(call, bytes()) ? bytes() : 0;
+      roundBuffers.publish(call, LocalPeers.NO_HANDLE, 0, inlineBytes);
     }
 
     /**
@@ -60,9 +69,11 @@ public final class RoundBuffersStress {
       ActorAligner.spinUntil(roundBuffers::allArrived);
       roundBuffers.prefetchNextHeader(call, bytes());
       roundBuffers.verify(call);
-      return RawMemory.get(
-              roundBuffers.peerStagingAddress(peer, call, bytes()) + bytes() - Long.BYTES)
-          - call.count;
+      long staging =
+          bytes() == PAIRED
+              ? roundBuffers.pairBuffers.from(peer)
+              : roundBuffers.peerStagingAddress(peer, call, bytes());
+      return RawMemory.get(staging + bytes() - Long.BYTES) - call.count;
     }
 
     private long bytes() {

@@ -1,4 +1,4 @@
-package io.jccl.host.internode;
+package io.jccl.host;
 
 import io.jccl.DataType;
 import io.jccl.memory.HostBuffer;
@@ -7,20 +7,20 @@ import java.util.function.LongFunction;
 import org.jspecify.annotations.Nullable;
 
 /**
- * A buffer for one segment. It is allocated on first use, and grows to the largest size requested.
+ * A buffer of the library that is allocated on first use and grows to the largest size requested.
  */
-final class GrowableBuffer implements AutoCloseable {
+public final class GrowableBuffer implements AutoCloseable {
   private static final long MIN_BYTES = 4096;
 
   private final LongFunction<Region> allocate;
   private @Nullable HostBuffer buffer;
 
-  GrowableBuffer(LongFunction<Region> allocate) {
+  public GrowableBuffer(LongFunction<Region> allocate) {
     this.allocate = allocate;
   }
 
   /** Returns the buffer, with at least this size. Its content is lost if it has to grow. */
-  HostBuffer atLeast(long bytes) {
+  public HostBuffer atLeast(long bytes) {
     HostBuffer current = buffer;
     if (current == null || current.bytes() < bytes) {
       close();
