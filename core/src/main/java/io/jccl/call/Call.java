@@ -66,6 +66,9 @@ public final class Call {
   /** The next call that the offer covers, or null. */
   public @Nullable Call nextFusible;
 
+  /** Whether this call stands for several small ones, and must therefore not be compressed. */
+  public boolean isFused;
+
   /** The index of the call's entry in the rank's call history. */
   public int historyIndex;
 
@@ -87,6 +90,7 @@ public final class Call {
     inPlace = false;
     onGpu = false;
     holdsStream = false;
+    isFused = false;
     fusionOffer = NO_OFFER;
   }
 

@@ -21,6 +21,7 @@ import io.jccl.reduce.Reducer;
 import io.jccl.settings.Settings;
 import io.jccl.topology.TopologyFiles;
 import java.util.List;
+import java.util.Map;
 import java.util.Optional;
 import java.util.stream.IntStream;
 
@@ -95,7 +96,7 @@ final class CommunicatorAssembler {
     peers.sharedState().publishParentProgress(-1);
     BootstrapHandle handle = BootstrapHandle.ofCreator(Secret.of("loopback"), List.of());
     RankInitParams params =
-        RankInitParams.of(handle, size, config, RankInitParams.settingsOf(config));
+        RankInitParams.of(handle, size, config, Settings.unchecked(Map.of(), config.settings()));
     return new CommunicatorImpl(params, peers, failureDetector(params, peers), null);
   }
 

@@ -93,10 +93,11 @@ public final class CommunicatorFactory {
             .mapToObj(
                 rank -> RankInitParams.of(handle, size, configs.get(rank), settings.get(rank)))
             .toList();
-    return needsBootstrap
-        ? joinConcurrently(members)
-        : HostCallWarmUp.during(
-            configs.getFirst(), size, () -> CommunicatorAssembler.ofThreads(members));
+    return HostCallWarmUp.during(
+        configs.getFirst(),
+        size,
+        () ->
+            needsBootstrap ? joinConcurrently(members) : CommunicatorAssembler.ofThreads(members));
   }
 
   private static Communicator join(RankInitParams params, int rank) {

@@ -10,6 +10,7 @@ import io.jccl.Work;
 import io.jccl.health.FailureDetector;
 import io.jccl.net.FailureMessage;
 import io.jccl.net.Frame;
+import io.jccl.settings.Settings;
 import io.jccl.trace.Tracer;
 import io.jccl.wait.Polling;
 import java.io.IOException;
@@ -70,12 +71,11 @@ final class HostCallWarmUp extends CallWarmUp {
   }
 
   private static synchronized HostCallWarmUp ofThisProcess(Config config, int size) {
-    if (ofThisProcess == null) {
-      int cores = Runtime.getRuntime().availableProcessors();
-      boolean hasCores = cores >= Math.clamp(size, MIN_CORES, USUAL_LOCAL_RANKS);
-      // A rank with a GPU makes few host calls. A JFR recording would show those of the warm-up.
-      boolean makesCalls =
-          hasCores && size > 1 && config.device().isEmpty() && !Tracer.isRecorded();
+    int cores = Runtime.getRuntime().availableProcessors();
+    boolean hasCores = cores >= Math.clamp(size, MIN_CORES, USUAL_LOCAL_RANKS);
+    // A rank with a GPU makes few host calls. A JFR recording would show those of the warm-up.
+    boolean makesCalls = hasCores && size > 1 && config.device().isEmpty() && !Tracer.isRecorded();
+    if (ofThisProcess == null || (makesCalls && !ofThisProcess.makesCalls)) {
       ofThisProcess = new HostCallWarmUp(Math.clamp(size, 2, MAX_RANKS), makesCalls);
     }
     return ofThisProcess;
@@ -83,12 +83,14 @@ final class HostCallWarmUp extends CallWarmUp {
 
   @Override
   protected void run() {
-    try (CommunicatorImpl comm = CommunicatorAssembler.loopback(ranks, quietConfig().build())) {
+    Config config =
+        quietConfig().set(Settings.TIMEOUT.name(), "").set(Settings.P2P_DISABLE.name(), "").build();
+    try (CommunicatorImpl comm = CommunicatorAssembler.loopback(ranks, config)) {
       handleFakeFailure(comm);
       if (makesCalls) {
         makeRounds(comm);
       }
-    } catch (JcclException | IllegalArgumentException e) {
+    } catch (JcclException e) {
       // The init hits the same problem and reports it, or else works without the warm-up.
     }
   }
@@ -138,7 +140,7 @@ final class HostCallWarmUp extends CallWarmUp {
       comm.allGather(part, whole);
     }
     comm.reduceScatter(whole, part, ReduceOp.SUM);
-    comm.allToAll(send, recv);
+    comm.allToAll(send.slice(0, whole.count()), whole);
     comm.broadcast(part, part, round % 2);
     comm.barrier();
     Buffer typed = Buffer.of(memory.asSlice(0, LONG_BYTES), TYPES[round % TYPES.length]);

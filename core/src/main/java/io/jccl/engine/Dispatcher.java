@@ -63,7 +63,7 @@ public final class Dispatcher {
     this.gpu = gpu;
     host = new HostOperations(context);
     sequencer = new CallSequencer(context.peers(), failureDetector.refusalTracker());
-    fusionPlanner = new FusionPlanner(context.peers());
+    fusionPlanner = new FusionPlanner(context);
     pendingCalls =
         new PendingCalls(
             context.peers().size(),

@@ -38,22 +38,9 @@ final class KernelWarmUp extends WarmUp {
   private static final int SCOPE_MIXES = 8;
 
   private final VectorKernel kernel;
-  private final KernelSpec spec;
-  private final int timedCount;
-  private final MemorySegment unconfined = Arena.ofAuto().allocate(2 * TIMED_BYTES);
-  private final MemorySegment array;
-  private final ReduceInput a = new ReduceInput();
-  private final ReduceInput b = new ReduceInput();
-  private final Scratch scratch = new Scratch();
-  private final ArrayKernel arrayKernel;
-  private MemorySegment confined = MemorySegment.NULL;
 
   KernelWarmUp(VectorKernel kernel) {
     this.kernel = kernel;
-    spec = kernel.spec;
-    timedCount = TIMED_BYTES / spec.type().byteSize();
-    array = KernelSpec.newArray(spec.type(), 2 * timedCount);
-    arrayKernel = ArrayKernel.of(spec.type(), false);
   }
 
   /** Kernels take turns, so that their warm-ups together use one core. */
@@ -61,10 +48,9 @@ final class KernelWarmUp extends WarmUp {
   protected void run() {
     synchronized (KernelWarmUp.class) {
       try (Arena arena = Arena.ofConfined()) {
-        confined = arena.allocate(2 * TIMED_BYTES);
         loadSubclasses(MemorySegment.class);
         loadSubclasses(MemorySegment.Scope.class);
-        if (provesFaster()) {
+        if (new Trial(arena).provesFaster()) {
           kernel.adopt();
         } else if (isStopRequested()) {
           kernel.allowRetry();
@@ -88,59 +74,80 @@ final class KernelWarmUp extends WarmUp {
     }
   }
 
-  private boolean provesFaster() {
-    if (Vectors.BYTES > VectorKernel.STEP_BYTES) {
-      return false;
+  /** The operands and the timed calls. The warm-up's thread creates this, so that no call does. */
+  private final class Trial {
+    private final KernelSpec spec;
+    private final int timedCount;
+    private final ReduceInput a = new ReduceInput();
+    private final ReduceInput b = new ReduceInput();
+    private final MemorySegment unconfined = Arena.ofAuto().allocate(2 * TIMED_BYTES);
+    private final MemorySegment confined;
+    private final MemorySegment array;
+    private final Scratch scratch = new Scratch();
+    private final ArrayKernel arrayKernel;
+
+    Trial(Arena arena) {
+      confined = arena.allocate(2 * TIMED_BYTES);
+      spec = kernel.spec;
+      timedCount = TIMED_BYTES / spec.type().byteSize();
+      array = KernelSpec.newArray(spec.type(), 2 * timedCount);
+      arrayKernel = ArrayKernel.of(spec.type(), false);
     }
-    int wins = 0;
-    for (int round = 0; round < ROUNDS && wins < SCOPE_MIXES && !isStopRequested(); round++) {
-      if (isCompiled(round)) {
-        wins = isFasterAfterAllLengths(round) ? wins + 1 : 0;
-      } else {
-        wins = 0;
-        LockSupport.parkNanos(round < EAGER_ROUNDS ? 0 : PAUSE_NANOS);
+
+    boolean provesFaster() {
+      if (Vectors.BYTES > VectorKernel.STEP_BYTES) {
+        return false;
       }
+      int wins = 0;
+      for (int round = 0; round < ROUNDS && wins < SCOPE_MIXES && !isStopRequested(); round++) {
+        if (isCompiled(round)) {
+          wins = isFasterAfterAllLengths(round) ? wins + 1 : 0;
+        } else {
+          wins = 0;
+          LockSupport.parkNanos(round < EAGER_ROUNDS ? 0 : PAUSE_NANOS);
+        }
+      }
+      return wins == SCOPE_MIXES;
     }
-    return wins == SCOPE_MIXES;
-  }
 
-  private boolean isCompiled(int round) {
-    for (int call = 0; call < EMPTY_CALLS; call++) {
-      time(round, 0);
+    private boolean isCompiled(int round) {
+      for (int call = 0; call < EMPTY_CALLS; call++) {
+        time(round, 0);
+      }
+      return time(round, timedCount) < COMPILED_NANOS_PER_BYTE * TIMED_BYTES;
     }
-    return time(round, timedCount) < COMPILED_NANOS_PER_BYTE * TIMED_BYTES;
-  }
 
-  private boolean isFasterAfterAllLengths(int round) {
-    int stepCount = VectorKernel.STEP_BYTES / spec.type().byteSize();
-    for (int steps = 1; steps <= MAX_STEPS; steps++) {
-      time(round + steps, Math.min(steps * stepCount, timedCount));
+    private boolean isFasterAfterAllLengths(int round) {
+      int stepCount = VectorKernel.STEP_BYTES / spec.type().byteSize();
+      for (int steps = 1; steps <= MAX_STEPS; steps++) {
+        time(round + steps, Math.min(steps * stepCount, timedCount));
+      }
+      return time(round, timedCount) < timeArrayKernel();
     }
-    return time(round, timedCount) < timeArrayKernel();
-  }
 
-  /** Times one call. {@code mix} selects the operands' scopes and alignment. */
-  private long time(int mix, int count) {
-    long offset = mix % 64;
-    a.set(memory(KernelSpec.A, mix), offset, 1);
-    b.set(memory(KernelSpec.B, mix), offset, 1);
-    long start = System.nanoTime();
-    kernel.run(a, b, memory(KernelSpec.OUT, mix), offset, scratch, count);
-    return System.nanoTime() - start;
-  }
-
-  private long timeArrayKernel() {
-    ReduceInput[] inputs = new ReduceInput[1 + spec.inputsPerPass()];
-    Arrays.fill(inputs, b);
-    long start = System.nanoTime();
-    arrayKernel.reduce(spec.op(), spec.divisor(), inputs, unconfined, 0, 0, timedCount);
-    return System.nanoTime() - start;
-  }
-
-  private MemorySegment memory(int operand, int mix) {
-    if (spec.isArray(operand)) {
-      return array;
+    /** Times one call. {@code mix} selects the operands' scopes and alignment. */
+    private long time(int mix, int count) {
+      long offset = mix % 64;
+      a.set(memory(KernelSpec.A, mix), offset, 1);
+      b.set(memory(KernelSpec.B, mix), offset, 1);
+      long start = System.nanoTime();
+      kernel.run(a, b, memory(KernelSpec.OUT, mix), offset, scratch, count);
+      return System.nanoTime() - start;
     }
-    return (mix & operand) == 0 ? unconfined : confined;
+
+    private long timeArrayKernel() {
+      ReduceInput[] inputs = new ReduceInput[1 + spec.inputsPerPass()];
+      Arrays.fill(inputs, b);
+      long start = System.nanoTime();
+      arrayKernel.reduce(spec.op(), spec.divisor(), inputs, unconfined, 0, 0, timedCount);
+      return System.nanoTime() - start;
+    }
+
+    private MemorySegment memory(int operand, int mix) {
+      if (spec.isArray(operand)) {
+        return array;
+      }
+      return (mix & operand) == 0 ? unconfined : confined;
+    }
   }
 }

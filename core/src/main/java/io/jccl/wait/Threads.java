@@ -7,8 +7,8 @@ import java.util.concurrent.CompletableFuture;
 import java.util.function.IntFunction;
 
 /**
- * Creates and joins the library's own threads, which never keep a JVM alive or outlive their
- * communicator.
+ * Creates and joins the library's own threads, which never keep a JVM alive. They end with their
+ * communicator, except that a kernel's warm-up is only asked to.
  */
 public final class Threads {
   private Threads() {}

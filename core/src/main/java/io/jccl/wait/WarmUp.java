@@ -25,10 +25,13 @@ public abstract class WarmUp {
   /** Starts the warm-up, unless it has been started before. Returns its thread. */
   public final synchronized Thread start() {
     if (thread == null) {
-      Thread started = Threads.daemon("jccl-warm-up", this::runCounted);
-      started.start();
+      thread = Threads.daemon("jccl-warm-up", this::runCounted);
       RUNNING.incrementAndGet();
-      thread = started;
+      try {
+        thread.start();
+      } catch (OutOfMemoryError noThreadLeft) {
+        RUNNING.decrementAndGet(); // everything works without a warm-up
+      }
     }
     return thread;
   }

@@ -11,8 +11,9 @@ import java.nio.file.Files;
 import java.nio.file.Path;
 import java.util.List;
 import java.util.stream.Stream;
-import org.junit.jupiter.api.Test;
 import org.junit.jupiter.api.io.TempDir;
+import org.junit.jupiter.params.ParameterizedTest;
+import org.junit.jupiter.params.provider.ValueSource;
 
 class HostCallWarmUpTest {
   private static final String BEFORE_CALLS = FirstCall.class.getName();
@@ -25,14 +26,15 @@ class HostCallWarmUpTest {
 
   private static final class LastCall {}
 
-  /** The warm-up hides its own errors, so only its effect shows that it has run to its end. */
-  @Test
-  void theFirstCallsLoadNoClassAndTheWarmUpLeavesNoTrace() throws Exception {
+  /** Init succeeds whatever the warm-up does, so only its effect shows that it has run. */
+  @ParameterizedTest
+  @ValueSource(ints = {2, 3})
+  void theFirstCallsLoadNoClassAndTheWarmUpLeavesNoTrace(int size) throws Exception {
     Path traces = Files.createDirectory(folder.resolve("traces"));
     String output;
     try (ProcessRanks job =
         ProcessRanks.start(
-            2,
+            size,
             getClass(),
             "makeFirstCalls",
             rank ->
@@ -44,12 +46,15 @@ class HostCallWarmUpTest {
                     "NCCL_DEBUG_SUBSYS=ALL",
                     "JCCL_TRACE_DIR=" + traces))) {
       output = job.awaitSuccess(0);
-      job.awaitSuccess(1);
+      for (int rank = 1; rank < size; rank++) {
+        job.awaitSuccess(rank);
+      }
     }
+    assertThat(output).doesNotContain("Exception");
     assertThat(output.lines()).filteredOn(line -> line.contains("COMPLETE")).hasSize(2);
     assertThat(output.lines()).filteredOn(line -> line.contains("allReduce(")).hasSize(2);
     try (Stream<Path> files = Files.walk(traces)) {
-      assertThat(files.filter(Files::isRegularFile)).hasSize(2);
+      assertThat(files.filter(Files::isRegularFile)).hasSize(size);
     }
     List<String> loaded = Files.readAllLines(folder.resolve("classes0"));
     assertThat(loaded).anyMatch(line -> line.contains(BEFORE_CALLS));
@@ -63,12 +68,12 @@ class HostCallWarmUpTest {
   static void makeFirstCalls(Communicator comm) {
     assertThat(WarmUp.isAnyRunning()).isFalse();
     assertThat(comm.counters().calls()).isZero();
-    Buffer floats = Buffer.of(new float[5000]);
+    Buffer floats = Buffer.of(new float[6000]);
     Buffer longs = Buffer.of(new long[5000]);
     var _ = new FirstCall();
     comm.allReduce(floats, floats, ReduceOp.SUM);
     comm.allReduce(longs, longs, ReduceOp.MAX);
-    comm.allGather(floats.slice(2500L * comm.rank(), 2500), floats);
+    comm.allGather(floats.slice(6000L / comm.size() * comm.rank(), 6000 / comm.size()), floats);
     var _ = new LastCall();
   }
 }

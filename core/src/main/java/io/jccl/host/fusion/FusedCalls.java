@@ -11,10 +11,18 @@ import org.jspecify.annotations.Nullable;
 
 /**
  * Executes the calls that {@link FusionPlanner} has given offers. Such a call runs as usual. If its
- * offer turns out to be that of all ranks, the next call packs the inputs of all the covered calls,
- * runs one collective on them, and unpacks the results. The others are then done when they start.
+ * offer turns out to be that of all ranks, the next call packs the inputs of all the covered calls
+ * and runs one collective on them. Each call unpacks its own result as it ends, so a failure leaves
+ * the buffers of later calls untouched, as it does without fusion.
  */
 public final class FusedCalls implements Operation, AutoCloseable {
+  /** What the present call does or, between calls, what the next one will do. */
+  private enum Stage {
+    RUN_ALONE,
+    RUN_PACKED,
+    UNPACK
+  }
+
   private final Function<Call, Operation> operations;
   private final int size;
   private final GrowableBuffer inputs = new GrowableBuffer(Region::local);
@@ -23,14 +31,11 @@ public final class FusedCalls implements Operation, AutoCloseable {
 
   private Call call = packed;
 
-  /** The operation that executes the call, or null if its result is already there. */
+  private Stage stage = Stage.RUN_ALONE;
   private @Nullable Operation operation;
 
-  /** Whether an offer that all ranks made covers the next collective. */
-  private boolean coversNext;
-
-  private boolean isPacked; // in this call
-  private boolean hasResults; // of the covered calls
+  /** The offset of the next result in each part of the packed output. */
+  private long unpackedBytes;
 
   /** {@code operations} selects the operation for a call that runs as usual. */
   public FusedCalls(Function<Call, Operation> operations, int size) {
@@ -40,34 +45,35 @@ public final class FusedCalls implements Operation, AutoCloseable {
 
   /** Whether this operation must execute the rank's next collective, which is {@code next}. */
   public boolean takes(Call next) {
-    return coversNext || next.fusionOffer != Call.NO_OFFER;
+    return stage != Stage.RUN_ALONE || next.fusionOffer != Call.NO_OFFER;
   }
 
   @Override
   public void start(Call call) {
     this.call = call;
-    if (hasResults) {
-      operation = null;
-      return;
+    if (stage != Stage.UNPACK) {
+      Call started = stage == Stage.RUN_PACKED ? pack() : call;
+      operation = operations.apply(started);
+      operation.start(started);
     }
-    isPacked = coversNext;
-    Call started = isPacked ? pack() : call;
-    operation = operations.apply(started);
-    operation.start(started);
   }
 
   @Override
   public PollResult poll() {
-    PollResult progress = operation == null ? PollResult.DONE : operation.poll();
-    if (progress == PollResult.DONE) {
-      if (isPacked) {
-        isPacked = false;
-        unpack();
+    if (operation != null) {
+      PollResult progress = operation.poll();
+      if (progress != PollResult.DONE) {
+        return progress;
       }
-      hasResults = coversNext && call.nextFusible != null;
-      coversNext = coversNext ? hasResults : call.fusionOffer != Call.NO_OFFER;
+      operation = null;
     }
-    return progress;
+    if (stage == Stage.RUN_ALONE) {
+      stage = call.fusionOffer == Call.NO_OFFER ? Stage.RUN_ALONE : Stage.RUN_PACKED;
+    } else {
+      unpack();
+      stage = call.nextFusible == null ? Stage.RUN_ALONE : Stage.UNPACK;
+    }
+    return PollResult.DONE;
   }
 
   @Override
@@ -80,6 +86,8 @@ public final class FusedCalls implements Operation, AutoCloseable {
     packed.reset(call.kind, call.type, call.op, call.peer);
     packed.signature = call.signature;
     packed.scalar = call.scalar;
+    packed.isFused = true;
+    unpackedBytes = 0;
     for (Call each = call; each != null; each = each.nextFusible) {
       packed.count += each.count;
     }
@@ -100,18 +108,14 @@ public final class FusedCalls implements Operation, AutoCloseable {
   }
 
   private void unpack() {
-    int parts = outputParts();
-    long offset = 0;
-    for (Call each = call;
-        each != null && packed.recv instanceof HostBuffer output;
-        each = each.nextFusible) {
-      long bytes = each.bytes();
-      for (int part = 0; part < parts && each.recv instanceof HostBuffer recv; part++) {
-        SegmentCopy.copy(
-            output.memory(), part * packed.bytes() + offset, recv.memory(), part * bytes, bytes);
+    long bytes = call.bytes();
+    if (packed.recv instanceof HostBuffer output && call.recv instanceof HostBuffer recv) {
+      for (int part = 0; part < outputParts(); part++) {
+        long offset = part * packed.bytes() + unpackedBytes;
+        SegmentCopy.copy(output.memory(), offset, recv.memory(), part * bytes, bytes);
       }
-      offset += bytes;
     }
+    unpackedBytes += bytes;
   }
 
   private int outputParts() {

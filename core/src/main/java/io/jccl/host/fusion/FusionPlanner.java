@@ -2,8 +2,10 @@ package io.jccl.host.fusion;
 
 import io.jccl.call.Call;
 import io.jccl.call.CallSignature;
+import io.jccl.host.HostContext;
 import io.jccl.memory.HostBuffer;
-import io.jccl.peers.Peers;
+import io.jccl.settings.Compression;
+import io.jccl.settings.Settings;
 import java.util.ArrayList;
 import java.util.List;
 
@@ -37,10 +39,15 @@ public final class FusionPlanner {
   private final WrittenRanges written = new WrittenRanges(MAX_RUN_CALLS);
   private long runBytes;
 
-  public FusionPlanner(Peers peers) {
-    size = peers.size();
-    maxCallBytes =
-        size == 1 ? 0 : peers.remotePeers() == null ? MAX_LOCAL_CALL_BYTES : MAX_NETWORK_CALL_BYTES;
+  public FusionPlanner(HostContext context) {
+    size = context.peers().size();
+    if (context.peers().remotePeers() == null) {
+      maxCallBytes = size == 1 ? 0 : MAX_LOCAL_CALL_BYTES;
+    } else {
+      // Fused calls are exact, so those that would be compressed run alone.
+      boolean compresses = context.settings().get(Settings.COMPRESSION) != Compression.NONE;
+      maxCallBytes = compresses ? Compression.MIN_BYTES - 1 : MAX_NETWORK_CALL_BYTES;
+    }
   }
 
   /** Takes a group's next call, which has its signature. */
@@ -73,7 +80,7 @@ public final class FusionPlanner {
   }
 
   /**
-   * Makes the offers of the calls since the last end. A group's last call must be followed by this.
+   * Ends the present run, and gives its calls their offers. Call this after a group's last call.
    */
   public void endRun() {
     long hash = 0;

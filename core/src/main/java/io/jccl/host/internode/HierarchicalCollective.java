@@ -113,6 +113,7 @@ final class HierarchicalCollective extends PipelinedCollective<HierarchicalColle
 
   private boolean compresses(Call call) {
     return mayCompress
+        && !call.isFused
         && call.kind.reduces()
         && call.type == DataType.FLOAT32
         && opBetweenMachines(call) == ReduceOpKind.SUM

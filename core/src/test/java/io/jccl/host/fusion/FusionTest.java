@@ -59,6 +59,25 @@ class FusionTest {
         "abc", "JCCL_DETERMINISTIC=1", comm -> checkRandomPrograms(comm, DataType.FLOAT32));
   }
 
+  @Test
+  void compressionRoundsTheSameCallsAsWithoutFusion() {
+    LoopbackMachines.run(
+        "ab",
+        "JCCL_COMPRESSION=bf16",
+        comm -> {
+          int[] counts = {600, 600, 600, 1, 1024, 1024, 1024, 1023, 1023, 1023};
+          List<float[]> sums = IntStream.of(counts).mapToObj(float[]::new).toList();
+          sums.forEach(values -> values[0] = 1001);
+          comm.group(
+              calls ->
+                  sums.stream()
+                      .map(Buffer::of)
+                      .forEach(buffer -> calls.allReduce(buffer, buffer, ReduceOp.SUM)));
+          sums.forEach(
+              values -> assertThat(values[0]).isEqualTo(values.length < 1024 ? 2002 : 2000));
+        });
+  }
+
   /** Every rank must learn of one rank's different offer, whatever path the messages take. */
   @ParameterizedTest
   @ValueSource(strings = {"Ring", "Tree", "Doubling", "Halving,PAT", "Star,Pairwise"})
