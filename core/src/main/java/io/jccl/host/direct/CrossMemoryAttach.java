@@ -121,6 +121,7 @@ final class CrossMemoryAttach {
       log.info(
           "cannot read rank "
               + localPeers.rankAt(peer)
+              + (to.isNative() ? "" : " into an array")
               + " with process_vm_readv; using staging buffers");
     }
   }
