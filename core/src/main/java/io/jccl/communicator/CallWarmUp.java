@@ -3,6 +3,7 @@ package io.jccl.communicator;
 import io.jccl.Config;
 import io.jccl.settings.Setting;
 import io.jccl.settings.Settings;
+import io.jccl.wait.MonotonicClock;
 import io.jccl.wait.WarmUp;
 import java.util.List;
 import java.util.function.IntConsumer;
@@ -43,9 +44,11 @@ public abstract class CallWarmUp extends WarmUp {
 
   /** Runs rounds of calls until the init has ended. Each is given its number. */
   protected final void repeat(IntConsumer round) {
-    long start = System.nanoTime();
+    long start = MonotonicClock.nanoTime();
     for (int number = 0; number < maxRounds; number++) {
-      if (isStopRequested() && number >= minRounds && System.nanoTime() - start > minNanos) {
+      if (isStopRequested()
+          && number >= minRounds
+          && MonotonicClock.nanoTime() - start > minNanos) {
         return;
       }
       round.accept(number);

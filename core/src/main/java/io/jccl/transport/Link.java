@@ -1,13 +1,14 @@
 package io.jccl.transport;
 
 import io.jccl.DataType;
+import io.jccl.call.Call;
 import io.jccl.memory.FifoSlots;
 import io.jccl.memory.HostBuffer;
 import java.lang.foreign.MemorySegment;
 
 /**
  * Carries ordered messages in both directions between two ranks. A message consists of a header
- * with the call's signature, count and fusion offer, data whose length both ends know, and a
+ * with the call's signature, count and any fusion offer, data whose length both ends know, and a
  * trailer.
  *
  * <p>No method blocks, not even for the connection: the caller repeats a call that returns false. A
@@ -20,21 +21,28 @@ import java.lang.foreign.MemorySegment;
 public abstract class Link {
   public static final int CACHE_LINE_BYTES = 64;
 
-  private static final int HEADER_BYTES = 3 * Long.BYTES;
+  private static final int HEADER_BYTES = 2 * Long.BYTES;
   private static final long MIN_PADDED_BYTES = 64 << 10;
 
   /** The bits of the count word from this one up hold the length of the header's padding. */
   private static final int PADDING_SHIFT = 58;
 
+  /** This bit of the count word says that a fusion offer follows it. */
+  private static final long HAS_OFFER = 1L << (PADDING_SHIFT - 1);
+
   /** The header and trailer state of one direction. */
   private static final class Framing {
-    final long[] words = new long[(HEADER_BYTES + CACHE_LINE_BYTES) / Long.BYTES];
+    final long[] words = new long[(HEADER_BYTES + Long.BYTES + CACHE_LINE_BYTES) / Long.BYTES];
     final HostBuffer buffer = HostBuffer.of(MemorySegment.ofArray(words), DataType.INT8);
     int headerProgress;
     int trailerLeft;
 
     int headerBytes() {
-      return HEADER_BYTES + (int) (words[1] >>> PADDING_SHIFT);
+      return HEADER_BYTES + (hasOffer() ? Long.BYTES : 0) + (int) (words[1] >>> PADDING_SHIFT);
+    }
+
+    boolean hasOffer() {
+      return (words[1] & HAS_OFFER) != 0;
     }
 
     /**
@@ -56,6 +64,7 @@ public abstract class Link {
 
   private final Framing out = new Framing();
   private final Framing in = new Framing();
+  private boolean isWritingHeader;
 
   /**
    * Accepts up to {@code bytes} bytes, and returns how many. The link may buffer them until a
@@ -137,13 +146,18 @@ public abstract class Link {
    */
   public final boolean writeHeader(
       long signature, long count, long fusionOffer, long address, long bytes) {
-    long padding = bytes < MIN_PADDED_BYTES ? 0 : (address - HEADER_BYTES) & (CACHE_LINE_BYTES - 1);
-    out.words[0] = signature;
-    out.words[1] = count | padding << PADDING_SHIFT;
-    out.words[2] = fusionOffer;
+    if (!isWritingHeader) { // the offer may be withdrawn while its header is still being written
+      out.words[0] = signature;
+      out.words[1] = count | (fusionOffer == Call.NO_OFFER ? 0 : HAS_OFFER);
+      out.words[2] = fusionOffer;
+      if (bytes >= MIN_PADDED_BYTES) {
+        out.words[1] |= ((address - out.headerBytes()) & (CACHE_LINE_BYTES - 1)) << PADDING_SHIFT;
+      }
+    }
     out.headerProgress +=
         write(out.buffer, out.headerProgress, out.headerBytes() - out.headerProgress);
     boolean isComplete = out.finishHeader(bytes, hasTrailers());
+    isWritingHeader = !isComplete;
     if (isComplete) {
       beginWriting(bytes);
     }
@@ -188,10 +202,10 @@ public abstract class Link {
   }
 
   public final long fusionOffer() {
-    return in.words[2];
+    return in.hasOffer() ? in.words[2] : Call.NO_OFFER;
   }
 
   public final long count() {
-    return in.words[1] & ((1L << PADDING_SHIFT) - 1);
+    return in.words[1] & (HAS_OFFER - 1);
   }
 }
