@@ -46,7 +46,7 @@ class PluginSearchTest {
               Communicator.initAll(
                   List.of(config("NCCL_HOSTID=a " + first), config("NCCL_HOSTID=b " + second))),
               ThreadRanks.thenClose(PluginSearchTest::checkSum));
-          return warnings.stream().filter(warning -> !warning.contains("SIMD")).toList();
+          return warnings.stream().filter(warning -> !warning.contains("Vector API")).toList();
         });
   }
 
