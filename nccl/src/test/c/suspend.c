@@ -55,8 +55,11 @@ static void sleep_and_wake(int rank, int size, ncclUniqueId id) {
   uint64_t bytes = statistic(comm, ncclStatGpuMemSuspend), value;
   CHECK((bytes > 0) == on_gpu);
   CHECK(statistic(comm, ncclStatGpuMemTotal) == bytes + statistic(comm, ncclStatGpuMemPersist));
-  RETURNS(ncclInvalidArgument, ncclCommMemStats(comm, (ncclCommMemStat_t)4, &value));
-  RETURNS(ncclInvalidArgument, ncclCommMemStats(comm, ncclStatGpuMemTotal, NULL));
+  /* Threads share the last error, so another rank's mistake could overwrite the one checked below. */
+  if (rank == 0) {
+    RETURNS(ncclInvalidArgument, ncclCommMemStats(comm, (ncclCommMemStat_t)4, &value));
+    RETURNS(ncclInvalidArgument, ncclCommMemStats(comm, ncclStatGpuMemTotal, NULL));
+  }
 
   for (int round = 0; round < 2; round++) {
     if (rank == 0) {
